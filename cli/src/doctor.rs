@@ -1,0 +1,57 @@
+//! `anyops doctor`.
+
+use std::io::{self, Write};
+
+use anyops::case::Target;
+use anyops::{Adapter, Device, DeviceOptions};
+
+use crate::workloads::{Size, Workload, differences_from_reference, generate};
+use crate::{Status, refuse};
+
+pub fn run(out: &mut impl Write) -> io::Result<Status> {
+    let adapters = match Adapter::all() {
+        Ok(adapters) => adapters,
+        Err(error) => return Ok(refuse(error)),
+    };
+    let workloads = generate(Size::Quick);
+    let mut status = Status::Matched;
+    for (index, adapter) in adapters.into_iter().enumerate() {
+        describe(out, &adapter, index == 0)?;
+        if !self_test(out, adapter, &workloads)? {
+            status = Status::Mismatched;
+        }
+        writeln!(out)?;
+    }
+    writeln!(
+        out,
+        "To choose another adapter, set WGPU_BACKEND to its back end or WGPU_ADAPTER_NAME to part of its name."
+    )?;
+    Ok(status)
+}
+
+fn describe(out: &mut impl Write, adapter: &Adapter, is_default: bool) -> io::Result<()> {
+    let features = adapter.features();
+    writeln!(out, "{}{}", adapter.name(), if is_default { "  (the default)" } else { "" })?;
+    writeln!(out, "  back end   {}", adapter.backend())?;
+    writeln!(out, "  driver     {}", adapter.driver())?;
+    writeln!(out, "  runs on    {}", if adapter.is_software() { "the CPU (a software adapter)" } else { "a GPU" })?;
+    writeln!(out, "  features   {}", if features.is_empty() { "none".into() } else { features.join(", ") })?;
+    for (index, (name, value)) in adapter.limits().into_iter().enumerate() {
+        writeln!(out, "  {:<10} {value} {name}", if index == 0 { "limits" } else { "" })?;
+    }
+    Ok(())
+}
+
+/// Returns whether every op matched its reference.
+fn self_test(out: &mut impl Write, adapter: Adapter, workloads: &[Workload]) -> io::Result<bool> {
+    let device = Device::open(DeviceOptions::new().adapter(adapter));
+    let mut all_passed = true;
+    for (index, Workload { case, .. }) in workloads.iter().enumerate() {
+        let differences = device.clone().and_then(|device| differences_from_reference(case, Target::Device(&device)));
+        let faults = differences.unwrap_or_else(|error| vec![error.to_string()]);
+        let verdict = if faults.is_empty() { "ok".into() } else { format!("FAILED: {}", faults.join("; ")) };
+        writeln!(out, "  {:<10} {:<19} {verdict}", if index == 0 { "self-test" } else { "" }, case.op())?;
+        all_passed &= faults.is_empty();
+    }
+    Ok(all_passed)
+}

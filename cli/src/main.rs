@@ -1,0 +1,65 @@
+//! The `anyops` command.
+
+mod demo;
+mod doctor;
+mod replay;
+mod workloads;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Vision ops that run on any GPU.
+///
+/// The variables WGPU_BACKEND (vulkan, metal, dx12, gl) and WGPU_ADAPTER_NAME choose another adapter than the best.
+#[derive(Parser)]
+#[command(name = "anyops", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run each op on a generated workload, check it and time it (the default)
+    Demo,
+    /// List the adapters and test each op on each
+    Doctor,
+    /// Run case files and compare the outputs with what they expect
+    #[command(after_help = "Exit status: 0 if every case matched, 1 on a mismatch, 2 if a call or file was refused.")]
+    Replay(replay::Arguments),
+}
+
+/// How a command ended, from best to worst. It is the exit status.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Matched = 0,
+    Mismatched = 1,
+    Refused = 2,
+}
+
+fn main() -> ExitCode {
+    let out = &mut io::stdout().lock();
+    let status = match Cli::parse().command.unwrap_or(Command::Demo) {
+        Command::Demo => demo::run(out),
+        Command::Doctor => doctor::run(out),
+        Command::Replay(arguments) => replay::run(&arguments, out),
+    };
+    let status = status.unwrap_or_else(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Status::Refused,
+        _ => refuse(format_args!("cannot write the report: {error}")),
+    });
+    ExitCode::from(status as u8)
+}
+
+fn refuse(message: impl std::fmt::Display) -> Status {
+    // There is nowhere left to report a failure to write this.
+    _ = writeln!(io::stderr(), "error: {message}");
+    Status::Refused
+}
+
+/// A time for a table's column.
+fn microseconds(time: Option<f64>) -> String {
+    time.map_or("-".into(), |time| format!("{time:.0}"))
+}

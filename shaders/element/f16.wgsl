@@ -1,0 +1,22 @@
+// f16.wgsl: features held as f16, on a device that has the type. See f32.wgsl.
+enable f16;
+
+alias Word = f16;
+alias Quad = vec4<f16>;
+alias OutputWord = f16;
+
+fn word_of(index: u32) -> u32 {
+    return index;
+}
+
+fn widen(word: Word, index: u32) -> f32 {
+    return f32(word);
+}
+
+fn widen_quad(quad: Quad) -> vec4<f32> {
+    return vec4<f32>(quad);
+}
+
+fn store(index: u32, value: f32) {
+    output[index] = f16(value);
+}

@@ -1,0 +1,23 @@
+// link_by_order.wgsl: a scan's client. In the sorted links, it counts the places where a new site starts.
+
+@group(0) @binding(4) var<storage, read> order: array<vec2<u32>>;
+@group(0) @binding(5) var<storage, read_write> block_totals: array<u32>;
+
+fn scan_item(segment: u32, item: u32) -> u32 {
+    let entry = order[item];
+    if entry.x == NONE || item == 0u || order[item - 1u].x != entry.x {
+        return u32(entry.x != NONE);
+    }
+    // Entries carry only the most significant key.
+    return u32(!is_same_site(link_with_id(entry.y).site, link_with_id(order[item - 1u].y).site));
+}
+
+fn scan_emit(segment: u32, item: u32, value: u32, before: u32, total: u32) {
+    let entry = order[item];
+    if entry.x != NONE {
+        put_link(link_with_id(entry.y), entry.y / params.steps, before + value - 1u);
+    }
+    if item == 0u {
+        atomicStore(&report[params.out_rows_slot], total);
+    }
+}

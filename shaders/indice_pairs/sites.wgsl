@@ -1,0 +1,97 @@
+// sites.wgsl: the parameters of the kernels that read voxels, and the layout of the voxels' hash.
+//
+// The hash has open addressing in buckets of four slots, and is at most half full. A slot holds NONE, or a row in its
+// low bits and more bits of the voxel's hash above them, so that most mismatches need no look at the voxel.
+
+struct Params {
+    // Axes past AXES have one cell and one tap.
+    sizes: vec4<u32>,
+    out_sizes: vec4<u32>,
+    kernel: vec4<u32>,
+    stride: vec4<u32>,
+    padding: vec4<u32>,
+    dilation: vec4<u32>,
+    // See links.wgsl.
+    reach: vec4<u32>,
+    tap_step: vec4<u32>,
+    site_step: vec4<u32>,
+    inverse: vec4<u32>,
+    // An output site's key is its coordinates times these.
+    key_weights: vec4<u32>,
+    key_batch_weight: u32,
+    batch_size: u32,
+    rows: u32,
+    rows_slot: u32,
+    is_transposed: u32,
+    skips_duplicates: u32,
+    hash_seed: u32,
+    hash_mask: u32,
+    // Three words: for a voxel outside the grid, a duplicate, and a crowded hash.
+    fault_slot: u32,
+    steps: u32,
+    steps_per_thread: u32,
+    // The offsets in the bound part of the table, and the rows in the bound part of the output sites.
+    first_offset: u32,
+    offsets: u32,
+    first_out_row: u32,
+    out_rows: u32,
+    out_rows_slot: u32,
+    // For a sort.
+    count: u32,
+    is_first_key: u32,
+    // For a scan.
+    segments: u32,
+    items: u32,
+}
+
+override AXES: u32;
+
+// No voxel lies further than this from its bucket. Chance never comes near it; if it did, the call would fail.
+const MAX_PROBES = 1024u;
+
+@group(0) @binding(2) var<storage, read> coords: array<u32>;
+
+struct Site {
+    batch: u32,
+    // A negative coordinate is a huge one here, and so outside every grid.
+    at: vec4<u32>,
+}
+
+fn site_of(row: u32) -> Site {
+    let start = row * (AXES + 1u);
+    var site = Site(coords[start], vec4(coords[start + 1u], 0u, 0u, 0u));
+    if AXES > 1u { site.at.y = coords[start + 2u]; }
+    if AXES > 2u { site.at.z = coords[start + 3u]; }
+    if AXES > 3u { site.at.w = coords[start + 4u]; }
+    return site;
+}
+
+fn is_in_grid(site: Site) -> bool {
+    return site.batch < params.batch_size && all(site.at < params.sizes);
+}
+
+fn is_same_site(a: Site, b: Site) -> bool {
+    return (a.batch == b.batch) & all(a.at == b.at);
+}
+
+fn stir(hash: u32, value: u32) -> u32 {
+    let mixed = (hash + value) * 0x9e3779b1u;
+    return mixed ^ (mixed >> 15u);
+}
+
+fn hash_of(site: Site) -> u32 {
+    var hash = stir(stir(params.hash_seed, site.batch), site.at.x);
+    if AXES > 1u { hash = stir(hash, site.at.y); }
+    if AXES > 2u { hash = stir(hash, site.at.z); }
+    if AXES > 3u { hash = stir(hash, site.at.w); }
+    return stir(hash, 0u);
+}
+
+// There are at least twice as many slots as rows, so a row fits under the mask and no entry equals NONE.
+fn tag_of(hash_or_entry: u32) -> u32 {
+    return hash_or_entry & ~params.hash_mask;
+}
+
+fn holds(entry: u32, hash: u32, site: Site) -> bool {
+    return entry != NONE && tag_of(entry) == tag_of(hash) && is_same_site(site_of(entry & params.hash_mask), site);
+}

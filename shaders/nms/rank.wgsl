@@ -1,0 +1,13 @@
+// rank.wgsl: the entries that sort_tiles.wgsl sorts to rank the boxes.
+
+@group(0) @binding(2) var<storage, read> scores: array<u32>;
+@group(0) @binding(3) var<storage, read_write> sorted: array<vec2<u32>>;
+
+// NaN comes first, then falling scores, and last, with the key NONE, the boxes that take no part.
+fn sort_entry(row: u32) -> vec2<u32> {
+    let score = scores[row];
+    if params.has_score_threshold != 0u && (is_nan(score) || ordered(score) <= ordered(params.score_threshold)) {
+        return vec2(NONE, row);
+    }
+    return vec2(select(~ordered(score), 0u, is_nan(score)), row);
+}

@@ -1,0 +1,96 @@
+// state.wgsl: the parameters of the NMS kernels, and the buffers that they share. A box is known by its rank.
+//
+// - `ranked`: each box's record.
+// - `verdicts`: for each 32 boxes, a word of kept bits and a word of dropped bits. A bit is set once and never cleared.
+// - `tallies`: for each box, its number of links, and the best kept box of an earlier chunk that suppresses it.
+// - `links`: for each box of the current chunk, the better boxes of the chunk that would suppress it if kept.
+// - `kept_ranks`: the boxes kept so far, in order.
+
+struct Params {
+    count: u32,
+    iou_threshold: u32,
+    inclusive: u32,
+    offset: u32,
+    has_scores: u32,
+    has_groups: u32,
+    has_score_threshold: u32,
+    score_threshold: u32,
+    max_output: u32,
+    wants_owner: u32,
+    // Four words: the extent of the boxes' centres, each side as a key that grows outwards.
+    extent_slot: u32,
+    // Whether `places` orders each chunk by group and position.
+    is_placed: u32,
+    chunk_start: u32,
+    chunk_length: u32,
+    // The number kept before this chunk. The next word gets the number kept after it.
+    kept_slot: u32,
+    span_step: u32,
+}
+
+const MAX_CHUNK = 16384u;
+const MAX_CHUNK_WORDS = MAX_CHUNK / 32u;
+const HUGE = 3e38;
+
+struct Ranked {
+    // Two boxes can suppress each other only if their cores overlap.
+    core: vec4<f32>,
+    corners: vec4<u32>,
+    group: u32,
+    row: u32,
+    // Its score passes the threshold.
+    takes_part: u32,
+    // Plain float arithmetic on it neither overflows nor underflows.
+    is_ordinary: u32,
+}
+
+struct Tally {
+    links: u32,
+    owner: u32,
+}
+
+struct SharedTally {
+    links: atomic<u32>,
+    owner: atomic<u32>,
+}
+
+// Up to 32 boxes: a word of the chunk's verdicts, and bits in it.
+struct Link {
+    word: u32,
+    bits: u32,
+}
+
+// `local` is a rank within the chunk. Most boxes have few links, so the first ones lie together.
+fn link_at(local: u32, link: u32) -> u32 {
+    return link * params.chunk_length + local;
+}
+
+fn kept_word(rank: u32) -> u32 {
+    return rank / 32u * 2u;
+}
+
+fn dropped_word(rank: u32) -> u32 {
+    return rank / 32u * 2u + 1u;
+}
+
+fn bit_of(rank: u32) -> u32 {
+    return 1u << (rank % 32u);
+}
+
+fn kept_before_chunk() -> u32 {
+    return atomicLoad(&report[params.kept_slot]);
+}
+
+// Once `max_output` boxes are kept, no later chunk is settled.
+fn is_full() -> bool {
+    return kept_before_chunk() >= params.max_output;
+}
+
+fn can_overlap(core: vec4<f32>) -> bool {
+    return core.x < HUGE;
+}
+
+// A box's position for the purpose of `places`, which only affects speed.
+fn centre_of(core: vec4<f32>) -> vec2<f32> {
+    return 0.5 * core.xy + 0.5 * core.zw;
+}

@@ -1,0 +1,31 @@
+// scan_totals.wgsl: the first half of a scan. It sums each block of SCAN_BLOCK items.
+//
+// A scan is this file and scan_apply.wgsl, each joined with a client that supplies:
+// - `params.items` and `params.segments`: there are that many separate scans, each of that many items;
+// - `block_totals: array<u32>`, the binding through which the halves talk;
+// - `scan_item(segment, item) -> u32`, and for the second half `scan_emit(segment, item, value, before, total)`.
+
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(num_workgroups) workgroups: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let index = workgroup_index(workgroup, workgroups);
+    let blocks = ceil_div(params.items, SCAN_BLOCK);
+    let segment = index / blocks;
+    if segment >= params.segments {
+        return;
+    }
+    var sum = 0u;
+    for (var round = 0u; round < SCAN_ROUNDS; round++) {
+        let item = index % blocks * SCAN_BLOCK + round * THREADS + thread;
+        if item < params.items {
+            sum += scan_item(segment, item);
+        }
+    }
+    let total = workgroup_scan(thread, sum).total;
+    if thread == 0u {
+        block_totals[index] = total;
+    }
+}

@@ -1,0 +1,35 @@
+// pool_large.wgsl: pools the ROIs whose cells cover many thousands of pixels.
+//
+// A workgroup takes one cell (x) of one channel (y) of one such ROI (z). Its invocations share the pixels, and their
+// sums are added in a fixed order.
+
+@group(0) @binding(5) var<storage, read> features: array<Word>;
+@group(0) @binding(6) var<storage, read> large_rois: array<vec2<u32>>;
+
+var<workgroup> partial_sums: array<f32, THREADS>;
+
+fn load_quad(planes: vec4<u32>, offset: u32) -> vec4<f32> {
+    return vec4(widen(features[word_of(planes.x + offset)], planes.x + offset));
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let cell = params.first_cell + workgroup.x;
+    let channel = params.first_channel + workgroup.y;
+    let roi = large_rois[workgroup.z].x;
+    let image = large_rois[workgroup.z].y;
+    if !is_bound(image, channel) {
+        return;
+    }
+    let planes = vec4(plane_at(image, channel));
+    partial_sums[thread] = pool_quad(taps_of(roi, cell), planes, vec2(thread / 16u, thread % 16u), vec2(16u)).x;
+    for (var half = THREADS / 2u; half > 0u; half /= 2u) {
+        workgroupBarrier();
+        if thread < half {
+            partial_sums[thread] += partial_sums[thread + half];
+        }
+    }
+    if thread == 0u {
+        store(output_at(roi, channel, cell), partial_sums[0]);
+    }
+}

@@ -1,0 +1,76 @@
+use std::fmt::Display;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. The message names the argument, the rule and the value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An input or option breaks a rule of the op.
+    InvalidInput,
+    /// The call is past a size limit of the op or of the device.
+    TooLarge,
+    /// No adapter can run compute shaders. The message says what to install.
+    NoAdapter,
+    /// The device ran out of memory.
+    OutOfMemory,
+    /// The device or its driver failed.
+    Device,
+    /// A case file could not be read or written.
+    File,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// The broad cause, for callers that react to some failures and not to others.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// An [`ErrorKind::InvalidInput`] error with a formatted message.
+macro_rules! invalid {
+    ($($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::InvalidInput, format_args!($($message)+))
+    };
+}
+
+/// Returns an [`ErrorKind::InvalidInput`] error unless the rule holds.
+macro_rules! require {
+    ($rule:expr, $($message:tt)+) => {
+        if !$rule {
+            return Err($crate::error::invalid!($($message)+));
+        }
+    };
+}
+
+pub(crate) use {invalid, require};
+
+/// The most elements in one output of an op.
+const MAX_OUTPUT_ELEMENTS: usize = i32::MAX as usize;
+
+/// Refuses an amount above its limit. `what` names the argument and the thing counted.
+pub(crate) fn within_limit(what: impl Display, amount: usize, limit: usize) -> Result<()> {
+    if amount > limit {
+        return Err(Error::new(ErrorKind::TooLarge, format_args!("{what} is {amount}, past the limit of {limit}")));
+    }
+    Ok(())
+}
+
+/// Refuses an output that is too large to make. `cause` names the arguments that set its shape.
+pub(crate) fn output_within_limit(cause: &str, shape: &[usize]) -> Result<()> {
+    // An empty axis counts as 1: the strides of the other axes must still be in range.
+    let elements = shape.iter().fold(1, |product: usize, &size| product.saturating_mul(size.max(1)));
+    within_limit(format_args!("the size of the {shape:?} output for {cause}"), elements, MAX_OUTPUT_ELEMENTS)
+}

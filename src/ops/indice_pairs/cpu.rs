@@ -1,0 +1,86 @@
+use std::collections::{BTreeSet, HashMap};
+
+use ndarray::{Array1, Array2, Array3, ArrayRef2};
+
+use super::geometry::{Axis, Geometry, MAX_AXES, check, duplicate_voxel};
+use super::{ConvKind, Duplicates, PairsOptions, PairsOutput};
+use crate::error::Result;
+
+/// A batch index and the axes, then zeros.
+type Site = [i32; 1 + MAX_AXES];
+
+/// The reference for [`Device::indice_pairs`](crate::Device::indice_pairs), with the same arguments and errors.
+pub fn indice_pairs(
+    coords: &ArrayRef2<i32>,
+    batch_size: usize,
+    spatial_shape: &[usize],
+    options: impl Into<PairsOptions>,
+) -> Result<PairsOutput> {
+    let geometry = check(coords.shape(), batch_size, spatial_shape, &options.into())?;
+    let inputs = distinct_voxels(coords, &geometry)?;
+    let geometry = &geometry;
+    let links =
+        |offset| inputs.iter().filter_map(move |&(site, row)| Some((linked_site(geometry, site, offset)?, row)));
+
+    let (out_coords, output_rows): (_, HashMap<Site, i32>) = if geometry.kind == ConvKind::Submanifold {
+        (coords.to_owned(), inputs.iter().copied().collect())
+    } else {
+        let sites: BTreeSet<Site> = (0..geometry.offsets).flat_map(links).map(|(site, _)| site).collect();
+        let sites = Vec::from_iter(sites);
+        let out_coords = Array2::from_shape_fn((sites.len(), coords.ncols()), |(row, column)| sites[row][column]);
+        (out_coords, sites.into_iter().zip(0..).collect())
+    };
+
+    let mut pair_counts = Array1::zeros(geometry.offsets);
+    let mut pairs = Array3::from_elem((2, geometry.offsets, coords.nrows()), -1);
+    for (offset, count) in pair_counts.iter_mut().enumerate() {
+        for (site, input_row) in links(offset) {
+            if let Some(&output_row) = output_rows.get(&site) {
+                pairs[[0, offset, *count as usize]] = input_row;
+                pairs[[1, offset, *count as usize]] = output_row;
+                *count += 1;
+            }
+        }
+    }
+    Ok(PairsOutput { out_coords, out_shape: geometry.out_shape(), pair_counts, pairs })
+}
+
+/// Each voxel with its first row, in the order of the rows.
+fn distinct_voxels(coords: &ArrayRef2<i32>, geometry: &Geometry) -> Result<Vec<(Site, i32)>> {
+    let sizes: Vec<_> = [geometry.batch_size].into_iter().chain(geometry.axes.iter().map(|axis| axis.size)).collect();
+    for (row, voxel) in coords.outer_iter().enumerate() {
+        if !voxel.iter().zip(&sizes).all(|(at, &size)| (0..size as i32).contains(at)) {
+            return Err(geometry.outside_grid(row, &voxel.to_vec()));
+        }
+    }
+    let mut seen = BTreeSet::new();
+    let mut voxels = vec![];
+    for (row, voxel) in coords.outer_iter().enumerate() {
+        let site: Site = std::array::from_fn(|column| voxel.get(column).copied().unwrap_or(0));
+        if seen.insert(site) {
+            voxels.push((site, row as i32));
+        } else if geometry.duplicates == Duplicates::Error {
+            return Err(duplicate_voxel(row, &voxel.to_vec()));
+        }
+    }
+    Ok(voxels)
+}
+
+/// The place in the output grid that `offset` links an input site to.
+fn linked_site(geometry: &Geometry, mut site: Site, mut offset: usize) -> Option<Site> {
+    for (at, axis) in geometry.axes.iter().enumerate().rev() {
+        site[1 + at] = linked_position(geometry.kind, axis, site[1 + at].into(), offset % axis.kernel)?;
+        offset /= axis.kernel;
+    }
+    Some(site)
+}
+
+fn linked_position(kind: ConvKind, axis: &Axis, input: i64, tap: usize) -> Option<i32> {
+    let (stride, shift) = (axis.stride as i64, (tap * axis.dilation) as i64 - axis.padding as i64);
+    let output = match kind {
+        ConvKind::Transposed => input * stride + shift,
+        _ if (input - shift) % stride == 0 => (input - shift) / stride,
+        _ => return None,
+    };
+    (0..axis.out_size as i64).contains(&output).then_some(output as i32)
+}

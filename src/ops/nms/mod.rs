@@ -1,0 +1,159 @@
+pub mod cpu;
+mod gpu;
+
+use ndarray::{Array1, ArrayRef1, ArrayRef2};
+
+use crate::error::{Result, invalid, require, within_limit};
+use crate::runtime::{Device, Recording};
+use crate::tensor::Tensor;
+
+/// The most boxes whose records fit WebGPU's default binding.
+const MAX_BOXES: usize = 1 << 21;
+
+/// The options of [`Device::nms`]. A bare IoU threshold converts to them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NmsOptions {
+    iou_threshold: f32,
+    offset: f32,
+    inclusive: bool,
+    score_threshold: Option<f32>,
+    max_output: usize,
+    owner: bool,
+}
+
+impl NmsOptions {
+    /// Suppresses above this IoU. Every other option starts switched off.
+    pub fn new(iou_threshold: f32) -> Self {
+        Self {
+            iou_threshold,
+            offset: 0.0,
+            inclusive: false,
+            score_threshold: None,
+            max_output: usize::MAX,
+            owner: false,
+        }
+    }
+
+    /// Adds 1 (or 0, the default) to every width and height, for boxes that include their last pixel.
+    pub fn offset(self, offset: f32) -> Self {
+        Self { offset, ..self }
+    }
+
+    /// Suppresses at an IoU equal to the threshold too.
+    pub fn inclusive(self, inclusive: bool) -> Self {
+        Self { inclusive, ..self }
+    }
+
+    /// Leaves out every box whose score is not above this. It needs `scores`.
+    pub fn score_threshold(self, score_threshold: f32) -> Self {
+        Self { score_threshold: Some(score_threshold), ..self }
+    }
+
+    /// Keeps at most `count` boxes, counted over all groups.
+    pub fn max_output(self, count: usize) -> Self {
+        Self { max_output: count, ..self }
+    }
+
+    /// Also finds [`NmsOutput::owner`].
+    pub fn owner(self, owner: bool) -> Self {
+        Self { owner, ..self }
+    }
+}
+
+impl From<f32> for NmsOptions {
+    fn from(iou_threshold: f32) -> Self {
+        Self::new(iou_threshold)
+    }
+}
+
+/// What [`Device::nms`] finds. From [`Recording::nms`] the fields are tensors.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NmsOutput<Indices = Array1<i32>> {
+    /// The rows of the kept boxes, best first.
+    pub keep: Indices,
+    /// For each box, its own row if it is in `keep`, else the first box of `keep` that suppresses it, else -1.
+    /// It is present if [`NmsOptions::owner`] asks for it.
+    pub owner: Option<Indices>,
+}
+
+impl Device {
+    /// Non-maximum suppression: keeps each box that no better-ranked kept box overlaps too much.
+    ///
+    /// `boxes` is `[N, 4]`, as `x1 y1 x2 y2`. Higher scores rank first, NaN ahead of all, and equal scores keep their
+    /// order. Without `scores`, the row is the rank. Boxes of different `groups` never suppress each other, and a box
+    /// with a non-finite coordinate neither suppresses nor is suppressed. Every adapter gives the same answer.
+    ///
+    /// # Errors
+    ///
+    /// Fails, naming the argument, if `boxes` has other than four columns, if `scores` or `groups` is not `N` long,
+    /// if a threshold is NaN, or if `offset` is neither 0 nor 1.
+    ///
+    /// # Example: two detections of one object
+    ///
+    /// ```
+    /// use anyops::{Device, NmsOptions, ndarray::array};
+    ///
+    /// let boxes = array![[0., 0., 10., 10.], [1., 0., 11., 10.], [20., 20., 30., 30.]];
+    /// let scores = array![0.8, 0.9, 0.7];
+    /// let found = Device::shared()?.nms(&boxes, Some(&scores), None, NmsOptions::new(0.5).owner(true))?;
+    /// assert_eq!(found.keep, array![1, 2]);
+    /// assert_eq!(found.owner, Some(array![1, 1, 2])); // Box 0 lost to box 1.
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn nms(
+        &self,
+        boxes: &ArrayRef2<f32>,
+        scores: Option<&ArrayRef1<f32>>,
+        groups: Option<&ArrayRef1<i32>>,
+        options: impl Into<NmsOptions>,
+    ) -> Result<NmsOutput> {
+        let options = options.into();
+        check(boxes.shape(), scores.map(|scores| scores.shape()), groups.map(|groups| groups.shape()), &options)?;
+        let scores = scores.map(|scores| self.upload(scores)).transpose()?;
+        let groups = groups.map(|groups| self.upload(groups)).transpose()?;
+        let mut recording = self.record();
+        let found = recording.nms(&self.upload(boxes)?, scores.as_ref(), groups.as_ref(), options)?;
+        recording.finish()?;
+        Ok(NmsOutput {
+            keep: found.keep.download_as()?,
+            owner: found.owner.map(|owner| owner.download_as()).transpose()?,
+        })
+    }
+}
+
+impl Recording {
+    /// Records [`Device::nms`]. The length of `keep` is counted on the device.
+    pub fn nms(
+        &mut self,
+        boxes: &Tensor<f32>,
+        scores: Option<&Tensor<f32>>,
+        groups: Option<&Tensor<i32>>,
+        options: impl Into<NmsOptions>,
+    ) -> Result<NmsOutput<Tensor<i32>>> {
+        let options = options.into();
+        let score_shape = scores.map(|scores| self.accept("scores", scores)).transpose()?;
+        let group_shape = groups.map(|groups| self.accept("groups", groups)).transpose()?;
+        let count = check(&self.accept("boxes", boxes)?, score_shape.as_deref(), group_shape.as_deref(), &options)?;
+        gpu::nms(self, boxes, scores, groups, count, &options)
+    }
+}
+
+/// Returns the number of boxes.
+fn check(boxes: &[usize], scores: Option<&[usize]>, groups: Option<&[usize]>, options: &NmsOptions) -> Result<usize> {
+    let &[count, 4] = boxes else {
+        return Err(invalid!("boxes must have the shape [N, 4] (x1, y1, x2, y2), but have {boxes:?}"));
+    };
+    for (name, shape) in [("scores", scores), ("groups", groups)] {
+        let shape = shape.unwrap_or(&boxes[..1]);
+        require!(shape == [count], "{name} must have the shape [{count}], one for each box, but have {shape:?}");
+    }
+    require!(!options.iou_threshold.is_nan(), "iou_threshold must be a number, but is NaN");
+    require!([0.0, 1.0].contains(&options.offset), "offset must be 0 or 1, but is {}", options.offset);
+    if let Some(threshold) = options.score_threshold {
+        require!(!threshold.is_nan(), "score_threshold must be a number, but is NaN");
+        require!(scores.is_some(), "score_threshold is {threshold}, but there are no scores to compare with it");
+    }
+    within_limit("the number of boxes", count, MAX_BOXES)?;
+    Ok(count)
+}

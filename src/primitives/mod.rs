@@ -1,0 +1,22 @@
+//! Parallel building blocks that the ops share.
+
+mod fill;
+mod scan;
+mod sort;
+mod transpose;
+
+pub(crate) use fill::fill;
+pub(crate) use scan::Scan;
+pub(crate) use sort::{sort, sort_runs};
+pub(crate) use transpose::transpose;
+
+/// The invocations in a workgroup: `THREADS` in `prelude.wgsl`.
+pub(crate) const THREADS: usize = 256;
+
+/// `NONE` in `prelude.wgsl`: no row, and -1 as an `i32`.
+pub(crate) const NONE: u32 = u32::MAX;
+
+#[cfg(test)]
+mod exact_tests;
+#[cfg(test)]
+mod testing;

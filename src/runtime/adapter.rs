@@ -1,0 +1,142 @@
+//! Finding adapters and choosing among them.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use crate::error::{Error, ErrorKind, Result};
+
+const INSTALL_HINT: &str = if cfg!(target_os = "windows") {
+    "Install your GPU maker's current driver, which brings Direct3D 12 and Vulkan."
+} else if cfg!(target_vendor = "apple") {
+    "Metal is part of the system: update it, and in a virtual machine turn on GPU acceleration."
+} else {
+    "Install your GPU's Vulkan driver, or Mesa's, which also runs without a GPU: \
+     `apt install libvulkan1 mesa-vulkan-drivers` (Debian, Ubuntu), `dnf install vulkan-loader mesa-vulkan-drivers` \
+     (Fedora) or `pacman -S vulkan-icd-loader vulkan-swrast` (Arch). In an NVIDIA container, install libvulkan1 and \
+     libegl1, and set NVIDIA_DRIVER_CAPABILITIES=all."
+};
+
+/// A GPU, or a program that stands in for one, as one back end sees it.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    pub(super) raw: wgpu::Adapter,
+    pub(super) info: wgpu::AdapterInfo,
+}
+
+impl Adapter {
+    /// The adapters that can run the ops, best first.
+    ///
+    /// The environment variables `WGPU_BACKEND` (`vulkan`, `metal`, `dx12`, `gl`) and `WGPU_ADAPTER_NAME` (part of a
+    /// name, in any case) narrow the list. They are read once in a process.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ErrorKind::NoAdapter`] if there is none. The message says what to install.
+    pub fn all() -> Result<Vec<Adapter>> {
+        // One instance for the process, never dropped: some drivers crash on several, or on teardown at exit.
+        static FOUND: OnceLock<Result<Vec<Adapter>>> = OnceLock::new();
+        FOUND.get_or_init(|| pollster::block_on(find_adapters())).clone()
+    }
+
+    /// The name that the driver gives.
+    pub fn name(&self) -> &str {
+        &self.info.name
+    }
+
+    /// The graphics API: `vulkan`, `metal`, `dx12` or `gl`.
+    pub fn backend(&self) -> &str {
+        self.info.backend.to_str()
+    }
+
+    /// The driver's name and version.
+    pub fn driver(&self) -> String {
+        format!("{} {}", self.info.driver, self.info.driver_info).trim().to_owned()
+    }
+
+    /// Whether shaders run on the CPU, as under llvmpipe, lavapipe, SwiftShader and WARP.
+    pub fn is_software(&self) -> bool {
+        self.info.device_type == wgpu::DeviceType::Cpu
+    }
+
+    /// The optional compute features that the adapter has, for people to read.
+    pub fn features(&self) -> Vec<&'static str> {
+        let named = [
+            (wgpu::Features::SHADER_F16, "f16"),
+            (wgpu::Features::SUBGROUP, "subgroups"),
+            (wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX, "cooperative matrices"),
+            (wgpu::Features::TIMESTAMP_QUERY, "timestamps"),
+        ];
+        named.into_iter().filter(|(feature, _)| self.raw.features().contains(*feature)).map(|(_, name)| name).collect()
+    }
+
+    /// The adapter's compute limits and their values, for people to read.
+    pub fn limits(&self) -> Vec<(&'static str, u64)> {
+        let limits = self.raw.limits();
+        vec![
+            ("bytes in a buffer", limits.max_buffer_size),
+            ("bytes in a storage binding", limits.max_storage_buffer_binding_size),
+            ("storage buffers in a shader", limits.max_storage_buffers_per_shader_stage.into()),
+            ("invocations in a workgroup", limits.max_compute_invocations_per_workgroup.into()),
+            ("bytes of workgroup memory", limits.max_compute_workgroup_storage_size.into()),
+            ("workgroups along an axis", limits.max_compute_workgroups_per_dimension.into()),
+        ]
+    }
+
+    fn can_run_ops(&self) -> bool {
+        let (has, needs) = (self.raw.limits(), wgpu::Limits::default());
+        self.raw.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+            && has.max_storage_buffers_per_shader_stage >= needs.max_storage_buffers_per_shader_stage
+            && has.max_compute_invocations_per_workgroup >= needs.max_compute_invocations_per_workgroup
+            && has.max_compute_workgroup_storage_size >= needs.max_compute_workgroup_storage_size
+    }
+
+    fn preference(&self) -> impl Ord + use<> {
+        let hardware = match self.info.device_type {
+            wgpu::DeviceType::DiscreteGpu => 0,
+            wgpu::DeviceType::IntegratedGpu => 1,
+            wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
+            wgpu::DeviceType::Cpu => 3,
+        };
+        (hardware, self.info.backend == wgpu::Backend::Gl)
+    }
+}
+
+impl fmt::Display for Adapter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name(), self.backend())
+    }
+}
+
+async fn find_adapters() -> Result<Vec<Adapter>> {
+    // No flags: the default ones add a checking pass to each indirect dispatch, and our shaders bound those counts.
+    let descriptor = wgpu::InstanceDescriptor {
+        flags: wgpu::InstanceFlags::empty(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    };
+    let instance = wgpu::Instance::new(descriptor.with_env());
+    let found = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    let found: Vec<_> = found.into_iter().map(|raw| Adapter { info: raw.get_info(), raw }).collect();
+
+    let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
+    let is_usable = |adapter: &&Adapter| adapter.can_run_ops() && adapter.name().to_lowercase().contains(&wanted);
+    let mut usable: Vec<_> = found.iter().filter(is_usable).cloned().collect();
+    if usable.is_empty() {
+        return Err(no_adapter(&found));
+    }
+    usable.sort_by_key(Adapter::preference);
+    Ok(usable)
+}
+
+fn no_adapter(passed_over: &[Adapter]) -> Error {
+    let mut message = String::from("no adapter can run compute shaders");
+    for variable in ["WGPU_BACKEND", "WGPU_ADAPTER_NAME"] {
+        if let Ok(value) = std::env::var(variable) {
+            message += &format!(", with {variable}={value}");
+        }
+    }
+    for adapter in passed_over {
+        let reason = if adapter.can_run_ops() { "has another name" } else { "is below WebGPU's compute limits" };
+        message += &format!("; {adapter} {reason}");
+    }
+    Error::new(ErrorKind::NoAdapter, format_args!("{message}. {INSTALL_HINT}"))
+}

@@ -1,0 +1,275 @@
+//! Typed, shaped device memory, and its way to and from ndarray.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use ndarray::{Array, ArrayD, ArrayRef, ArrayRef4, Axis, Dimension, Slice};
+
+use crate::element::Element;
+use crate::error::{Error, ErrorKind, Result, invalid, require, within_limit};
+use crate::runtime::{Buffer, Device, Outcome, Recording, Slot, Waiting, block_on};
+
+/// An array on a [`Device`]: uploaded, or the output of an op in a [`Recording`].
+///
+/// A tensor never changes, and its clones share their memory. One that is larger than the device's buffers spans
+/// several.
+#[derive(Clone)]
+pub struct Tensor<T> {
+    device: Device,
+    /// The room along each axis.
+    capacity: Vec<usize>,
+    /// Memory holds the axes of `[N, C, H, W]` in the order `N, H, W, C`. Otherwise it is row-major.
+    channels_last: bool,
+    /// Consecutive runs of the elements, in memory order. There is always at least one.
+    parts: Vec<Part>,
+    /// The recording that computes the elements.
+    origin: Option<Outcome>,
+    /// An axis whose length depends on the data, and where `origin` reports it.
+    counted: Option<(usize, Slot)>,
+    element: PhantomData<T>,
+}
+
+/// One buffer of a tensor, and the range of elements or blocks that it holds.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub buffer: Buffer,
+    pub range: Range<usize>,
+}
+
+/// The number of rows of an input, as kernels get it: see `live_rows` in `prelude.wgsl`.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows {
+    pub capacity: usize,
+    /// Present while an earlier op of the same recording has yet to count the rows.
+    pub slot: Option<Slot>,
+}
+
+impl Rows {
+    pub fn slot_index(self) -> u32 {
+        self.slot.map_or(0, Slot::index)
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    /// The length of each axis.
+    ///
+    /// Where a length depends on the data, as for the boxes that NMS keeps, it is an upper bound until the
+    /// tensor's recording has finished.
+    pub fn shape(&self) -> Vec<usize> {
+        let mut shape = self.capacity.clone();
+        if let (Some((axis, slot)), Some(origin)) = (self.counted, &self.origin) {
+            shape[axis] = origin.value(slot).unwrap_or(shape[axis]);
+        }
+        shape
+    }
+
+    /// Copies the tensor to the host.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the recording that computes the tensor has not finished, or finished with an error.
+    pub fn download(&self) -> Result<ArrayD<T>> {
+        block_on(|waiting| self.read(waiting))
+    }
+
+    /// Like [`download`](Self::download), without blocking the thread. It needs no particular executor.
+    pub async fn download_async(&self) -> Result<ArrayD<T>> {
+        self.read(Waiting::InBackground).await
+    }
+
+    pub(crate) fn download_as<D: Dimension>(&self) -> Result<Array<T, D>> {
+        Ok(self.download()?.into_dimensionality().expect("an op knows the rank of its outputs"))
+    }
+
+    async fn read(&self, waiting: Waiting) -> Result<ArrayD<T>> {
+        require!(!self.is_pending(), "the tensor has no values: its recording has not finished, or failed");
+        let shape = self.shape();
+        // Rows past the count are not fetched. Spare room along an inner axis is cut off afterwards.
+        let mut stored = self.capacity.clone();
+        stored.iter_mut().zip(&shape).take(1).for_each(|(rows, &count)| *rows = count);
+        if self.channels_last {
+            stored[1..].rotate_left(1);
+        }
+        let mut elements = vec![T::default(); stored.iter().product()];
+        for part in &self.parts {
+            let wanted = part.range.start..part.range.end.min(elements.len());
+            if !wanted.is_empty() {
+                self.device.read(&part.buffer, 0, bytemuck::cast_slice_mut(&mut elements[wanted]), waiting).await?;
+            }
+        }
+        let mut array = ArrayD::from_shape_vec(stored, elements).expect("the elements fill the shape");
+        if self.channels_last {
+            return Ok(array.permuted_axes(vec![0, 3, 1, 2]));
+        }
+        if let Some((axis @ 1.., _)) = self.counted {
+            array = array.slice_axis(Axis(axis), Slice::from(..shape[axis])).as_standard_layout().into_owned();
+        }
+        Ok(array)
+    }
+
+    fn is_pending(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| !origin.is_ready())
+    }
+
+    /// `stored` is the shape in memory order.
+    fn allocate(device: &Device, stored: &[usize], mut allocate: impl FnMut(usize) -> Result<Buffer>) -> Result<Self> {
+        let ranges = cut(stored, device.buffer_limit() / size_of::<T>());
+        let parts = ranges.map(|range| Ok(Part { buffer: allocate(range.len() * size_of::<T>())?, range }));
+        Ok(Self {
+            device: device.clone(),
+            capacity: stored.to_vec(),
+            channels_last: false,
+            parts: parts.collect::<Result<_>>()?,
+            origin: None,
+            counted: None,
+            element: PhantomData,
+        })
+    }
+
+    /// Marks the length of `axis` as counted on the device. Without a slot the tensor stays as it is.
+    pub(crate) fn counted_by(self, axis: usize, slot: Option<Slot>) -> Self {
+        Self { counted: slot.map(|slot| (axis, slot)), ..self }
+    }
+
+    pub(crate) fn is_channels_last(&self) -> bool {
+        self.channels_last
+    }
+
+    /// The parts, with their ranges counted in blocks of `block` elements, which must be an inner run of axes.
+    ///
+    /// Fails if one block does not fit a buffer. `what` names a block.
+    pub(crate) fn parts(&self, what: &str, block: usize) -> Result<Vec<Part>> {
+        let bytes = block.saturating_mul(size_of::<T>());
+        within_limit(format_args!("the size in bytes of {what} on this device"), bytes, self.device.buffer_limit())?;
+        let in_blocks = |part: &Part| Part {
+            buffer: part.buffer.clone(),
+            range: part.range.start / block.max(1)..part.range.end / block.max(1),
+        };
+        Ok(self.parts.iter().map(in_blocks).collect())
+    }
+
+    /// The buffer of a tensor that kernels must see whole.
+    pub(crate) fn whole(&self, name: &str) -> Result<&Buffer> {
+        match &self.parts[..] {
+            [only] => Ok(&only.buffer),
+            _ => Err(Error::new(
+                ErrorKind::TooLarge,
+                format_args!(
+                    "{name} of shape {:?} must fit one buffer, which on this device holds {} bytes",
+                    self.capacity,
+                    self.device.buffer_limit()
+                ),
+            )),
+        }
+    }
+}
+
+/// Cuts an array into runs of at most `limit` elements, along the outermost axis that allows it.
+fn cut(shape: &[usize], limit: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    let total: usize = shape.iter().product();
+    let inner_blocks = (0..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>());
+    let block = inner_blocks.filter(|&block| block <= limit).max().unwrap_or(1).max(1);
+    let step = limit / block * block;
+    (0..total.max(1)).step_by(step).map(move |start| start..total.min(start + step))
+}
+
+impl<T: Element> fmt::Debug for Tensor<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor<{}>({:?} on {})", std::any::type_name::<T>(), self.shape(), self.device.adapter())
+    }
+}
+
+impl Device {
+    /// Copies an array of any strides to the device.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the device is out of memory.
+    pub fn upload<T: Element, D: Dimension>(&self, array: &ArrayRef<T, D>) -> Result<Tensor<T>> {
+        let tensor = Tensor::allocate(self, array.shape(), |bytes| self.allocate("a tensor", bytes))?;
+        let array = array.as_standard_layout();
+        let elements = array.as_slice().expect("the standard layout is contiguous");
+        for part in &tensor.parts {
+            self.write(&part.buffer, bytemuck::cast_slice(&elements[part.range.clone()]))?;
+        }
+        Ok(tensor)
+    }
+
+    /// Copies `[N, C, H, W]` feature maps to the device with each pixel's channels side by side.
+    ///
+    /// The shape stays the same. ROI ops read this order fastest, and the other ops refuse it. Maps of which one
+    /// image does not fit a buffer are stored as by [`upload`](Self::upload).
+    ///
+    /// # Errors
+    ///
+    /// Fails if the device is out of memory.
+    pub fn upload_channels_last<T: Element>(&self, maps: &ArrayRef4<T>) -> Result<Tensor<T>> {
+        if maps.shape()[1..].iter().product::<usize>() > self.buffer_limit() / size_of::<T>() {
+            return self.upload(maps);
+        }
+        let stored = self.upload(&maps.view().permuted_axes([0, 2, 3, 1]))?;
+        Ok(Tensor { capacity: maps.shape().to_vec(), channels_last: true, ..stored })
+    }
+
+    /// Uploads feature maps in the memory order that they already have.
+    pub(crate) fn upload_maps<T: Element>(&self, maps: &ArrayRef4<T>) -> Result<Tensor<T>> {
+        if !maps.is_standard_layout() && maps.view().permuted_axes([0, 2, 3, 1]).is_standard_layout() {
+            self.upload_channels_last(maps)
+        } else {
+            self.upload(maps)
+        }
+    }
+}
+
+impl Recording {
+    /// A tensor for this recording's kernels to fill.
+    pub(crate) fn output<T: Element>(&mut self, shape: &[usize]) -> Result<Tensor<T>> {
+        let tensor = Tensor::allocate(&self.device().clone(), shape, |bytes| self.scratch("a tensor", bytes))?;
+        Ok(Tensor { origin: Some(self.outcome().clone()), ..tensor })
+    }
+
+    /// Checks that this recording may read `tensor`, in either memory order, and returns its shape.
+    pub(crate) fn accept_maps<T: Element>(&self, name: &str, tensor: &Tensor<T>) -> Result<Vec<usize>> {
+        require!(tensor.device.is_same(self.device()), "{name} is on another device than the recording");
+        let is_ours = tensor.origin.as_ref().is_some_and(|origin| origin.is_same(self.outcome()));
+        require!(
+            is_ours || !tensor.is_pending(),
+            "{name} comes from another recording that has not finished, or failed"
+        );
+        Ok(tensor.shape())
+    }
+
+    /// Accepts a row-major tensor whose rows may still be uncounted.
+    pub(crate) fn accept_rows<T: Element>(&self, name: &str, tensor: &Tensor<T>) -> Result<(Vec<usize>, Rows)> {
+        let shape = self.accept_maps(name, tensor)?;
+        require!(!tensor.channels_last, "{name} must be row-major, but was uploaded channels-last");
+        let slot = tensor.counted.filter(|_| tensor.is_pending()).map(|(_, slot)| slot);
+        let rows = Rows { capacity: shape.first().copied().unwrap_or(0), slot };
+        Ok((shape, rows))
+    }
+
+    /// Accepts a row-major tensor whose shape the host knows.
+    pub(crate) fn accept<T: Element>(&self, name: &str, tensor: &Tensor<T>) -> Result<Vec<usize>> {
+        match self.accept_rows(name, tensor)? {
+            (shape, Rows { slot: None, .. }) => Ok(shape),
+            _ => Err(invalid!("the length of {name} is not known until its recording has finished")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cut;
+
+    #[test]
+    fn cuts_along_the_outermost_axis_that_fits() {
+        let ends = |shape: &[usize], limit| cut(shape, limit).map(|range| range.end).collect::<Vec<_>>();
+        assert_eq!(ends(&[5, 3, 4], 60), [60]);
+        assert_eq!(ends(&[5, 3, 4], 30), [24, 48, 60]);
+        assert_eq!(ends(&[2, 3, 4], 11), [8, 16, 24]);
+        assert_eq!(ends(&[1, 7], 3), [3, 6, 7]);
+        assert_eq!(ends(&[0, 7], 3), [0]);
+        assert_eq!(ends(&[], 3), [1]);
+    }
+}
