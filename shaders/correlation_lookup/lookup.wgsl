@@ -24,8 +24,9 @@ struct Params {
     outputs: u32,
 }
 
+const PIXELS = 16u;
+
 override SIDE: u32;
-override PIXELS: u32;
 // An odd stride spreads the pixels over the banks.
 override PIXEL_STRIDE: u32 = (SIDE * (SIDE + 1u)) | 1u;
 

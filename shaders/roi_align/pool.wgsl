@@ -36,6 +36,7 @@ fn output_at(roi: u32, channel: u32, cell: u32) -> u32 {
 }
 
 // Sums a cell of four channels, through the kernel's `load_quad(planes, offset)`, two by two pixels at a time.
+// The kernel also sets SKIPS_PADDING: testing for a padded tap pays only where loads are scattered.
 fn pool_quad(cell: CellTaps, planes: vec4<u32>, first: vec2<u32>, step: vec2<u32>) -> vec4<f32> {
     var sum = vec4(0.0);
     for (var i = first.x; i < cell.pairs.x; i += step.x) {
@@ -44,8 +45,8 @@ fn pool_quad(cell: CellTaps, planes: vec4<u32>, first: vec2<u32>, step: vec2<u32
         var lower = vec4(0.0);
         for (var j = first.y; j < cell.pairs.y; j += step.y) {
             let x = tap_pair(cell.first.y, j);
-            let has_right = !SKIP || x.offsets.y != x.offsets.x;
-            let has_lower = !SKIP || y.offsets.y != y.offsets.x;
+            let has_right = !SKIPS_PADDING || x.offsets.y != x.offsets.x;
+            let has_lower = !SKIPS_PADDING || y.offsets.y != y.offsets.x;
             let a = load_quad(planes, y.offsets.x + x.offsets.x);
             var b = vec4(0.0);
             var c = vec4(0.0);
@@ -66,4 +67,3 @@ fn pool_quad(cell: CellTaps, planes: vec4<u32>, first: vec2<u32>, step: vec2<u32
     }
     return sum;
 }
-override SKIP: bool = true;

@@ -3,6 +3,8 @@
 // A workgroup takes one cell (x) of one channel (y) of one such ROI (z). Its invocations share the pixels, and their
 // sums are added in a fixed order.
 
+const SKIPS_PADDING = false;
+
 @group(0) @binding(5) var<storage, read> features: array<Word>;
 @group(0) @binding(6) var<storage, read> large_rois: array<vec2<u32>>;
 

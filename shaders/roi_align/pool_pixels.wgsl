@@ -3,9 +3,11 @@
 // A workgroup takes 4 * LANES channels of TILE_CELLS cells of one ROI. A team of LANES invocations sums one cell at
 // a time, reading each pixel's channels in one run. Results pass through workgroup memory, so that stores coalesce too.
 
+const LANES = 16u;
+const TEAMS = THREADS / LANES;
+const SKIPS_PADDING = false;
+
 override TILE_CELLS: u32;
-override LANES: u32;
-override TEAMS: u32;
 // An odd stride spreads the channels over the banks.
 override TILE_STRIDE: u32 = TILE_CELLS | 1u;
 
@@ -17,7 +19,7 @@ fn load_quad(planes: vec4<u32>, offset: u32) -> vec4<f32> {
     return widen_quad(features[(planes.x + offset) / 4u]);
 }
 
-@compute @workgroup_size(LANES * TEAMS)
+@compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(num_workgroups) workgroups: vec3<u32>,
@@ -55,7 +57,7 @@ fn main(
 
     let items = min(4u * LANES, params.channels - first_channel) * TILE_CELLS;
     let corner = output_at(roi, first_channel, first_cell);
-    for (var item = thread; item < items; item += LANES * TEAMS) {
+    for (var item = thread; item < items; item += THREADS) {
         let channel = item / TILE_CELLS;
         let cell = item % TILE_CELLS;
         if cell < tile_cells {

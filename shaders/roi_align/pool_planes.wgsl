@@ -3,6 +3,8 @@
 // An invocation takes one cell of four channels, and its neighbours take the next cells. All ROIs are done for those
 // channels before the next four, so their planes stay in cache.
 
+const SKIPS_PADDING = true;
+
 @group(0) @binding(5) var<storage, read> features: array<Word>;
 
 fn load_quad(planes: vec4<u32>, offset: u32) -> vec4<f32> {

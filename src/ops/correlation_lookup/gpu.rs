@@ -5,13 +5,14 @@ use std::ops::Range;
 use super::Sizes;
 use crate::element::Float;
 use crate::error::Result;
-use crate::ops::tune;
 use crate::runtime::{Recording, kernel, params};
 use crate::tensor::{Part, Tensor};
 
 const LEVELS_AT_ONCE: usize = 4;
 /// Wider windows are read in tiles of this side, which fit workgroup memory.
 const MAX_TILE_SIDE: usize = 9;
+/// `PIXELS` in `lookup.wgsl`.
+const TILE_PIXELS: usize = 16;
 
 params! {
     struct LookupParams {
@@ -60,7 +61,6 @@ pub fn correlation_lookup<T: Float>(
 
     let tiles = sizes.side.div_ceil(MAX_TILE_SIDE);
     let tile_side = sizes.side.div_ceil(tiles);
-    let tile_pixels = tune("PIXELS", if tile_side < 8 { 32 } else { 16 });
     for (group, (levels, planes)) in levels.chunks(LEVELS_AT_ONCE).zip(sizes.planes.chunks(LEVELS_AT_ONCE)).enumerate()
     {
         // Spare bindings repeat the last level.
@@ -88,8 +88,8 @@ pub fn correlation_lookup<T: Float>(
                 };
                 let lookup = LOOKUP.with(params).element::<T>().write(&output.buffer).read(&coords.buffer);
                 let lookup = volumes.iter().fold(lookup, |lookup, part| lookup.read(&part.buffer));
-                let lookup = lookup.constant("SIDE", tile_side as u32).constant("PIXELS", tile_pixels as u32);
-                lookup.run(recording, pixels.len().div_ceil(tile_pixels) * levels.len() * tiles * tiles)?;
+                let lookup = lookup.constant("SIDE", tile_side as u32);
+                lookup.run(recording, pixels.len().div_ceil(TILE_PIXELS) * levels.len() * tiles * tiles)?;
             }
         }
     }

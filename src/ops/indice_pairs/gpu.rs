@@ -10,7 +10,6 @@ use std::sync::LazyLock;
 use super::geometry::{Axis, Geometry, MAX_AXES, duplicate_voxel};
 use super::{ConvKind, Duplicates, PairsOutput, PairsTensors};
 use crate::error::{Error, ErrorKind, Result, within_limit};
-use crate::ops::tune;
 use crate::primitives::{NONE, Scan, THREADS, fill, sort};
 use crate::runtime::{Buffer, Dispatch, Kernel, Recording, Slot, kernel, params};
 use crate::tensor::{Part, Rows, Tensor};
@@ -160,7 +159,7 @@ impl<'a> Voxels<'a> {
         let taps = axes.each_ref().map(|axis| Taps::of(axis, geometry.kind));
         let of_axes = |field: fn(&Axis) -> usize| axes.each_ref().map(|axis| field(axis) as u32);
         let of_taps = |field: fn(&Taps) -> usize| taps.each_ref().map(|taps| field(taps) as u32);
-        let slots = (tune("SLOTS", 2) * rows.capacity).next_power_of_two().max(4);
+        let slots = (2 * rows.capacity).next_power_of_two().max(4);
         let params = SiteParams {
             sizes: of_axes(|axis| axis.size),
             out_sizes: of_axes(|axis| axis.out_size),
@@ -198,9 +197,9 @@ impl<'a> Voxels<'a> {
     /// Shares `steps` steps of each row among invocations. Returns the parameters and the number of workgroups.
     fn share_steps(&self, params: SiteParams, steps: usize) -> (SiteParams, usize) {
         /// Enough invocations to fill a large GPU. With fewer rows, each takes fewer steps.
-        const BUSY: usize = 1 << 18;
+        const BUSY: usize = 1 << 16;
         let rows = params.rows as usize;
-        let shares = steps.min((tune("BUSY", BUSY)).div_ceil(rows)).max(steps.div_ceil(32));
+        let shares = steps.min(BUSY.div_ceil(rows)).max(steps.div_ceil(32));
         let steps_per_thread = steps.div_ceil(shares);
         let params = SiteParams { steps: steps as u32, steps_per_thread: steps_per_thread as u32, ..params };
         (params, rows.div_ceil(THREADS) * steps.div_ceil(steps_per_thread))
@@ -244,13 +243,7 @@ impl<'a> Voxels<'a> {
         let keys = sort_keys(self.geometry, self.params);
         let room = recording.device().buffer_limit().saturating_mul(8);
         match keys[..] {
-            [key]
-                if cells
-                    <= links
-                        .saturating_mul(tune("BITMAP", BITMAP_CELLS_PER_LINK))
-                        .max(SMALL_BITMAP_CELLS)
-                        .min(room) =>
-            {
+            [key] if cells <= links.saturating_mul(BITMAP_CELLS_PER_LINK).max(SMALL_BITMAP_CELLS).min(room) => {
                 self.link_by_bitmap(recording, key, cells, count, &targets)?;
             }
             _ => self.link_by_sorting(recording, &keys, links, count, &targets)?,

@@ -4,7 +4,6 @@
 
 use super::{NmsOptions, NmsOutput};
 use crate::error::Result;
-use crate::ops::tune;
 use crate::primitives::{THREADS, sort, sort_runs};
 use crate::runtime::{Buffer, Recording, kernel, params};
 use crate::tensor::Tensor;
@@ -15,6 +14,10 @@ const CHUNKS: [usize; 3] = [16_384, 2048, 256];
 const SPAN: usize = 512;
 /// The most spans that one workgroup goes through, which bounds its loops.
 const SPANS_PER_WORKGROUP: usize = 16;
+/// How many workgroups share the rivals of one block of boxes, where that bound allows.
+const WORKGROUPS_PER_BLOCK: usize = 32;
+/// Above this many boxes, ordering them by position saves more than it costs.
+const WORTH_PLACING: usize = 10_000;
 /// From this rank on, each chunk is a submission of its own.
 const LONG_JOB: usize = 1 << 17;
 
@@ -63,7 +66,7 @@ pub fn nms(
     let chunk = CHUNKS.into_iter().find(fits).expect("the smallest buffer limit holds the smallest chunk");
     // One count of kept boxes before each chunk, and one after the last.
     let kept_counts = recording.slots(count.div_ceil(chunk) + 1);
-    let is_placed = count > tune("PLACE", 4096);
+    let is_placed = count > WORTH_PLACING;
     let params = NmsParams {
         count: count as u32,
         iou_threshold: options.iou_threshold,
@@ -133,7 +136,7 @@ impl State {
         let most_kept = params.chunk_start.min(params.max_output) as usize;
         for (against_kept, rivals) in [(true, most_kept), (false, length)] {
             let spans = rivals.div_ceil(SPAN);
-            let span_step = spans.min(tune("STEP", 32)).max(spans.div_ceil(SPANS_PER_WORKGROUP));
+            let span_step = spans.min(WORKGROUPS_PER_BLOCK).max(spans.div_ceil(SPANS_PER_WORKGROUP));
             let overlap = OVERLAP.with(NmsParams { span_step: span_step as u32, ..params });
             let overlap = overlap.constant("AGAINST_KEPT", against_kept).constant("GROUPED", params.has_groups);
             let overlap = overlap.read(&self.ranked).read(places).read(&self.kept_ranks);

@@ -1,12 +1,9 @@
 //! ROIAlign is separable. One kernel lists, for each row and column of cells, the map rows or columns that it reads
 //! and their weights. A second applies those taps to every channel.
 
-use std::ops::Range;
-
 use super::{RoiAlignOptions, Sizes, bad_batch_index};
 use crate::element::Float;
 use crate::error::Result;
-use crate::ops::tune;
 use crate::primitives::{THREADS, transpose};
 use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel, params};
 use crate::tensor::{Part, Tensor};
@@ -19,6 +16,7 @@ const MAX_WORKGROUPS: usize = 65_535;
 const LARGE_CELL: usize = 8192;
 /// The most cells that `pool_pixels.wgsl` can stage in 16 KiB.
 const MAX_TILE_CELLS: usize = 63;
+const TILE_CHANNELS: usize = 64;
 
 params! {
     struct RoiParams {
@@ -131,8 +129,7 @@ fn arrange_maps<T: Float>(recording: &mut Recording, features: &Tensor<T>, sizes
     let (channels, pixels) = (sizes.channels, sizes.map[0] * sizes.map[1]);
     let mut parts = features.parts("one map of features", pixels)?;
     let cells = sizes.rois * sizes.output[2] * sizes.output[3];
-    let is_worth_it =
-        channels >= 16 && channels.is_multiple_of(4) && cells * tune("COVER", 100) / 100 >= sizes.batch * pixels;
+    let is_worth_it = channels >= 16 && channels.is_multiple_of(4) && cells >= sizes.batch * pixels;
     if features.is_channels_last()
         || !is_worth_it
         || parts.iter().any(|part| !part.range.len().is_multiple_of(channels))
@@ -187,26 +184,19 @@ impl Pooling<'_> {
     fn by_planes<T: Float>(&self, recording: &mut Recording) -> Result<()> {
         let [rois, channels, cells] = self.extents();
         self.bind::<T>(&POOL_PLANES, self.params)
-            .constant("SKIP", tune("SKIP", 1) as u32)
             .run(recording, channels.div_ceil(4) * (rois * cells).div_ceil(THREADS))
     }
 
     fn by_pixels<T: Float>(&self, recording: &mut Recording) -> Result<()> {
         let [rois, channels, cells] = self.extents();
         let tiles = cells.div_ceil(MAX_TILE_CELLS);
-        let lanes = tune("LANES", 16);
-        let dispatch = self
-            .bind::<T>(&POOL_PIXELS, self.params)
-            .constant("TILE_CELLS", cells.div_ceil(tiles) as u32)
-            .constant("LANES", lanes as u32)
-            .constant("TEAMS", tune("TEAMS", 14) as u32)
-            .constant("SKIP", tune("SKIP", 1) as u32);
-        dispatch.run(recording, rois * channels.div_ceil(4 * lanes) * tiles)
+        let dispatch = self.bind::<T>(&POOL_PIXELS, self.params).constant("TILE_CELLS", cells.div_ceil(tiles) as u32);
+        dispatch.run(recording, rois * channels.div_ceil(TILE_CHANNELS) * tiles)
     }
 
     fn large_cells<T: Float>(&self, recording: &mut Recording) -> Result<()> {
         let [_, channels, cells] = self.extents();
-        let starts = |count: usize| Range { start: 0, end: count as u32 }.step_by(MAX_WORKGROUPS);
+        let starts = |count: usize| (0..count as u32).step_by(MAX_WORKGROUPS);
         for first_channel in starts(channels) {
             for first_cell in starts(cells) {
                 let params = RoiParams { first_channel, first_cell, ..self.params };

@@ -1,0 +1,30 @@
+//! Each op's names in a case file, and its call.
+
+mod boxes;
+mod correlation;
+mod roi;
+mod sparse;
+
+use super::Case;
+use super::run::{Call, Target};
+use crate::error::{Result, invalid};
+
+type Prepare = for<'a> fn(&'a Case, Target<'_>) -> Result<Call<'a>>;
+
+const OPS: &[(&str, Prepare)] = &[
+    // Regions of interest
+    ("roi_align", roi::roi_align),
+    // Boxes
+    ("nms", boxes::nms),
+    // Sparse voxels
+    ("indice_pairs", sparse::indice_pairs),
+    // Correlation
+    ("correlation_lookup", correlation::correlation_lookup),
+];
+
+pub(super) fn prepare<'a>(case: &'a Case, target: Target<'_>) -> Result<Call<'a>> {
+    let names = || OPS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+    let unknown = || invalid!("there is no op {:?}; the ops are {}", case.op(), names());
+    let (_, prepare) = OPS.iter().find(|(name, _)| *name == case.op()).ok_or_else(unknown)?;
+    prepare(case, target)
+}

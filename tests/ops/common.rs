@@ -1,0 +1,84 @@
+use std::fmt::Debug;
+use std::sync::LazyLock;
+
+use anyops::ndarray::{ArrayRef, Dimension};
+use anyops::{Device, DeviceOptions, Error, f16};
+use approx::relative_eq;
+use proptest::test_runner::{Config, RngSeed};
+
+/// Without an adapter this fails the test, with a message that says what to install.
+pub fn open(options: DeviceOptions) -> Device {
+    Device::open(options).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// The adapter with all that it offers.
+pub fn device() -> &'static Device {
+    static DEVICE: LazyLock<Result<Device, Error>> = LazyLock::new(Device::shared);
+    DEVICE.as_ref().unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// The adapter with no optional feature, and with buffers of 1 MiB, so that modest tensors span several.
+pub fn cramped() -> &'static Device {
+    static DEVICE: LazyLock<Result<Device, Error>> =
+        LazyLock::new(|| Device::open(DeviceOptions::new().plain(true).max_buffer_bytes(1 << 20)));
+    DEVICE.as_ref().unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub fn both_devices() -> [&'static Device; 2] {
+    [device(), cramped()]
+}
+
+/// The same cases on every run, and little shrinking, as each try runs shaders.
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, max_shrink_iters: 50, ..Config::default() }
+}
+
+/// An element type of features, and how close two right answers in it are.
+pub trait Feature: anyops::Float + Into<f32> {
+    const TOLERANCE: f32;
+    fn from_f32(value: f32) -> Self;
+}
+
+impl Feature for f32 {
+    const TOLERANCE: f32 = 1e-5;
+
+    fn from_f32(value: f32) -> Self {
+        value
+    }
+}
+
+impl Feature for f16 {
+    /// One step: the two sums may round to neighbours.
+    const TOLERANCE: f32 = 1e-3;
+
+    fn from_f32(value: f32) -> Self {
+        f16::from_f32(value)
+    }
+}
+
+#[track_caller]
+pub fn assert_close<T: Feature, D: Dimension>(got: &ArrayRef<T, D>, wanted: &ArrayRef<T, D>) {
+    assert_eq!(got.shape(), wanted.shape());
+    for ((index, &got), &wanted) in got.indexed_iter().zip(wanted) {
+        let (got, wanted): (f32, f32) = (got.into(), wanted.into());
+        let is_close = relative_eq!(got, wanted, epsilon = T::TOLERANCE, max_relative = T::TOLERANCE);
+        assert!(is_close, "at {index:?}: got {got}, wanted {wanted}");
+    }
+}
+
+/// Like `assert_eq`, but it prints one element of a large array, not all.
+#[track_caller]
+pub fn assert_same<T: PartialEq + Debug, D: Dimension>(got: &ArrayRef<T, D>, wanted: &ArrayRef<T, D>) {
+    assert_eq!(got.shape(), wanted.shape());
+    for ((index, got), wanted) in got.indexed_iter().zip(wanted) {
+        assert!(got == wanted, "at {index:?}: got {got:?}, wanted {wanted:?}");
+    }
+}
+
+/// Asserts that the device and the reference refuse a call with the same error, whose message has all the words.
+#[track_caller]
+pub fn assert_refused<T: Debug>(on_device: Result<T, Error>, on_cpu: Result<T, Error>, words: &[&str]) {
+    let error = on_device.expect_err("the device should refuse");
+    assert_eq!(error, on_cpu.expect_err("the reference should refuse"));
+    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error:?} should name {words:?}");
+}

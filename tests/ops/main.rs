@@ -1,0 +1,10 @@
+//! Each op on the adapter, against its reference. They are one program, so that they share devices and shaders.
+
+mod common;
+
+mod correlation_lookup;
+mod indice_pairs;
+mod nms;
+mod reported;
+mod roi_align;
+mod runtime;
