@@ -36,6 +36,10 @@ pub use ops::correlation_lookup::LookupOptions;
 pub use ops::indice_pairs::{ConvKind, Duplicates, PairsOptions, PairsOutput};
 pub use ops::nms::{NmsOptions, NmsOutput};
 pub use ops::roi_align::RoiAlignOptions;
+pub use ops::site_map::SiteMap;
+pub use ops::sparse::{Sites, SparseArray, SparseTensor};
+pub use ops::sparse_conv::{ConvGradients, ConvOptions};
+pub use ops::voxelize::{AtCapacity, VoxelizeOptions, VoxelizeOutput};
 pub use runtime::{Adapter, Device, DeviceOptions, Recording};
 pub use tensor::Tensor;
 
@@ -45,4 +49,9 @@ pub mod cpu {
     pub use crate::ops::indice_pairs::cpu::indice_pairs;
     pub use crate::ops::nms::cpu::nms;
     pub use crate::ops::roi_align::cpu::roi_align;
+    pub use crate::ops::site_map::cpu::{SiteMap, site_map};
+    pub use crate::ops::sparse_conv::cpu::{sparse_conv, sparse_conv_backward};
+    pub use crate::ops::sparse_dense::cpu::{dense_to_sparse, dense_to_sparse_backward, sparse_to_dense, sparse_to_dense_backward};
+    pub use crate::ops::sparse_max_pool::cpu::{sparse_max_pool, sparse_max_pool_backward};
+    pub use crate::ops::voxelize::cpu::voxelize;
 }

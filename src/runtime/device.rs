@@ -9,6 +9,7 @@ use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
 
 use super::adapter::Adapter;
 use super::frame::Frame;
+use super::matrices::Matrices;
 use super::pipelines::Pipelines;
 use super::pool::Pool;
 use crate::error::{Error, ErrorKind, Result, require};
@@ -58,6 +59,7 @@ pub struct Device(Arc<Shared>);
 struct Shared {
     adapter: Adapter,
     plain: bool,
+    matrices: Option<Matrices>,
     buffer_limit: usize,
     lost: Arc<OnceLock<String>>,
     /// Taken only by `drop`.
@@ -107,11 +109,22 @@ impl Device {
         } else {
             features |= wgpu::Features::SHADER_F16;
         }
+        let matrices = Matrices::of(&adapter).filter(|_| !options.plain);
+        let mut experimental_features = wgpu::ExperimentalFeatures::disabled();
+        if matrices.is_some() {
+            features |= Matrices::FEATURES;
+            // SAFETY: this admits that wgpu may have bugs in cooperative matrices. Only this crate's kernels use them,
+            // in a configuration that the adapter lists, and within their buffers.
+            #[expect(unsafe_code)]
+            let enabled = unsafe { wgpu::ExperimentalFeatures::enabled() };
+            experimental_features = enabled;
+        }
         let buffer_limit = limits.max_buffer_size.min(limits.max_storage_buffer_binding_size).min(LARGEST_BUFFER);
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("anyops"),
             required_features: features & adapter.raw.features(),
             required_limits: limits,
+            experimental_features,
             ..Default::default()
         };
 
@@ -126,7 +139,7 @@ impl Device {
         let pool = Mutex::new(Pool::new(&adapter));
         let gpu = Gpu { device, queue, pool, pipelines: Mutex::default(), idle_frames: Mutex::default() };
         let buffer_limit = (buffer_limit as usize).min(asked_limit) / 256 * 256;
-        Ok(Device(Arc::new(Shared { adapter, plain: options.plain, buffer_limit, lost, gpu: Some(gpu) })))
+        Ok(Device(Arc::new(Shared { adapter, plain: options.plain, matrices, buffer_limit, lost, gpu: Some(gpu) })))
     }
 
     /// The adapter that this device runs on.
@@ -137,6 +150,11 @@ impl Device {
     /// The most bytes that one buffer, and so one binding, holds.
     pub(crate) fn buffer_limit(&self) -> usize {
         self.0.buffer_limit
+    }
+
+    /// The cooperative matrices that kernels may use.
+    pub(crate) fn matrices(&self) -> Option<Matrices> {
+        self.0.matrices
     }
 
     pub(crate) fn is_same(&self, other: &Device) -> bool {

@@ -1,6 +1,7 @@
 //! Describing one run of a kernel and adding it to a recording.
 
 use super::kernel::{Kernel, PARAMS_BYTES, Params, Storage};
+use super::matrices::Matrices;
 use super::pipelines::{Pipeline, Variant};
 use super::pool::{Allocation, Buffer};
 use super::recording::Recording;
@@ -17,6 +18,7 @@ pub(crate) struct Dispatch<'a, P: 'static> {
     kernel: &'static Kernel<P>,
     params: P,
     element_bytes: Option<usize>,
+    matrices: Option<Matrices>,
     constants: Vec<(&'static str, u32)>,
     buffers: Vec<&'a Buffer>,
     writes: Vec<bool>,
@@ -37,7 +39,7 @@ pub(super) enum Workgroups {
 
 impl<P: Params> Kernel<P> {
     pub fn with<'a>(&'static self, params: P) -> Dispatch<'a, P> {
-        Dispatch { kernel: self, params, element_bytes: None, constants: vec![], buffers: vec![], writes: vec![] }
+        Dispatch { kernel: self, params, element_bytes: None, matrices: None, constants: vec![], buffers: vec![], writes: vec![] }
     }
 }
 
@@ -45,6 +47,11 @@ impl<'a, P: Params> Dispatch<'a, P> {
     /// Chooses the element type of a kernel declared `for Float`.
     pub fn element<T: Float>(self) -> Self {
         Self { element_bytes: Some(size_of::<T>()), ..self }
+    }
+
+    /// Chooses the matrix types of a kernel declared `for Matrices`.
+    pub fn matrices(self, matrices: Matrices) -> Self {
+        Self { matrices: Some(matrices), ..self }
     }
 
     /// Sets an `override` constant. Each value compiles the kernel again.
@@ -90,6 +97,7 @@ impl<'a, P: Params> Dispatch<'a, P> {
             _ if device.with_gpu(|gpu| gpu.device.features().contains(wgpu::Features::SHADER_F16)) => Storage::F16,
             _ => Storage::PackedF16,
         });
+        let storage = self.matrices.map(|matrices| Storage::Matrices(matrices.side)).or(storage);
         let variant = Variant { kernel: self.kernel.name, storage, constants: self.constants, writes: self.writes };
         let pipeline = device.pipeline(self.kernel, variant)?;
 

@@ -2,6 +2,8 @@
 
 use std::marker::PhantomData;
 
+use super::matrices::MatrixSide;
+
 /// The room that one dispatch's parameters take: WebGPU's default alignment of a uniform binding.
 pub(super) const PARAMS_BYTES: usize = 256;
 
@@ -25,6 +27,8 @@ pub(super) enum Storage {
     F32,
     F16,
     PackedF16,
+    /// `F16`, with the types of cooperative matrices that have this side.
+    Matrices(MatrixSide),
 }
 
 impl<P> Kernel<P> {
@@ -34,6 +38,7 @@ impl<P> Kernel<P> {
             Some(Storage::F32) => include_str!("../../shaders/element/f32.wgsl"),
             Some(Storage::F16) => include_str!("../../shaders/element/f16.wgsl"),
             Some(Storage::PackedF16) => include_str!("../../shaders/element/packed_f16.wgsl"),
+            Some(Storage::Matrices(side)) => &side.source(),
         };
         [&[element, include_str!("../../shaders/common/prelude.wgsl")], self.files].concat().join("\n")
     }
@@ -58,9 +63,11 @@ macro_rules! params {
 
 /// Declares a [`Kernel`] from files under `shaders/`, and a test that validates it against its parameters.
 ///
-/// A kernel that reads or writes features ends in `for Float`, and is dispatched with [`Dispatch::element`].
+/// A kernel that reads or writes features ends in `for Float`, and is dispatched with [`Dispatch::element`]. One
+/// that multiplies cooperative matrices ends in `for Matrices`, and is dispatched with [`Dispatch::matrices`].
 ///
 /// [`Dispatch::element`]: super::Dispatch::element
+/// [`Dispatch::matrices`]: super::Dispatch::matrices
 macro_rules! kernel {
     ($name:ident: $params:ty = [$($file:literal),+ $(,)?] $(for $float:ident)?) => {
         static $name: $crate::runtime::Kernel<$params> = $crate::runtime::Kernel {
@@ -74,7 +81,7 @@ macro_rules! kernel {
         mod $name {
             #[test]
             fn is_valid_and_matches_its_params() {
-                $crate::runtime::check_kernel(&super::$name, stringify!($($float)?) == "Float");
+                $crate::runtime::check_kernel(&super::$name, stringify!($($float)?));
             }
         }
     };
@@ -84,16 +91,23 @@ pub(crate) use {kernel, params};
 
 /// Validates each variant of a kernel with only the features it may use, and compares the two `Params` layouts.
 #[cfg(test)]
-pub(crate) fn check_kernel<P: Params>(kernel: &Kernel<P>, has_elements: bool) {
+pub(crate) fn check_kernel<P: Params>(kernel: &Kernel<P>, family: &str) {
     use naga::valid::{Capabilities, ValidationFlags, Validator};
 
-    let elements = [Storage::F32, Storage::F16, Storage::PackedF16].map(Some);
-    for &storage in if has_elements { &elements[..] } else { &[None] } {
+    let variants: &[_] = match family {
+        "Float" => &[Storage::F32, Storage::F16, Storage::PackedF16].map(Some),
+        "Matrices" => &[MatrixSide::Eight, MatrixSide::Sixteen].map(|side| Some(Storage::Matrices(side))),
+        _ => &[None],
+    };
+    for &storage in variants {
         let source = kernel.source(storage);
         let module = naga::front::wgsl::parse_str(&source)
             .unwrap_or_else(|error| panic!("{storage:?}: {}", error.emit_to_string(&source)));
-        let mut allowed = Capabilities::empty();
-        allowed.set(Capabilities::SHADER_FLOAT16, storage == Some(Storage::F16));
+        let allowed = match storage {
+            Some(Storage::F16) => Capabilities::SHADER_FLOAT16,
+            Some(Storage::Matrices(_)) => Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX | Capabilities::SUBGROUP,
+            _ => Capabilities::empty(),
+        };
         if let Err(error) = Validator::new(ValidationFlags::all(), allowed).validate(&module) {
             panic!("{storage:?}: {}", error.emit_to_string(&source));
         }

@@ -5,6 +5,7 @@ mod device;
 mod dispatch;
 mod frame;
 mod kernel;
+mod matrices;
 mod pipelines;
 mod pool;
 mod recording;

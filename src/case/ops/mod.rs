@@ -4,6 +4,7 @@ mod boxes;
 mod correlation;
 mod roi;
 mod sparse;
+mod voxels;
 
 use super::Case;
 use super::run::{Call, Target};
@@ -18,6 +19,11 @@ const OPS: &[(&str, Prepare)] = &[
     ("nms", boxes::nms),
     // Sparse voxels
     ("indice_pairs", sparse::indice_pairs),
+    ("voxelize", voxels::voxelize),
+    ("sparse_conv", sparse::sparse_conv),
+    ("sparse_max_pool", sparse::sparse_max_pool),
+    ("sparse_to_dense", voxels::sparse_to_dense),
+    ("dense_to_sparse", voxels::dense_to_sparse),
     // Correlation
     ("correlation_lookup", correlation::correlation_lookup),
 ];

@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use ndarray::{Array1, Array2, Array3, ArrayRef2};
 
-use super::geometry::{Axis, Geometry, MAX_AXES, check, duplicate_voxel};
+use super::geometry::{Axis, Geometry, MAX_AXES, check, duplicate_voxel, too_many_sites};
 use super::{ConvKind, Duplicates, PairsOptions, PairsOutput};
 use crate::error::Result;
 
@@ -16,9 +16,11 @@ pub fn indice_pairs(
     spatial_shape: &[usize],
     options: impl Into<PairsOptions>,
 ) -> Result<PairsOutput> {
-    let geometry = check(coords.shape(), batch_size, spatial_shape, &options.into())?;
-    let inputs = distinct_voxels(coords, &geometry)?;
-    let geometry = &geometry;
+    find_pairs(coords, &check(coords.shape(), batch_size, spatial_shape, &options.into())?)
+}
+
+pub(crate) fn find_pairs(coords: &ArrayRef2<i32>, geometry: &Geometry) -> Result<PairsOutput> {
+    let inputs = distinct_voxels(coords, geometry)?;
     let links =
         |offset| inputs.iter().filter_map(move |&(site, row)| Some((linked_site(geometry, site, offset)?, row)));
 
@@ -26,6 +28,9 @@ pub fn indice_pairs(
         (coords.to_owned(), inputs.iter().copied().collect())
     } else {
         let sites: BTreeSet<Site> = (0..geometry.offsets).flat_map(links).map(|(site, _)| site).collect();
+        if sites.len() > geometry.max_sites {
+            return Err(too_many_sites(sites.len(), geometry.max_sites));
+        }
         let sites = Vec::from_iter(sites);
         let out_coords = Array2::from_shape_fn((sites.len(), coords.ncols()), |(row, column)| sites[row][column]);
         (out_coords, sites.into_iter().zip(0..).collect())

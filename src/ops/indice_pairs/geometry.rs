@@ -1,7 +1,7 @@
 //! The argument check, and the checked description of grid and kernel that it gives.
 
 use super::{ConvKind, Duplicates, PairsOptions};
-use crate::error::{Error, Result, invalid, output_within_limit, require, within_limit};
+use crate::error::{Error, ErrorKind, Result, invalid, output_within_limit, require, within_limit};
 
 pub const MAX_AXES: usize = 4;
 /// Coordinates are `i32`s. With every length below this, no sum of two overflows a `u32`.
@@ -9,7 +9,7 @@ const MAX_LENGTH: usize = i32::MAX as usize;
 /// The kernels multiply two numbers below the stride in 32 bits.
 const MAX_STRIDE: usize = 1 << 16;
 const MAX_OFFSETS: usize = 1 << 20;
-const MAX_VOXELS: usize = 1 << 24;
+pub const MAX_VOXELS: usize = 1 << 24;
 
 /// One spatial axis. A submanifold kernel is given the stride and padding of the regular one with the same links.
 #[derive(Clone, Copy)]
@@ -29,6 +29,7 @@ pub struct Geometry {
     pub batch_size: usize,
     pub axes: Vec<Axis>,
     pub offsets: usize,
+    pub max_sites: usize,
 }
 
 pub fn check(coords: &[usize], batch_size: usize, spatial_shape: &[usize], options: &PairsOptions) -> Result<Geometry> {
@@ -95,7 +96,9 @@ pub fn check(coords: &[usize], batch_size: usize, spatial_shape: &[usize], optio
         })
     };
     let axes = (0..count).map(axis).collect::<Result<_>>()?;
-    Ok(Geometry { kind, duplicates: options.duplicates, batch_size, axes, offsets })
+    let max_sites = options.max_sites.filter(|_| is_strided).unwrap_or(usize::MAX);
+    require!(max_sites > 0, "max_sites must be at least 1, but is 0");
+    Ok(Geometry { kind, duplicates: options.duplicates, batch_size, axes, offsets, max_sites })
 }
 
 impl Geometry {
@@ -110,6 +113,11 @@ impl Geometry {
             self.batch_size
         )
     }
+}
+
+pub fn too_many_sites(count: usize, limit: usize) -> Error {
+    let message = format!("the number of output sites is {count}, past the limit of {limit} (see max_sites)");
+    Error::new(ErrorKind::TooLarge, message)
 }
 
 pub fn duplicate_voxel(row: usize, voxel: &[i32]) -> Error {

@@ -1,6 +1,8 @@
 pub mod cpu;
-mod geometry;
-mod gpu;
+pub(super) mod geometry;
+pub(super) mod gpu;
+pub(super) mod hash;
+mod new_sites;
 
 use ndarray::{Array1, Array2, Array3, ArrayRef2};
 
@@ -32,7 +34,7 @@ pub enum Duplicates {
     First,
 }
 
-/// The kernel whose pairs [`Device::indice_pairs`] finds. Every list has one entry for each spatial axis.
+/// The kernel of [`Device::indice_pairs`] and [`Device::site_map`]. Every list has one entry for each spatial axis.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PairsOptions {
     kind: ConvKind,
@@ -42,6 +44,7 @@ pub struct PairsOptions {
     dilation: Option<Vec<usize>>,
     output_padding: Option<Vec<usize>>,
     duplicates: Duplicates,
+    max_sites: Option<usize>,
 }
 
 impl PairsOptions {
@@ -55,6 +58,7 @@ impl PairsOptions {
             dilation: None,
             output_padding: None,
             duplicates: Duplicates::default(),
+            max_sites: None,
         }
     }
 
@@ -84,6 +88,14 @@ impl PairsOptions {
     /// What to do with a voxel that is listed twice. By default it is an error.
     pub fn duplicates(self, duplicates: Duplicates) -> Self {
         Self { duplicates, ..self }
+    }
+
+    /// Makes room for only this many output sites, in place of the most that there could be, which saves device memory.
+    ///
+    /// If there are more, the call fails with [`ErrorKind::TooLarge`](crate::ErrorKind::TooLarge) and says how many.
+    /// A submanifold kernel ignores it.
+    pub fn max_sites(self, max_sites: usize) -> Self {
+        Self { max_sites: Some(max_sites), ..self }
     }
 }
 

@@ -1,0 +1,20 @@
+// finish.wgsl: adds up the slices of each sum in a fixed order, and stores it.
+
+@group(0) @binding(2) var<storage, read> sums: array<f32>;
+@group(0) @binding(3) var<storage, read> scale: array<f32>;
+@group(0) @binding(4) var<storage, read> bias: array<f32>;
+@group(0) @binding(5) var<storage, read_write> output: array<OutputWord>;
+
+@compute @workgroup_size(THREADS)
+fn main(at: Invocation) {
+    let element = element_of(at);
+    if !element.exists {
+        return;
+    }
+    let elements = (params.end_row - params.first_row) * params.out_channels;
+    var sum = sums[element.index];
+    for (var slice = 1u; slice < params.slices; slice++) {
+        sum += sums[slice * elements + element.index];
+    }
+    emit(element.row, element.column, sum);
+}

@@ -1,0 +1,134 @@
+// multiply.wgsl: a client of tile.wgsl that needs no optional feature.
+//
+// A team of LANES invocations shares some rows, and each takes every LANES-th column. A row without a source is
+// passed over, not multiplied by zeros: that saves work, and keeps a non-finite weight from reaching it.
+
+override LANES: u32;
+override SKIP: bool;
+override TEAMS = WORKERS / LANES;
+// The rows, and the quads of columns, that an invocation sums.
+override ROWS = TILE_ROWS / TEAMS;
+override QUADS = TILE_COLUMNS / LANES / 4u;
+override DEPTH_QUADS = DEPTH / 4u;
+// The rows or columns that the workgroup fetches in one turn.
+override PER_TURN = WORKERS / DEPTH_QUADS;
+override ROW_TURNS = (TILE_ROWS + PER_TURN - 1u) / PER_TURN;
+override COLUMN_TURNS = (TILE_COLUMNS + PER_TURN - 1u) / PER_TURN;
+// Spare cells keep the quads of one row on different banks.
+override ROW_PITCH = TILE_ROWS + 8u / DEPTH_QUADS;
+override COLUMN_PITCH = TILE_COLUMNS + 8u / DEPTH_QUADS;
+override FEATURE_CELLS = DEPTH_QUADS * ROW_PITCH;
+override WEIGHT_CELLS = DEPTH_QUADS * COLUMN_PITCH;
+
+var<workgroup> staged_features: array<vec4<f32>, FEATURE_CELLS>;
+var<workgroup> staged_weights: array<vec4<f32>, WEIGHT_CELLS>;
+
+var<private> fetched_features: array<vec4<f32>, 8>;
+var<private> fetched_weights: array<vec4<f32>, 8>;
+var<private> sums: array<mat2x4<f32>, 8>;
+
+fn fetch(tile: Tile, step: Step) {
+    let ahead = 4u * (tile.thread % DEPTH_QUADS);
+    let has_channels = step.channel + ahead < params.in_channels;
+    let count = params.in_channels - step.channel - ahead;
+    for (var turn = 0u; turn < ROW_TURNS; turn++) {
+        let row = min(turn * PER_TURN + tile.thread / DEPTH_QUADS, TILE_ROWS - 1u);
+        let source = tile_sources[step.place * TILE_ROWS + row];
+        fetched_features[turn] = vec4(0.0);
+        if has_channels && source != NONE {
+            let start = source + step.channel + ahead;
+            let at = quads_around(start, count);
+            fetched_features[turn] = join_quads(features[at.x], features[at.y], start, count);
+        }
+    }
+    for (var turn = 0u; turn < COLUMN_TURNS; turn++) {
+        let column = tile.first_column + turn * PER_TURN + tile.thread / DEPTH_QUADS;
+        fetched_weights[turn] = vec4(0.0);
+        if has_channels && column < params.out_channels {
+            let start = column * params.weight_column_step + step.weight_start + ahead;
+            let at = quads_around(start, count);
+            fetched_weights[turn] = join_quads(weight[at.x], weight[at.y], start, count);
+        }
+    }
+}
+
+fn stage(tile: Tile) {
+    let quad = tile.thread % DEPTH_QUADS;
+    let first = tile.thread / DEPTH_QUADS;
+    for (var turn = 0u; turn < ROW_TURNS; turn++) {
+        if PER_TURN <= TILE_ROWS || first < TILE_ROWS {
+            staged_features[quad * ROW_PITCH + turn * PER_TURN + first] = fetched_features[turn];
+        }
+    }
+    for (var turn = 0u; turn < COLUMN_TURNS; turn++) {
+        if PER_TURN <= TILE_COLUMNS || first < TILE_COLUMNS {
+            staged_weights[quad * COLUMN_PITCH + turn * PER_TURN + first] = fetched_weights[turn];
+        }
+    }
+}
+
+// For each of four input channels, the weights of four of an invocation's columns.
+fn weights_from(cell: u32) -> mat4x4<f32> {
+    return transpose(mat4x4(
+        staged_weights[cell], staged_weights[cell + LANES], staged_weights[cell + 2u * LANES], staged_weights[cell + 3u * LANES],
+    ));
+}
+
+fn add_products(sum: vec4<f32>, weights: mat4x4<f32>, inputs: vec4<f32>) -> vec4<f32> {
+    return fma(weights[3], inputs.wwww, fma(weights[2], inputs.zzzz, fma(weights[1], inputs.yyyy, fma(weights[0], inputs.xxxx, sum))));
+}
+
+fn multiply(tile: Tile, step: Step) {
+    let team = tile.thread / LANES;
+    var has_source: array<bool, 8>;
+    for (var row = 0u; row < ROWS; row++) {
+        has_source[row] = !SKIP || tile_sources[step.place * TILE_ROWS + row * TEAMS + team] != NONE;
+    }
+    for (var quad = 0u; quad < DEPTH_QUADS; quad++) {
+        let cell = quad * COLUMN_PITCH + tile.thread % LANES;
+        let low = weights_from(cell);
+        let high = weights_from(cell + 4u * LANES * (QUADS - 1u));
+        for (var row = 0u; row < ROWS; row++) {
+            let inputs = staged_features[quad * ROW_PITCH + row * TEAMS + team];
+            if has_source[row] {
+                sums[row][0] = add_products(sums[row][0], low, inputs);
+                if QUADS == 2u {
+                    sums[row][1] = add_products(sums[row][1], high, inputs);
+                }
+            }
+        }
+    }
+}
+
+fn emit_quad(row: u32, column: u32, quad: vec4<f32>) {
+    if column < params.out_channels { emit(row, column, quad.x); }
+    if column + LANES < params.out_channels { emit(row, column + LANES, quad.y); }
+    if column + 2u * LANES < params.out_channels { emit(row, column + 2u * LANES, quad.z); }
+    if column + 3u * LANES < params.out_channels { emit(row, column + 3u * LANES, quad.w); }
+}
+
+fn write_sums(tile: Tile) {
+    let column = tile.first_column + tile.thread % LANES;
+    for (var turn = 0u; turn < ROWS; turn++) {
+        let row = tile_rows[turn * TEAMS + tile.thread / LANES];
+        if row != NONE {
+            emit_quad(row, column, sums[0][0]);
+            if QUADS == 2u {
+                emit_quad(row, column + 4u * LANES, sums[0][1]);
+            }
+        }
+        // Moving the sums up keeps their indices constant, and so keeps them in registers.
+        for (var later = 1u; later < ROWS; later++) {
+            sums[later - 1u] = sums[later];
+        }
+    }
+}
+
+@compute @workgroup_size(WORKERS)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(num_workgroups) workgroups: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    run_tile(workgroup_index(workgroup, workgroups), thread);
+}

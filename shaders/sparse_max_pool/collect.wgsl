@@ -1,0 +1,23 @@
+// collect.wgsl: for each element of the input, adds the gradients of the outputs that it won.
+
+@group(0) @binding(3) var<storage, read> grad_output: array<Word>;
+// From the first source of this pass on.
+@group(0) @binding(4) var<storage, read> winners: array<u32>;
+@group(0) @binding(5) var<storage, read_write> sums: array<f32>;
+
+@compute @workgroup_size(THREADS)
+fn main(at: Invocation) {
+    let element = element_of(at);
+    if !element.exists {
+        return;
+    }
+    var sum = select(sums[element.index], 0.0, params.is_first != 0u);
+    for (var line = params.first_line; line < params.end_line; line++) {
+        let source = source_of(line, element.row);
+        if source != NONE && winners[(source - params.first_source) * params.in_channels + element.column] == offset_of(line) {
+            let index = start_of(source) + element.column;
+            sum += widen(grad_output[word_of(index)], index);
+        }
+    }
+    sums[element.index] = sum;
+}

@@ -1,0 +1,34 @@
+// winners.wgsl: for each element of the output, the largest linked input so far, and its offset or NONE.
+
+@group(0) @binding(3) var<storage, read> features: array<Word>;
+// The bits of f32s.
+@group(0) @binding(4) var<storage, read_write> values: array<u32>;
+@group(0) @binding(5) var<storage, read_write> winners: array<u32>;
+
+@compute @workgroup_size(THREADS)
+fn main(at: Invocation) {
+    let element = element_of(at);
+    if !element.exists {
+        return;
+    }
+    var best = 0u;
+    var winner = NONE;
+    if params.is_first == 0u {
+        best = values[element.index];
+        winner = winners[element.index];
+    }
+    for (var line = params.first_line; line < params.end_line; line++) {
+        let source = source_of(line, element.row);
+        if source != NONE {
+            let index = start_of(source) + element.column;
+            let value = bitcast<u32>(widen(features[word_of(index)], index));
+            let is_earlier_tie = ordered(value) == ordered(best) && offset_of(line) < winner;
+            if winner == NONE || ordered(value) > ordered(best) || is_earlier_tie {
+                best = value;
+                winner = offset_of(line);
+            }
+        }
+    }
+    values[element.index] = best;
+    winners[element.index] = winner;
+}

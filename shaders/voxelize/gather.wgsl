@@ -1,0 +1,19 @@
+// gather.wgsl: an invocation writes one element of the voxels' points.
+
+@group(0) @binding(6) var<storage, read_write> voxels: array<u32>;
+
+@compute @workgroup_size(THREADS)
+fn main(at: Invocation) {
+    let index = global_index(at);
+    let element = params.first_element + index;
+    let voxel = element / params.columns / params.max_points;
+    if index >= params.elements || voxel >= live_voxels() {
+        return;
+    }
+    let place = element / params.columns % params.max_points;
+    var bits = 0u;
+    if place < counts[voxel] {
+        bits = stored_bits(voxel, place, element % params.columns);
+    }
+    voxels[index] = bits;
+}

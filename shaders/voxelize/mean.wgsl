@@ -1,0 +1,19 @@
+// mean.wgsl: an invocation averages one column of one voxel's points.
+
+@group(0) @binding(6) var<storage, read_write> means: array<f32>;
+
+@compute @workgroup_size(THREADS)
+fn main(at: Invocation) {
+    let index = global_index(at);
+    let voxel = index / params.columns;
+    if voxel >= live_voxels() {
+        return;
+    }
+    // A voxel's points are close together, so their differences add up with little rounding.
+    let first = bitcast<f32>(stored_bits(voxel, 0u, index % params.columns));
+    var sum = 0.0;
+    for (var place = 1u; place < counts[voxel]; place++) {
+        sum += bitcast<f32>(stored_bits(voxel, place, index % params.columns)) - first;
+    }
+    means[index] = first + sum / f32(counts[voxel]);
+}

@@ -1,0 +1,25 @@
+// points.wgsl: the parameters of the voxelizer's own kernels.
+
+struct Params {
+    // For x, y and z. The first two are the bits of f32s.
+    low: vec4<u32>,
+    size: vec4<u32>,
+    grid: vec4<u32>,
+    points: u32,
+    columns: u32,
+    max_points: u32,
+    // The room for voxels, which is below `max_voxels` only if there are fewer points.
+    voxels: u32,
+    voxels_slot: u32,
+    stops: u32,
+    // The bound part of the voxels' points.
+    first_element: u32,
+    elements: u32,
+    // For a scan.
+    segments: u32,
+    items: u32,
+}
+
+fn live_voxels() -> u32 {
+    return live_rows(params.voxels, params.voxels_slot);
+}

@@ -1,0 +1,154 @@
+//! Numbering the output sites of a regular or transposed kernel in ascending order: by counting bits in a bitmap of the
+//! grid, or by sorting where a bitmap would outweigh the voxels.
+
+use super::geometry::Geometry;
+use super::hash::{SiteParams, Voxels};
+use crate::error::{Result, within_limit};
+use crate::ops::sparse::rows::count_sites;
+use crate::primitives::{NONE, Scan, fill, sort};
+use crate::runtime::{Recording, Slot, kernel, params};
+use crate::tensor::{Part, Tensor};
+
+/// A bitmap serves grids of up to this many cells for each link that the voxels might have.
+const BITMAP_CELLS_PER_LINK: usize = 1024;
+/// It also serves every grid whose bitmap is this small.
+const SMALL_BITMAP_CELLS: usize = 8 << 20;
+
+params! {
+    struct RankParams { segments: u32, items: u32, total_slot: u32 }
+}
+
+kernel!(MARK: SiteParams = ["indice_pairs/sites", "indice_pairs/links", "indice_pairs/mark"]);
+kernel!(RANK_TOTALS: RankParams = ["common/workgroup_scan", "indice_pairs/rank_bits", "primitives/scan_totals"]);
+kernel!(RANK_BITS: RankParams = ["common/workgroup_scan", "indice_pairs/rank_bits", "primitives/scan_apply"]);
+kernel!(LINK_BY_BITMAP: SiteParams = [
+    "indice_pairs/sites", "indice_pairs/links", "indice_pairs/put_link", "indice_pairs/link_by_bitmap",
+]);
+kernel!(SORT_LINKS: SiteParams = [
+    "indice_pairs/sites", "indice_pairs/links", "indice_pairs/sort_links", "primitives/sort_tiles",
+]);
+kernel!(SITE_TOTALS: SiteParams = [
+    "common/workgroup_scan", "indice_pairs/sites", "indice_pairs/links", "indice_pairs/put_link",
+    "indice_pairs/link_by_order", "primitives/scan_totals",
+]);
+kernel!(LINK_BY_ORDER: SiteParams = [
+    "common/workgroup_scan", "indice_pairs/sites", "indice_pairs/links", "indice_pairs/put_link",
+    "indice_pairs/link_by_order", "primitives/scan_apply",
+]);
+
+impl Voxels<'_> {
+    /// Returns the output sites, of which the caller knows that there are at most `bound`.
+    pub fn link_to_new_sites(&self, recording: &mut Recording, table: &[Part], bound: usize) -> Result<Tensor<i32>> {
+        let (rows, columns) = (self.params.rows as usize, 1 + self.geometry.axes.len());
+        let links = rows * self.params.steps as usize;
+        let cells =
+            self.geometry.axes.iter().fold(self.geometry.batch_size, |cells, axis| cells.saturating_mul(axis.out_size));
+        for part in table {
+            fill(recording, &part.buffer, 0..part.range.len() * rows, NONE)?;
+        }
+        let most = [links.min(cells).min(bound), self.geometry.max_sites];
+        count_sites(recording, most, columns, |recording, out_coords, count| {
+            let sites = out_coords.parts("a row of out_coords", columns)?;
+        let each_with_each = table.iter().flat_map(|table| sites.iter().map(move |sites| Targets { table, sites }));
+        let targets: Vec<_> = each_with_each.collect();
+        let keys = sort_keys(self.geometry, self.params);
+        let room = recording.device().buffer_limit().saturating_mul(8);
+        match keys[..] {
+            [key] if cells <= links.saturating_mul(BITMAP_CELLS_PER_LINK).max(SMALL_BITMAP_CELLS).min(room) => {
+self.link_by_bitmap(recording, key, cells, count, &targets)
+            }
+            _ => self.link_by_sorting(recording, &keys, links, count, &targets),
+        }
+        })
+    }
+
+    fn link_by_bitmap(
+        &self,
+        recording: &mut Recording,
+        key: SiteParams,
+        cells: usize,
+        count: Slot,
+        targets: &[Targets<'_>],
+    ) -> Result<()> {
+        let quads = cells.div_ceil(128);
+        let bitmap = recording.scratch("the bitmap of output sites", 16 * quads)?;
+        let ranks = recording.scratch("the bitmap of output sites", 4 * quads)?;
+        let (params, workgroups) = self.share_steps(key, key.steps as usize);
+        fill(recording, &bitmap, 0..4 * quads, 0)?;
+        self.bind(&MARK, params).write(&bitmap).run(recording, workgroups)?;
+
+        let rank = RankParams { segments: 1, items: quads as u32, total_slot: count.index() };
+        let scan = Scan::start(recording, RANK_TOTALS.with(rank).read(&bitmap), 1, quads)?;
+        scan.apply(recording, RANK_BITS.with(rank).read(&bitmap).write(scan.block_totals()).write(&ranks))?;
+        for target in targets {
+            let link = self.bind(&LINK_BY_BITMAP, target.narrow(params)).read(&bitmap).read(&ranks);
+            link.write(&target.table.buffer).write(&target.sites.buffer).run(recording, workgroups)?;
+        }
+        Ok(())
+    }
+
+    fn link_by_sorting(
+        &self,
+        recording: &mut Recording,
+        keys: &[SiteParams],
+        links: usize,
+        count: Slot,
+        targets: &[Targets<'_>],
+    ) -> Result<()> {
+        let what = "the links of coords on a grid this sparse";
+        within_limit(format_args!("the number of {what}"), links, Scan::MAX_ITEMS)?;
+        // The sort is stable, so sorting by each key in turn sorts by all. The first sort reads no order.
+        let mut order = self.coords.clone();
+        for (index, &key) in keys.iter().enumerate() {
+            let params = SiteParams { count: links as u32, is_first_key: (index == 0).into(), ..key };
+            order = sort(recording, what, self.bind(&SORT_LINKS, params).read(&order), links)?;
+        }
+        let params = SiteParams { segments: 1, items: links as u32, out_rows_slot: count.index(), ..self.params };
+        let scan = Scan::start(recording, self.bind(&SITE_TOTALS, params).read(&order), 1, links)?;
+        for target in targets {
+            let link = self.bind(&LINK_BY_ORDER, target.narrow(params)).read(&order).write(scan.block_totals());
+            scan.apply(recording, link.write(&target.table.buffer).write(&target.sites.buffer))?;
+        }
+        Ok(())
+    }
+}
+
+/// One part of the table and one of the output sites, for `put_link.wgsl` to write.
+struct Targets<'a> {
+    table: &'a Part,
+    sites: &'a Part,
+}
+
+impl Targets<'_> {
+    fn narrow(&self, params: SiteParams) -> SiteParams {
+        SiteParams {
+            first_offset: self.table.range.start as u32,
+            offsets: self.table.range.len() as u32,
+            first_out_row: self.sites.range.start as u32,
+            out_rows: self.sites.range.len() as u32,
+            ..params
+        }
+    }
+}
+
+/// Splits an output site's position in the grid into 32-bit keys, the least significant first. Each is `params` with
+/// the weights of that key.
+fn sort_keys(geometry: &Geometry, params: SiteParams) -> Vec<SiteParams> {
+    let mut keys = vec![params];
+    let mut weight = 1_u64;
+    let axes = geometry.axes.iter().enumerate().rev().map(|(at, axis)| (Some(at), axis.out_size));
+    for (axis, size) in axes.chain([(None, geometry.batch_size)]) {
+        // Every key stays below NONE, which marks the steps that link nothing.
+        if weight * size as u64 > u64::from(NONE) {
+            keys.push(params);
+            weight = 1;
+        }
+        let last = keys.len() - 1;
+        match axis {
+            Some(at) => keys[last].key_weights[at] = weight as u32,
+            None => keys[last].key_batch_weight = weight as u32,
+        }
+        weight *= size as u64;
+    }
+    keys
+}

@@ -1,0 +1,50 @@
+//! Cooperative matrices: square products of f16 into f32, each made by one subgroup.
+
+use super::adapter::Adapter;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum MatrixSide {
+    Eight = 8,
+    Sixteen = 16,
+}
+
+impl MatrixSide {
+    /// What a kernel's source starts with.
+    pub(super) fn source(self) -> String {
+        let types = match self {
+            Self::Eight => include_str!("../../shaders/matrices/side_8.wgsl"),
+            Self::Sixteen => include_str!("../../shaders/matrices/side_16.wgsl"),
+        };
+        [include_str!("../../shaders/matrices/enable.wgsl"), include_str!("../../shaders/element/f16.wgsl"), types].join("\n")
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Matrices {
+    pub side: MatrixSide,
+    pub largest_subgroup: usize,
+}
+
+impl Matrices {
+    pub(super) const FEATURES: wgpu::Features =
+        wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(wgpu::Features::SUBGROUP).union(wgpu::Features::SHADER_F16);
+
+    /// The largest that the adapter has.
+    pub(super) fn of(adapter: &Adapter) -> Option<Self> {
+        // Kernels load matrices from arrays of vectors, which only SPIR-V allows.
+        if adapter.info.backend != wgpu::Backend::Vulkan || !adapter.raw.features().contains(Self::FEATURES) {
+            return None;
+        }
+        let offered = adapter.raw.cooperative_matrix_properties();
+        let is_offered = |&side: &MatrixSide| {
+            offered.iter().any(|matrices| {
+                [matrices.m_size, matrices.n_size, matrices.k_size] == [side as u32; 3]
+                    && matrices.ab_type == wgpu::CooperativeScalarType::F16
+                    && matrices.cr_type == wgpu::CooperativeScalarType::F32
+                    && !matrices.saturating_accumulation
+            })
+        };
+        let side = [MatrixSide::Sixteen, MatrixSide::Eight].into_iter().find(is_offered)?;
+        Some(Self { side, largest_subgroup: adapter.info.subgroup_max_size as usize })
+    }
+}
