@@ -24,7 +24,7 @@ fn main(at: Invocation) {
         if holds(attempt.old_value, hash, site) {
             // Every row of a voxel but the lowest loses here once.
             let loser = max(atomicMin(&slots[slot], entry), entry) & params.hash_mask;
-            if params.skips_duplicates == 0u {
+            if !has_flag(SKIPS_DUPLICATES) {
                 flag_row(params.fault_slot + 1u, loser);
             }
             return;

@@ -52,9 +52,9 @@ fn start_walk(row: u32, step: u32) -> Walk {
         return walk;
     }
     let site = site_of(row);
-    walk.has_links = is_in_grid(site) && (params.skips_duplicates == 0u || find_row(site) == row);
+    walk.has_links = is_in_grid(site) && (!has_flag(SKIPS_DUPLICATES) || find_row(site) == row);
     walk.first_site = Site(site.batch, site.at + params.padding);
-    if params.is_transposed != 0u {
+    if has_flag(TRANSPOSED) {
         walk.first_site.at = site.at * params.stride - params.padding;
     } else if any(params.stride != vec4(1u)) {
         // Solves padded = position * stride + tap * dilation for the lowest tap.

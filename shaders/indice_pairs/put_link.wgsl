@@ -10,11 +10,11 @@ fn put_link(link: Link, row: u32, out_row: u32) {
     }
     // Every link of a site writes the same values here, which costs less than choosing one of them.
     if out_row - params.first_out_row < params.out_rows {
-        let start = (out_row - params.first_out_row) * (AXES + 1u);
+        let start = (out_row - params.first_out_row) * (axes() + 1u);
         out_coords[start] = link.site.batch;
         out_coords[start + 1u] = link.site.at.x;
-        if AXES > 1u { out_coords[start + 2u] = link.site.at.y; }
-        if AXES > 2u { out_coords[start + 3u] = link.site.at.z; }
-        if AXES > 3u { out_coords[start + 4u] = link.site.at.w; }
+        if axes() > 1u { out_coords[start + 2u] = link.site.at.y; }
+        if axes() > 2u { out_coords[start + 3u] = link.site.at.z; }
+        if axes() > 3u { out_coords[start + 4u] = link.site.at.w; }
     }
 }

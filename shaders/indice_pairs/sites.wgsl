@@ -4,7 +4,7 @@
 // low bits and more bits of the voxel's hash above them, so that most mismatches need no look at the voxel.
 
 struct Params {
-    // Axes past AXES have one cell and one tap.
+    // Further axes have one cell and one tap.
     sizes: vec4<u32>,
     out_sizes: vec4<u32>,
     kernel: vec4<u32>,
@@ -22,8 +22,8 @@ struct Params {
     batch_size: u32,
     rows: u32,
     rows_slot: u32,
-    is_transposed: u32,
-    skips_duplicates: u32,
+    axes: u32,
+    flags: u32,
     hash_seed: u32,
     hash_mask: u32,
     // Three words: for a voxel outside the grid, a duplicate, and a crowded hash.
@@ -44,7 +44,19 @@ struct Params {
     items: u32,
 }
 
-override AXES: u32;
+const TRANSPOSED = 1u;
+const SKIPS_DUPLICATES = 2u;
+
+fn has_flag(flag: u32) -> bool {
+    return (params.flags & flag) != 0u;
+}
+
+// Kernels that are slow to compile leave this at 0, so that one variant serves every number of axes.
+override AXES = 0u;
+
+fn axes() -> u32 {
+    return select(AXES, params.axes, AXES == 0u);
+}
 
 // No voxel lies further than this from its bucket. Chance never comes near it; if it did, the call would fail.
 const MAX_PROBES = 1024u;
@@ -58,11 +70,11 @@ struct Site {
 }
 
 fn site_of(row: u32) -> Site {
-    let start = row * (AXES + 1u);
+    let start = row * (axes() + 1u);
     var site = Site(coords[start], vec4(coords[start + 1u], 0u, 0u, 0u));
-    if AXES > 1u { site.at.y = coords[start + 2u]; }
-    if AXES > 2u { site.at.z = coords[start + 3u]; }
-    if AXES > 3u { site.at.w = coords[start + 4u]; }
+    if axes() > 1u { site.at.y = coords[start + 2u]; }
+    if axes() > 2u { site.at.z = coords[start + 3u]; }
+    if axes() > 3u { site.at.w = coords[start + 4u]; }
     return site;
 }
 
@@ -81,9 +93,9 @@ fn stir(hash: u32, value: u32) -> u32 {
 
 fn hash_of(site: Site) -> u32 {
     var hash = stir(stir(params.hash_seed, site.batch), site.at.x);
-    if AXES > 1u { hash = stir(hash, site.at.y); }
-    if AXES > 2u { hash = stir(hash, site.at.z); }
-    if AXES > 3u { hash = stir(hash, site.at.w); }
+    if axes() > 1u { hash = stir(hash, site.at.y); }
+    if axes() > 2u { hash = stir(hash, site.at.z); }
+    if axes() > 3u { hash = stir(hash, site.at.w); }
     return stir(hash, 0u);
 }
 

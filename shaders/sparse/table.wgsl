@@ -5,7 +5,7 @@
 // A row's source, or NONE if it has none among the sources of this pass.
 fn source_of(line: u32, row: u32) -> u32 {
     let source = table[(line - params.line_base) * params.line_length + row];
-    return select(NONE, source, source >= params.first_source && source < params.end_source);
+    return select(NONE, source, source - params.first_source < params.end_source - params.first_source);
 }
 
 // The element at which a source row starts in its buffer.

@@ -1,10 +1,10 @@
 // multiply.wgsl: a client of tile.wgsl that needs no optional feature.
 //
-// A team of LANES invocations shares some rows, and each takes every LANES-th column. A row without a source is
-// passed over, not multiplied by zeros: that saves work, and keeps a non-finite weight from reaching it.
+// A team of LANES invocations shares some rows, and each takes every LANES-th column.
 
 override LANES: u32;
 override SKIP: bool;
+override ROLL: bool;
 override TEAMS = WORKERS / LANES;
 // The rows, and the quads of columns, that an invocation sums.
 override ROWS = TILE_ROWS / TEAMS;
@@ -52,7 +52,12 @@ fn fetch(tile: Tile, step: Step) {
     }
 }
 
-fn stage(tile: Tile) {
+fn made_finite(weights: vec4<f32>) -> vec4<f32> {
+    let bits = bitcast<vec4<u32>>(weights);
+    return select(weights, vec4(3.4028234e38), (bits & vec4(0x7f800000u)) == vec4(0x7f800000u));
+}
+
+fn stage(tile: Tile, step: Step) {
     let quad = tile.thread % DEPTH_QUADS;
     let first = tile.thread / DEPTH_QUADS;
     for (var turn = 0u; turn < ROW_TURNS; turn++) {
@@ -62,7 +67,7 @@ fn stage(tile: Tile) {
     }
     for (var turn = 0u; turn < COLUMN_TURNS; turn++) {
         if PER_TURN <= TILE_COLUMNS || first < TILE_COLUMNS {
-            staged_weights[quad * COLUMN_PITCH + turn * PER_TURN + first] = fetched_weights[turn];
+            staged_weights[quad * COLUMN_PITCH + turn * PER_TURN + first] = made_finite(fetched_weights[turn]);
         }
     }
 }
@@ -78,23 +83,32 @@ fn add_products(sum: vec4<f32>, weights: mat4x4<f32>, inputs: vec4<f32>) -> vec4
     return fma(weights[3], inputs.wwww, fma(weights[2], inputs.zzzz, fma(weights[1], inputs.yyyy, fma(weights[0], inputs.xxxx, sum))));
 }
 
+// An invocation's first row and column. Each four invocations form a square, as neighbours that read the same cell
+// of workgroup memory share one access.
+fn corner_of(thread: u32) -> vec2<u32> {
+    let square = thread / 4u;
+    return vec2(square / (LANES / 2u) * 2u * ROWS + thread / 2u % 2u, square % (LANES / 2u) * 2u + thread % 2u);
+}
+
 fn multiply(tile: Tile, step: Step) {
-    let team = tile.thread / LANES;
-    var has_source: array<bool, 8>;
+    let corner = corner_of(tile.thread);
+    var sources = NONE;
     for (var row = 0u; row < ROWS; row++) {
-        has_source[row] = !SKIP || tile_sources[step.place * TILE_ROWS + row * TEAMS + team] != NONE;
+        sources &= tile_sources[step.place * TILE_ROWS + corner.x + 2u * row];
     }
-    for (var quad = 0u; quad < DEPTH_QUADS; quad++) {
-        let cell = quad * COLUMN_PITCH + tile.thread % LANES;
+    if SKIP && sources == NONE {
+        return;
+    }
+    let quads = select(DEPTH_QUADS, min(DEPTH_QUADS, ceil_div(params.in_channels - step.channel, 4u)), ROLL);
+    for (var quad = 0u; quad < quads; quad++) {
+        let cell = quad * COLUMN_PITCH + corner.y;
         let low = weights_from(cell);
         let high = weights_from(cell + 4u * LANES * (QUADS - 1u));
         for (var row = 0u; row < ROWS; row++) {
-            let inputs = staged_features[quad * ROW_PITCH + row * TEAMS + team];
-            if has_source[row] {
-                sums[row][0] = add_products(sums[row][0], low, inputs);
-                if QUADS == 2u {
-                    sums[row][1] = add_products(sums[row][1], high, inputs);
-                }
+            let inputs = staged_features[quad * ROW_PITCH + corner.x + 2u * row];
+            sums[row][0] = add_products(sums[row][0], low, inputs);
+            if QUADS == 2u {
+                sums[row][1] = add_products(sums[row][1], high, inputs);
             }
         }
     }
@@ -108,9 +122,10 @@ fn emit_quad(row: u32, column: u32, quad: vec4<f32>) {
 }
 
 fn write_sums(tile: Tile) {
-    let column = tile.first_column + tile.thread % LANES;
+    let corner = corner_of(tile.thread);
+    let column = tile.first_column + corner.y;
     for (var turn = 0u; turn < ROWS; turn++) {
-        let row = tile_rows[turn * TEAMS + tile.thread / LANES];
+        let row = tile_rows[corner.x + 2u * turn];
         if row != NONE {
             emit_quad(row, column, sums[0][0]);
             if QUADS == 2u {

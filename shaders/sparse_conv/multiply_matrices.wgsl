@@ -1,23 +1,34 @@
 // multiply_matrices.wgsl: a client of tile.wgsl for f16, with cooperative matrices.
 //
 // A tile is four matrices each way. Each of four subgroups sums one column of them, reading its weights straight
-// from their buffer. Further subgroups, which a device may form if their size varies, repeat those four.
+// from the output of pack_weight.wgsl. Further subgroups, which a device may form if their size varies, repeat those.
 // Both channel counts are multiples of SIDE, and the input's of DEPTH.
 
+override STRIPS: u32;
 override DEPTH_QUADS = DEPTH / 4u;
 override PER_TURN = WORKERS / DEPTH_QUADS;
 override TURNS = (TILE_ROWS + PER_TURN - 1u) / PER_TURN;
 // Spare cells keep a matrix's rows on different banks.
 override PITCH = DEPTH_QUADS + 2u;
 override STAGED_CELLS = TILE_ROWS * PITCH;
-const SUMS_PITCH = 4u * SIDE + 8u;
+const SUMS_PITCH = SIDE + 2u;
+override SUMS_CELLS = STRIPS * SIDE * SUMS_PITCH;
+
+@group(0) @binding(6) var<storage, read_write> output_quads: array<Quad>;
+@group(0) @binding(7) var<storage, read> scale: array<f32>;
+@group(0) @binding(8) var<storage, read> bias: array<f32>;
 
 var<workgroup> staged: array<Quad, STAGED_CELLS>;
-var<workgroup> staged_sums: array<f32, SIDE * SUMS_PITCH>;
+var<workgroup> staged_sums: array<vec4<f32>, SUMS_CELLS>;
 
 var<private> fetched: array<Quad, SIDE>;
 // The subgroup's first column within the tile.
 var<private> own_column: u32;
+var<private> own_row: u32;
+var<private> weights_0: Right;
+var<private> weights_1: Right;
+var<private> weights_2: Right;
+var<private> weights_3: Right;
 var<private> sums_0: Sums;
 var<private> sums_1: Sums;
 var<private> sums_2: Sums;
@@ -34,7 +45,19 @@ fn fetch(tile: Tile, step: Step) {
     }
 }
 
-fn stage(tile: Tile) {
+fn stage(tile: Tile, step: Step) {
+    // Loads return in order, so these go ahead of the next step's features. Columns past the last repeat it.
+    let column = min(tile.first_column + own_column, params.out_channels - SIDE);
+    let first = (column * params.weight_column_step + SIDE * step.weight_start) / 4u;
+    const QUADS = SIDE * SIDE / 4u;
+    weights_0 = coopLoad<Right>(&weight[first], SIDE / 4u);
+    if DEPTH > SIDE {
+        weights_1 = coopLoad<Right>(&weight[first + QUADS], SIDE / 4u);
+    }
+    if DEPTH > 2u * SIDE {
+        weights_2 = coopLoad<Right>(&weight[first + 2u * QUADS], SIDE / 4u);
+        weights_3 = coopLoad<Right>(&weight[first + 3u * QUADS], SIDE / 4u);
+    }
     for (var turn = 0u; turn < TURNS; turn++) {
         let row = turn * PER_TURN + tile.thread / DEPTH_QUADS;
         if PER_TURN <= TILE_ROWS || row < TILE_ROWS {
@@ -43,49 +66,44 @@ fn stage(tile: Tile) {
     }
 }
 
-fn multiply(tile: Tile, step: Step) {
-    // Columns past the last repeat it, and are not written.
-    let column = min(tile.first_column + own_column, params.out_channels - SIDE);
-    let first = (column * params.weight_column_step + step.weight_start) / 4u;
-    for (var quad = 0u; quad < DEPTH_QUADS; quad += SIDE / 4u) {
-        let weights = coopLoad<Right>(&weight[first + quad], params.weight_column_step / 4u);
-        sums_0 = coopMultiplyAdd(coopLoadT<Left>(&staged[quad], PITCH), weights, sums_0);
-        sums_1 = coopMultiplyAdd(coopLoadT<Left>(&staged[quad + SIDE * PITCH], PITCH), weights, sums_1);
-        sums_2 = coopMultiplyAdd(coopLoadT<Left>(&staged[quad + 2u * SIDE * PITCH], PITCH), weights, sums_2);
-        sums_3 = coopMultiplyAdd(coopLoadT<Left>(&staged[quad + 3u * SIDE * PITCH], PITCH), weights, sums_3);
+fn multiply_slice(slice: u32, weights: Right) {
+    let first = own_row * PITCH + slice * SIDE / 4u;
+    let down = STRIPS * SIDE * PITCH;
+    sums_0 = coopMultiplyAdd(coopLoadT<Left>(&staged[first], PITCH), weights, sums_0);
+    sums_1 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + down], PITCH), weights, sums_1);
+    if TILE_ROWS > 2u * STRIPS * SIDE {
+        sums_2 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + 2u * down], PITCH), weights, sums_2);
+        sums_3 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + 3u * down], PITCH), weights, sums_3);
     }
 }
 
-// One sum, from the row's own links alone.
-fn sum_apart(row: u32, column: u32) -> f32 {
-    var sum = 0.0;
-    for (var line = params.first_line; line < params.end_line && is_finite(bitcast<u32>(sum)); line++) {
-        let source = source_of(line, row);
-        let first = (column * params.weight_column_step + offset_of(line) * params.weight_offset_step) / 4u;
-        for (var quad = 0u; source != NONE && quad < params.in_channels / 4u; quad++) {
-            sum += dot(widen_quad(features[start_of(source) / 4u + quad]), widen_quad(weight[first + quad]));
-        }
+fn multiply(tile: Tile, step: Step) {
+    multiply_slice(0u, weights_0);
+    if DEPTH > SIDE {
+        multiply_slice(1u, weights_1);
     }
-    return sum;
+    if DEPTH > 2u * SIDE {
+        multiply_slice(2u, weights_2);
+        multiply_slice(3u, weights_3);
+    }
 }
 
 fn write_sums(tile: Tile) {
-    let column = tile.first_column + tile.thread % TILE_COLUMNS;
-    for (var top = 0u; top < TILE_ROWS; top += SIDE) {
-        coopStoreT(sums_0, &staged_sums[own_column], SUMS_PITCH);
+    let quad = tile.thread % SIDE;
+    let column = tile.first_column + 4u * quad;
+    for (var top = 0u; top < TILE_ROWS; top += STRIPS * SIDE) {
+        coopStoreT(sums_0, &staged_sums[own_row * SUMS_PITCH + own_column / 4u], SUMS_PITCH);
         sums_0 = sums_1;
         sums_1 = sums_2;
         sums_2 = sums_3;
         workgroupBarrier();
-        for (var below = tile.thread / TILE_COLUMNS; below < SIDE; below += WORKERS / TILE_COLUMNS) {
+        for (var below = tile.thread / SIDE; below < STRIPS * SIDE; below += WORKERS / SIDE) {
             let row = tile_rows[top + below];
             if row != NONE && column < params.out_channels {
-                var sum = staged_sums[below * SUMS_PITCH + tile.thread % TILE_COLUMNS];
-                // A non-finite weight may have met the zeros that stand for a missing source.
-                if !is_finite(bitcast<u32>(sum)) {
-                    sum = sum_apart(row, column);
-                }
-                emit(row, column, sum);
+                let sums = staged_sums[below * SUMS_PITCH + quad];
+                output_quads[((row - params.row_base) * params.out_channels + column) / 4u] = Quad(vec4(
+                    finished(sums.x, column), finished(sums.y, column + 1u), finished(sums.z, column + 2u), finished(sums.w, column + 3u),
+                ));
             }
         }
         workgroupBarrier();
@@ -100,5 +118,6 @@ fn main(
     @builtin(subgroup_id) subgroup: u32,
 ) {
     own_column = subgroup % 4u * SIDE;
+    own_row = subgroup / 4u % STRIPS * SIDE;
     run_tile(workgroup_index(workgroup, workgroups), thread);
 }

@@ -3,9 +3,12 @@
 // It notes the sources of the tile's rows, then steps through the lines in which any row has one, DEPTH input
 // channels at a time. A step's loads are issued before the step ahead of it multiplies, to hide their latency.
 //
+// A missing source counts as zeros. So that a non-finite weight cannot reach a row through them, the client reads it
+// as the largest finite number.
+//
 // The client supplies:
 // - `fetch(tile, step)`, which loads a step into private variables;
-// - `stage(tile)`, which moves those to workgroup memory;
+// - `stage(tile, step)`, which moves those to workgroup memory;
 // - `multiply(tile, step)`, which adds the staged products to its sums;
 // - `write_sums(tile)`.
 
@@ -17,6 +20,8 @@ override DEPTH: u32;
 
 // The lines whose sources are noted at once: all of a 3x3x3 kernel's.
 const GROUP = 27u;
+override LINES_PER_TURN = WORKERS / TILE_ROWS;
+override NOTE_TURNS = (GROUP + LINES_PER_TURN - 1u) / LINES_PER_TURN;
 // Array sizes have names because naga 31 panics on some that are expressions of overrides.
 override GROUP_CELLS = GROUP * TILE_ROWS;
 
@@ -52,16 +57,20 @@ fn step_at(group: u32, lines: u32, channel: u32) -> Step {
 
 // Returns a bit for each line of the group in which the tile has a source. `absent` has those in which `row` has none.
 fn note_sources(thread: u32, group: u32, row: u32, absent: u32) -> u32 {
+    // No load is in a branch, so that all are in flight at once.
+    var found: array<u32, GROUP>;
+    for (var turn = 0u; turn < NOTE_TURNS; turn++) {
+        let place = turn * LINES_PER_TURN + thread / TILE_ROWS;
+        let may_link = place < min(GROUP, params.end_line - group) && ((absent >> place) & 1u) == 0u;
+        let source = source_of(group + select(0u, place, may_link), select(0u, row, may_link));
+        found[turn] = select(NONE, start_of(source), may_link & (source != NONE));
+    }
     var lines = 0u;
-    for (var turn = 0u; turn < ceil_div(GROUP, WORKERS / TILE_ROWS); turn++) {
-        let place = turn * (WORKERS / TILE_ROWS) + thread / TILE_ROWS;
-        var source = NONE;
-        if place < min(GROUP, params.end_line - group) && (absent >> place & 1u) == 0u {
-            source = source_of(group + place, row);
-        }
-        lines |= u32(source != NONE) << place;
+    for (var turn = 0u; turn < NOTE_TURNS; turn++) {
+        let place = turn * LINES_PER_TURN + thread / TILE_ROWS;
+        lines |= u32(found[turn] != NONE) << place;
         if place < GROUP {
-            tile_sources[place * TILE_ROWS + thread % TILE_ROWS] = select(start_of(source), NONE, source == NONE);
+            tile_sources[place * TILE_ROWS + thread % TILE_ROWS] = found[turn];
         }
     }
     atomicOr(&lines_in_use, lines);
@@ -97,7 +106,7 @@ fn run_tile(index: u32, thread: u32) {
     }
 
     for (var group = params.first_line; group < params.end_line; group += GROUP) {
-        var lines = note_sources(thread, group, entry.y, entry.x);
+        var lines = note_sources(thread, group, entry.y, swap_planes(entry.x));
         if lines == 0u {
             continue;
         }
@@ -105,7 +114,7 @@ fn run_tile(index: u32, thread: u32) {
         fetch(tile, next);
         while lines != 0u {
             let step = next;
-            stage(tile);
+            stage(tile, step);
             workgroupBarrier();
             let ends_line = step.channel + DEPTH >= params.in_channels;
             lines &= lines - u32(ends_line);

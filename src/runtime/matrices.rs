@@ -22,7 +22,7 @@ impl MatrixSide {
 #[derive(Clone, Copy)]
 pub(crate) struct Matrices {
     pub side: MatrixSide,
-    pub largest_subgroup: usize,
+    pub largest_subgroup: u32,
 }
 
 impl Matrices {
@@ -45,6 +45,8 @@ impl Matrices {
             })
         };
         let side = [MatrixSide::Sixteen, MatrixSide::Eight].into_iter().find(is_offered)?;
-        Some(Self { side, largest_subgroup: adapter.info.subgroup_max_size as usize })
+        // Four subgroups must fit a workgroup of 256.
+        let largest_subgroup = adapter.info.subgroup_max_size;
+        (largest_subgroup <= 64).then_some(Self { side, largest_subgroup })
     }
 }

@@ -30,8 +30,8 @@ params! {
         batch_size: u32,
         rows: u32,
         rows_slot: u32,
-        is_transposed: u32,
-        skips_duplicates: u32,
+        axes: u32,
+        flags: u32,
         hash_seed: u32,
         hash_mask: u32,
         fault_slot: u32,
@@ -114,6 +114,7 @@ impl<'a> Voxels<'a> {
         let of_axes = |field: fn(&Axis) -> usize| axes.each_ref().map(|axis| field(axis) as u32);
         let of_taps = |field: fn(&Taps) -> usize| taps.each_ref().map(|taps| field(taps) as u32);
         let slots = (2 * rows.capacity).next_power_of_two().max(4);
+        let skips_duplicates = geometry.duplicates == Duplicates::First && trust != Trust::Valid;
         let params = SiteParams {
             sizes: of_axes(|axis| axis.size),
             out_sizes: of_axes(|axis| axis.out_size),
@@ -128,8 +129,8 @@ impl<'a> Voxels<'a> {
             batch_size: geometry.batch_size as u32,
             rows: rows.capacity as u32,
             rows_slot: rows.slot_index(),
-            is_transposed: (geometry.kind == ConvKind::Transposed).into(),
-            skips_duplicates: (geometry.duplicates == Duplicates::First && trust != Trust::Valid).into(),
+            axes: geometry.axes.len() as u32,
+            flags: u32::from(geometry.kind == ConvKind::Transposed) | u32::from(skips_duplicates) << 1,
             hash_seed: *HASH_SEED,
             hash_mask: slots as u32 - 1,
             fault_slot: fault.index(),
@@ -143,13 +144,17 @@ impl<'a> Voxels<'a> {
         }
         let hash = recording.scratch("the hash of coords", 4 * slots)?;
         fill(recording, &hash, 0..slots, NONE)?;
-        let insert = INSERT.with(params).constant("AXES", geometry.axes.len() as u32).read(coords).write(&hash);
+        let insert = INSERT.with(params).constant("AXES", params.axes).read(coords).write(&hash);
         insert.run(recording, rows.capacity.div_ceil(THREADS))?;
         Ok(Self { coords, hash, geometry, params })
     }
 
     pub fn bind(&self, kernel: &'static Kernel<SiteParams>, params: SiteParams) -> Dispatch<'_, SiteParams> {
-        kernel.with(params).constant("AXES", self.geometry.axes.len() as u32).read(self.coords).read(&self.hash)
+        self.bind_for_any_axes(kernel, params).constant("AXES", params.axes)
+    }
+
+    pub fn bind_for_any_axes(&self, kernel: &'static Kernel<SiteParams>, params: SiteParams) -> Dispatch<'_, SiteParams> {
+        kernel.with(params).read(self.coords).read(&self.hash)
     }
 
     /// Shares `steps` steps of each row among invocations. Returns the parameters and the number of workgroups.

@@ -101,12 +101,12 @@ self.link_by_bitmap(recording, key, cells, count, &targets)
         let mut order = self.coords.clone();
         for (index, &key) in keys.iter().enumerate() {
             let params = SiteParams { count: links as u32, is_first_key: (index == 0).into(), ..key };
-            order = sort(recording, what, self.bind(&SORT_LINKS, params).read(&order), links)?;
+            order = sort(recording, what, self.bind_for_any_axes(&SORT_LINKS, params).read(&order), links)?;
         }
         let params = SiteParams { segments: 1, items: links as u32, out_rows_slot: count.index(), ..self.params };
-        let scan = Scan::start(recording, self.bind(&SITE_TOTALS, params).read(&order), 1, links)?;
+        let scan = Scan::start(recording, self.bind_for_any_axes(&SITE_TOTALS, params).read(&order), 1, links)?;
         for target in targets {
-            let link = self.bind(&LINK_BY_ORDER, target.narrow(params)).read(&order).write(scan.block_totals());
+            let link = self.bind_for_any_axes(&LINK_BY_ORDER, target.narrow(params)).read(&order).write(scan.block_totals());
             scan.apply(recording, link.write(&target.table.buffer).write(&target.sites.buffer))?;
         }
         Ok(())

@@ -28,7 +28,7 @@ params! {
 }
 
 kernel!(INVERT: InvertParams = ["site_map/invert"]);
-kernel!(ORDER: OrderParams = ["site_map/order", "primitives/sort_tiles"]);
+kernel!(ORDER: OrderParams = ["site_map/key", "site_map/order", "primitives/sort_tiles"]);
 
 /// For each offset a line, which holds each row's source row or `NONE`.
 #[derive(Clone)]

@@ -4,7 +4,8 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::site_map::gpu::{Table, tune};
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
-use crate::runtime::{Buffer, Device, Dispatch, Kernel, Recording, kernel};
+use crate::primitives::THREADS;
+use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel};
 use crate::tensor::{Rows, Tensor};
 
 /// The products for one sum in one pass on a software adapter: see `MAX_CHANNELS`.
@@ -12,17 +13,18 @@ const SOFTWARE_TERMS_PER_PASS: usize = 8192;
 const TERMS_PER_PASS: usize = 1 << 20;
 
 kernel!(MULTIPLY: PassParams = [
-    "sparse/pass", "sparse/table", "sparse/epilogue", "sparse_conv/tile", "sparse_conv/to_output",
+    "sparse/pass", "sparse/table", "sparse/epilogue", "site_map/key", "sparse_conv/tile", "sparse_conv/to_output",
     "sparse_conv/quads", "sparse_conv/multiply",
 ] for Float);
 kernel!(MULTIPLY_PART: PassParams = [
-    "sparse/pass", "sparse/table", "sparse/no_output", "sparse_conv/tile", "sparse_conv/to_sums",
+    "sparse/pass", "sparse/table", "sparse/no_output", "site_map/key", "sparse_conv/tile", "sparse_conv/to_sums",
     "sparse_conv/quads", "sparse_conv/multiply",
 ] for Float);
 kernel!(MULTIPLY_MATRICES: PassParams = [
-    "sparse/pass", "sparse/table", "sparse/epilogue", "sparse_conv/tile", "sparse_conv/to_output",
+    "sparse/pass", "sparse/table", "sparse/no_output", "sparse/epilogue", "site_map/key", "sparse_conv/tile",
     "sparse_conv/multiply_matrices",
 ] for Matrices);
+kernel!(PACK_WEIGHT: PassParams = ["sparse/pass", "sparse/no_output", "sparse_conv/pack_weight"] for Matrices);
 
 /// Each row's sum, over the lines of a table, of a weight matrix times the row's source.
 pub struct Product<'a, T> {
@@ -36,10 +38,15 @@ pub struct Product<'a, T> {
     pub epilogue: Epilogue<'a>,
 }
 
-/// A kernel set up for a product, and the rows and columns of one of its workgroups.
-struct Tiled<'a>(Dispatch<'a, PassParams>, [usize; 2]);
+/// A kernel set up for one pass.
+struct Tiled {
+    dispatch: Dispatch<'static, PassParams>,
+    workgroups: usize,
+    /// The weight as the kernel reads it.
+    weight: Buffer,
+}
 
-impl<'a, T: Float> Product<'a, T> {
+impl<T: Float> Product<'_, T> {
     pub fn record(&self, recording: &mut Recording) -> Result<Tensor<T>> {
         let output = recording.output_features(self.rows, self.out_channels)?;
         if self.rows.capacity == 0 {
@@ -54,24 +61,23 @@ impl<'a, T: Float> Product<'a, T> {
 
         let bands = Band::cut(&output, self.rows.capacity, usize::MAX)?;
         if passes_of(&bands[0]).len() == 1 {
+            let order = self.table.order.as_ref().filter(|_| bands.len() == 1);
             for band in &bands {
                 let Pass { params, table, .. } = passes_of(band)[0];
-                let order = self.table.order.as_ref().filter(|_| bands.len() == 1);
                 let params = self.epilogue.describe(PassParams { is_ordered: order.is_some().into(), ..params });
-                let tiled = with_matrices::<T>(recording.device(), params).unwrap_or_else(|| self.plain(&MULTIPLY, params));
-                let Epilogue { scale, bias, .. } = self.epilogue;
-                let dispatch = tiled.0.read(table).read(order.unwrap_or(table)).read(&sources[0].buffer).read(self.weight);
-                let dispatch = dispatch.write(&band.buffer).read(scale.unwrap_or(table)).read(bias.unwrap_or(table));
-                dispatch.run(recording, self.tiles(band, tiled.1))?;
+                let tiled = self.with_matrices(recording, params)?.unwrap_or_else(|| self.plain(&MULTIPLY, params));
+                let [order, scale, bias] = [order, self.epilogue.scale, self.epilogue.bias].map(|buffer| buffer.unwrap_or(table));
+                let dispatch = tiled.dispatch.read(table).read(order).read(&sources[0].buffer).read(&tiled.weight);
+                dispatch.write(&band.buffer).read(scale).read(bias).run(recording, tiled.workgroups)?;
             }
             return Ok(output);
         }
         for band in Band::for_sums(recording, &output, self.rows.capacity)? {
             let sums = params.for_band(&band).sums(recording)?;
             for Pass { params, table, source } in passes_of(&band) {
-                let Tiled(dispatch, tile) = self.plain(&MULTIPLY_PART, params);
-                let dispatch = dispatch.read(table).read(table).read(&sources[source].buffer).read(self.weight);
-                dispatch.write(&sums).run(recording, self.tiles(&band, tile))?;
+                let tiled = self.plain(&MULTIPLY_PART, params);
+                let dispatch = tiled.dispatch.read(table).read(table).read(&sources[source].buffer).read(&tiled.weight);
+                dispatch.write(&sums).run(recording, tiled.workgroups)?;
             }
             finish::<T>(recording, params.for_band(&band), &sums, self.epilogue, &band.buffer)?;
             recording.break_submission();
@@ -79,35 +85,52 @@ impl<'a, T: Float> Product<'a, T> {
         Ok(output)
     }
 
-    fn tiles(&self, band: &Band, [rows, columns]: [usize; 2]) -> usize {
-        band.rows.len().div_ceil(rows) * self.out_channels.div_ceil(columns)
-    }
-
-    fn plain<'b>(&self, kernel: &'static Kernel<PassParams>, params: PassParams) -> Tiled<'b> {
+    fn plain(&self, kernel: &'static Kernel<PassParams>, params: PassParams) -> Tiled {
         let is_large = self.table.likely_rows(self.rows) >= tune("T_LARGE", 32768);
-        // Invocations across and down a tile, and the rows and quads of columns that each takes.
         let code = match self.out_channels {
             ..=16 => tune("T_16", 4_32_1_1_4),
-            17..=32 => tune("T_32", 8_16_2_1_4),
-            _ if is_large => tune("T_BIG", 8_08_8_2_4),
-            _ => tune("T_64", 16_08_4_1_4),
+            17..=32 => tune("T_32", 8_16_4_1_4),
+            _ if is_large => tune("T_BIG", 16_16_4_1_4),
+            _ => tune("T_64", 16_16_2_1_8),
         };
-        let [lanes, teams, rows, quads, depth] = [code / 100000, code / 1000 % 100, code / 100 % 10, code / 10 % 10, code % 10];
+        let [lanes, teams, rows, quads, depth] = [code / 100000, code / 1000 % 100, code / 100 % 10, code / 10 % 10, code % 10].map(|n| n as u32);
+        let tile = Tile { workers: lanes * teams, rows: teams * rows, columns: 4 * lanes * quads, depth: 4 * depth };
         let dispatch = kernel.with(params).element::<T>().constant("IS_ALIGNED", params.in_channels.is_multiple_of(4));
-        let dispatch = dispatch.constant("WORKERS", (lanes * teams) as u32).constant("TILE_ROWS", (teams * rows) as u32);
-        let dispatch = dispatch.constant("TILE_COLUMNS", (4 * lanes * quads) as u32).constant("DEPTH", 4 * depth as u32);
-        Tiled(dispatch.constant("LANES", lanes as u32).constant("SKIP", tune("T_SKIP", 1) as u32), [teams * rows, 4 * lanes * quads])
+        tile.set_up(dispatch.constant("LANES", lanes).constant("ROLL", tune("T_ROLL", 0) as u32).constant("SKIP", tune("T_SKIP", 1) as u32), params, self.weight.clone())
+    }
+
+    /// The variant with cooperative matrices, if the device has them and they tile the channels.
+    fn with_matrices(&self, recording: &mut Recording, params: PassParams) -> Result<Option<Tiled>> {
+        let Some(matrices) = recording.device().matrices() else { return Ok(None) };
+        let (side, channels) = (matrices.side as u32, params.in_channels);
+        if size_of::<T>() != 2 || !channels.is_multiple_of(side) || !params.out_channels.is_multiple_of(side) {
+            return Ok(None);
+        }
+        let elements = self.out_channels * self.table.offsets * channels as usize;
+        let packed = recording.scratch("the packed weight", 2 * elements)?;
+        let pack = PACK_WEIGHT.with(params).matrices(matrices).read(self.weight).write(&packed);
+        pack.run(recording, elements.div_ceil(4 * THREADS))?;
+
+        let params = PassParams { weight_column_step: params.offsets * channels, weight_offset_step: channels, ..params };
+        let depth = side << (channels / side).trailing_zeros().min(tune("T_DEPTH", 2) as u32);
+        let tile = Tile { workers: tune("T_STRIPS", 1) as u32 * 4 * side.max(matrices.largest_subgroup), rows: tune("T_ROWS", 4) as u32 * side, columns: 4 * side, depth };
+        Ok(Some(tile.set_up(MULTIPLY_MATRICES.with(params).matrices(matrices).constant("STRIPS", tune("T_STRIPS", 1) as u32), params, packed)))
     }
 }
 
-/// The variant with cooperative matrices, if the device has them and they tile the channels.
-fn with_matrices<'a, T: Float>(device: &Device, params: PassParams) -> Option<Tiled<'a>> {
-    let matrices = device.matrices().filter(|matrices| size_of::<T>() == 2 && matrices.largest_subgroup <= 64)?;
-    let side = matrices.side as u32;
-    let depth = [4, 2, 1].map(|slices| slices * side).into_iter().find(|&depth| params.in_channels.is_multiple_of(depth))?;
-    params.out_channels.is_multiple_of(side).then(|| {
-        let dispatch = MULTIPLY_MATRICES.with(params).matrices(matrices).constant("DEPTH", depth);
-        let dispatch = dispatch.constant("WORKERS", 4 * side.max(matrices.largest_subgroup as u32));
-        Tiled(dispatch.constant("TILE_ROWS", 4 * side).constant("TILE_COLUMNS", 4 * side), [4 * side as usize; 2])
-    })
+/// The sizes in `tile.wgsl`.
+struct Tile {
+    workers: u32,
+    rows: u32,
+    columns: u32,
+    depth: u32,
+}
+
+impl Tile {
+    fn set_up(self, dispatch: Dispatch<'static, PassParams>, params: PassParams, weight: Buffer) -> Tiled {
+        let dispatch = dispatch.constant("WORKERS", self.workers).constant("DEPTH", self.depth);
+        let dispatch = dispatch.constant("TILE_ROWS", self.rows).constant("TILE_COLUMNS", self.columns);
+        let tiles = [(params.end_row - params.first_row).div_ceil(self.rows), params.out_channels.div_ceil(self.columns)];
+        Tiled { dispatch, workgroups: tiles[0] as usize * tiles[1] as usize, weight }
+    }
 }
