@@ -48,3 +48,44 @@ fn read_tensor(file: &SafeTensors<'_>, module: usize, name: &str, shapes: &[&[us
     };
     Ok(ArrayD::from_shape_vec(tensor.shape(), values)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use anyops::ndarray::Array1;
+    use safetensors::tensor::TensorView;
+
+    use super::*;
+    use crate::backbone::random_stages;
+
+    /// Saves each layer with its weight's axes in the order `axes`, and a batch norm that folds to a scale of 2.
+    fn save(path: &Path, stages: &[Stage], axes: [usize; 5]) {
+        let mut arrays = vec![];
+        for (position, layer) in stages.iter().flat_map(|stage| &stage.layers).enumerate() {
+            arrays.push((3 * position, "weight", layer.weight.clone().permuted_axes(axes).into_dyn()));
+            for (name, value) in [("weight", 4.0), ("bias", 1.0), ("running_mean", 3.0), ("running_var", 3.999)] {
+                arrays.push((3 * position + 1, name, Array1::from_elem(layer.bias.len(), value).into_dyn()));
+            }
+        }
+        let bytes: Vec<Vec<u8>> = arrays.iter().map(|(.., array)| array.iter().flat_map(|value| value.to_le_bytes()).collect()).collect();
+        let tensors = arrays.iter().zip(&bytes).map(|((module, name, array), bytes)| {
+            (format!("net.middle_conv.{module}.{name}"), TensorView::new(Dtype::F32, array.shape().to_vec(), bytes).unwrap())
+        });
+        safetensors::serialize_to_file(tensors, None, path).unwrap();
+    }
+
+    #[test]
+    fn reads_both_layouts_and_names_what_is_missing() {
+        let (folder, saved) = (tempfile::tempdir().unwrap(), random_stages().unwrap());
+        let path = folder.path().join("weights.safetensors");
+        for axes in [[0, 1, 2, 3, 4], [1, 2, 3, 4, 0]] {
+            save(&path, &saved, axes);
+            let read = read_stages(&path).unwrap();
+            for (read, saved) in read.iter().zip(&saved).flat_map(|(read, saved)| read.layers.iter().zip(&saved.layers)) {
+                assert!(read.weight == saved.weight);
+                assert!((read.scale[0] - 2.0).abs() < 1e-5 && (read.bias[0] + 5.0).abs() < 1e-5);
+            }
+        }
+        save(&path, &saved[..7], [0, 1, 2, 3, 4]);
+        assert!(read_stages(&path).err().unwrap().to_string().contains("middle_conv.39.weight"));
+    }
+}

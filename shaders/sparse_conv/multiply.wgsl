@@ -3,8 +3,6 @@
 // A team of LANES invocations shares some rows, and each takes every LANES-th column.
 
 override LANES: u32;
-override SKIP: bool;
-override ROLL: bool;
 override TEAMS = WORKERS / LANES;
 // The rows, and the quads of columns, that an invocation sums.
 override ROWS = TILE_ROWS / TEAMS;
@@ -13,12 +11,14 @@ override DEPTH_QUADS = DEPTH / 4u;
 // The rows or columns that the workgroup fetches in one turn.
 override PER_TURN = WORKERS / DEPTH_QUADS;
 override ROW_TURNS = (TILE_ROWS + PER_TURN - 1u) / PER_TURN;
-override COLUMN_TURNS = (TILE_COLUMNS + PER_TURN - 1u) / PER_TURN;
+override COLUMN_QUADS = TILE_COLUMNS / 4u;
+override WEIGHT_CELLS = DEPTH * COLUMN_QUADS;
+override WEIGHT_TURNS = (WEIGHT_CELLS + WORKERS - 1u) / WORKERS;
 // Spare cells keep the quads of one row on different banks.
 override ROW_PITCH = TILE_ROWS + 8u / DEPTH_QUADS;
-override COLUMN_PITCH = TILE_COLUMNS + 8u / DEPTH_QUADS;
 override FEATURE_CELLS = DEPTH_QUADS * ROW_PITCH;
-override WEIGHT_CELLS = DEPTH_QUADS * COLUMN_PITCH;
+
+@group(0) @binding(5) var<storage, read> weight: array<vec4<f32>>;
 
 var<workgroup> staged_features: array<vec4<f32>, FEATURE_CELLS>;
 var<workgroup> staged_weights: array<vec4<f32>, WEIGHT_CELLS>;
@@ -41,20 +41,12 @@ fn fetch(tile: Tile, step: Step) {
             fetched_features[turn] = join_quads(features[at.x], features[at.y], start, count);
         }
     }
-    for (var turn = 0u; turn < COLUMN_TURNS; turn++) {
-        let column = tile.first_column + turn * PER_TURN + tile.thread / DEPTH_QUADS;
-        fetched_weights[turn] = vec4(0.0);
-        if has_channels && column < params.out_channels {
-            let start = column * params.weight_column_step + step.weight_start + ahead;
-            let at = quads_around(start, count);
-            fetched_weights[turn] = join_quads(weight[at.x], weight[at.y], start, count);
-        }
+    let width = ceil_div(params.out_channels, TILE_COLUMNS) * COLUMN_QUADS;
+    for (var turn = 0u; turn < WEIGHT_TURNS; turn++) {
+        // Channels past the last repeat it, and meet zeros.
+        let channel = min((turn * WORKERS + tile.thread) / COLUMN_QUADS, params.in_channels - step.channel - 1u);
+        fetched_weights[turn] = weight[(step.term + channel) * width + tile.first_column / 4u + tile.thread % COLUMN_QUADS];
     }
-}
-
-fn made_finite(weights: vec4<f32>) -> vec4<f32> {
-    let bits = bitcast<vec4<u32>>(weights);
-    return select(weights, vec4(3.4028234e38), (bits & vec4(0x7f800000u)) == vec4(0x7f800000u));
 }
 
 fn stage(tile: Tile, step: Step) {
@@ -65,18 +57,18 @@ fn stage(tile: Tile, step: Step) {
             staged_features[quad * ROW_PITCH + turn * PER_TURN + first] = fetched_features[turn];
         }
     }
-    for (var turn = 0u; turn < COLUMN_TURNS; turn++) {
-        if PER_TURN <= TILE_COLUMNS || first < TILE_COLUMNS {
-            staged_weights[quad * COLUMN_PITCH + turn * PER_TURN + first] = made_finite(fetched_weights[turn]);
+    for (var turn = 0u; turn < WEIGHT_TURNS; turn++) {
+        if WORKERS <= WEIGHT_CELLS || tile.thread < WEIGHT_CELLS {
+            staged_weights[turn * WORKERS + tile.thread] = fetched_weights[turn];
         }
     }
 }
 
 // For each of four input channels, the weights of four of an invocation's columns.
 fn weights_from(cell: u32) -> mat4x4<f32> {
-    return transpose(mat4x4(
-        staged_weights[cell], staged_weights[cell + LANES], staged_weights[cell + 2u * LANES], staged_weights[cell + 3u * LANES],
-    ));
+    return mat4x4(
+        staged_weights[cell], staged_weights[cell + COLUMN_QUADS], staged_weights[cell + 2u * COLUMN_QUADS], staged_weights[cell + 3u * COLUMN_QUADS],
+    );
 }
 
 fn add_products(sum: vec4<f32>, weights: mat4x4<f32>, inputs: vec4<f32>) -> vec4<f32> {
@@ -96,14 +88,13 @@ fn multiply(tile: Tile, step: Step) {
     for (var row = 0u; row < ROWS; row++) {
         sources &= tile_sources[step.place * TILE_ROWS + corner.x + 2u * row];
     }
-    if SKIP && sources == NONE {
+    if sources == NONE {
         return;
     }
-    let quads = select(DEPTH_QUADS, min(DEPTH_QUADS, ceil_div(params.in_channels - step.channel, 4u)), ROLL);
-    for (var quad = 0u; quad < quads; quad++) {
-        let cell = quad * COLUMN_PITCH + corner.y;
+    for (var quad = 0u; quad < DEPTH_QUADS; quad++) {
+        let cell = 4u * quad * COLUMN_QUADS + corner.y;
         let low = weights_from(cell);
-        let high = weights_from(cell + 4u * LANES * (QUADS - 1u));
+        let high = weights_from(cell + LANES * (QUADS - 1u));
         for (var row = 0u; row < ROWS; row++) {
             let inputs = staged_features[quad * ROW_PITCH + corner.x + 2u * row];
             sums[row][0] = add_products(sums[row][0], low, inputs);

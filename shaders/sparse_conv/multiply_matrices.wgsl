@@ -1,10 +1,9 @@
 // multiply_matrices.wgsl: a client of tile.wgsl for f16, with cooperative matrices.
 //
-// A tile is four matrices each way. Each of four subgroups sums one column of them, reading its weights straight
-// from the output of pack_weight.wgsl. Further subgroups, which a device may form if their size varies, repeat those.
+// A tile is two matrices high and four wide. Each of four subgroups sums one column of them, and loads its weights
+// straight from pack_matrices.wgsl's output. Further subgroups, which a device may form if their size varies, repeat those.
 // Both channel counts are multiples of SIDE, and the input's of DEPTH.
 
-override STRIPS: u32;
 override DEPTH_QUADS = DEPTH / 4u;
 override PER_TURN = WORKERS / DEPTH_QUADS;
 override TURNS = (TILE_ROWS + PER_TURN - 1u) / PER_TURN;
@@ -12,27 +11,24 @@ override TURNS = (TILE_ROWS + PER_TURN - 1u) / PER_TURN;
 override PITCH = DEPTH_QUADS + 2u;
 override STAGED_CELLS = TILE_ROWS * PITCH;
 const SUMS_PITCH = SIDE + 2u;
-override SUMS_CELLS = STRIPS * SIDE * SUMS_PITCH;
 
+@group(0) @binding(5) var<storage, read> weight: array<Quad>;
 @group(0) @binding(6) var<storage, read_write> output_quads: array<Quad>;
 @group(0) @binding(7) var<storage, read> scale: array<f32>;
 @group(0) @binding(8) var<storage, read> bias: array<f32>;
 
 var<workgroup> staged: array<Quad, STAGED_CELLS>;
-var<workgroup> staged_sums: array<vec4<f32>, SUMS_CELLS>;
+var<workgroup> staged_sums: array<vec4<f32>, SIDE * SUMS_PITCH>;
 
 var<private> fetched: array<Quad, SIDE>;
 // The subgroup's first column within the tile.
 var<private> own_column: u32;
-var<private> own_row: u32;
 var<private> weights_0: Right;
 var<private> weights_1: Right;
 var<private> weights_2: Right;
 var<private> weights_3: Right;
 var<private> sums_0: Sums;
 var<private> sums_1: Sums;
-var<private> sums_2: Sums;
-var<private> sums_3: Sums;
 
 fn fetch(tile: Tile, step: Step) {
     for (var turn = 0u; turn < TURNS; turn++) {
@@ -48,7 +44,7 @@ fn fetch(tile: Tile, step: Step) {
 fn stage(tile: Tile, step: Step) {
     // Loads return in order, so these go ahead of the next step's features. Columns past the last repeat it.
     let column = min(tile.first_column + own_column, params.out_channels - SIDE);
-    let first = (column * params.weight_column_step + SIDE * step.weight_start) / 4u;
+    let first = (column * params.offsets * params.in_channels + SIDE * step.term) / 4u;
     const QUADS = SIDE * SIDE / 4u;
     weights_0 = coopLoad<Right>(&weight[first], SIDE / 4u);
     if DEPTH > SIDE {
@@ -67,14 +63,9 @@ fn stage(tile: Tile, step: Step) {
 }
 
 fn multiply_slice(slice: u32, weights: Right) {
-    let first = own_row * PITCH + slice * SIDE / 4u;
-    let down = STRIPS * SIDE * PITCH;
+    let first = slice * SIDE / 4u;
     sums_0 = coopMultiplyAdd(coopLoadT<Left>(&staged[first], PITCH), weights, sums_0);
-    sums_1 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + down], PITCH), weights, sums_1);
-    if TILE_ROWS > 2u * STRIPS * SIDE {
-        sums_2 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + 2u * down], PITCH), weights, sums_2);
-        sums_3 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + 3u * down], PITCH), weights, sums_3);
-    }
+    sums_1 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + SIDE * PITCH], PITCH), weights, sums_1);
 }
 
 fn multiply(tile: Tile, step: Step) {
@@ -91,13 +82,11 @@ fn multiply(tile: Tile, step: Step) {
 fn write_sums(tile: Tile) {
     let quad = tile.thread % SIDE;
     let column = tile.first_column + 4u * quad;
-    for (var top = 0u; top < TILE_ROWS; top += STRIPS * SIDE) {
-        coopStoreT(sums_0, &staged_sums[own_row * SUMS_PITCH + own_column / 4u], SUMS_PITCH);
+    for (var top = 0u; top < TILE_ROWS; top += SIDE) {
+        coopStoreT(sums_0, &staged_sums[own_column / 4u], SUMS_PITCH);
         sums_0 = sums_1;
-        sums_1 = sums_2;
-        sums_2 = sums_3;
         workgroupBarrier();
-        for (var below = tile.thread / SIDE; below < STRIPS * SIDE; below += WORKERS / SIDE) {
+        for (var below = tile.thread / SIDE; below < SIDE; below += WORKERS / SIDE) {
             let row = tile_rows[top + below];
             if row != NONE && column < params.out_channels {
                 let sums = staged_sums[below * SUMS_PITCH + quad];
@@ -118,6 +107,5 @@ fn main(
     @builtin(subgroup_id) subgroup: u32,
 ) {
     own_column = subgroup % 4u * SIDE;
-    own_row = subgroup / 4u % STRIPS * SIDE;
     run_tile(workgroup_index(workgroup, workgroups), thread);
 }

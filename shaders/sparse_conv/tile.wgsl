@@ -3,8 +3,8 @@
 // It notes the sources of the tile's rows, then steps through the lines in which any row has one, DEPTH input
 // channels at a time. A step's loads are issued before the step ahead of it multiplies, to hide their latency.
 //
-// A missing source counts as zeros. So that a non-finite weight cannot reach a row through them, the client reads it
-// as the largest finite number.
+// A missing source counts as zeros. So that a non-finite weight cannot reach a row through them, the client reads
+// a packed copy, at binding 5, in which it is the largest finite number.
 //
 // The client supplies:
 // - `fetch(tile, step)`, which loads a step into private variables;
@@ -28,7 +28,6 @@ override GROUP_CELLS = GROUP * TILE_ROWS;
 // See site_map/order.wgsl.
 @group(0) @binding(3) var<storage, read> order: array<vec2<u32>>;
 @group(0) @binding(4) var<storage, read> features: array<Quad>;
-@group(0) @binding(5) var<storage, read> weight: array<Quad>;
 
 // Output rows, and NONE past the last.
 var<workgroup> tile_rows: array<u32, TILE_ROWS>;
@@ -46,13 +45,13 @@ struct Step {
     // The line's place in its group.
     place: u32,
     channel: u32,
-    // The element of `weight` for output channel 0.
-    weight_start: u32,
+    // Counts through the offsets and their input channels.
+    term: u32,
 }
 
 fn step_at(group: u32, lines: u32, channel: u32) -> Step {
     let place = firstTrailingBit(lines);
-    return Step(place, channel, offset_of(group + place) * params.weight_offset_step + channel);
+    return Step(place, channel, offset_of(group + place) * params.in_channels + channel);
 }
 
 // Returns a bit for each line of the group in which the tile has a source. `absent` has those in which `row` has none.

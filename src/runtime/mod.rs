@@ -21,6 +21,7 @@ pub(crate) use dispatch::Dispatch;
 #[cfg(test)]
 pub(crate) use kernel::check_kernel;
 pub(crate) use kernel::{Kernel, Params, kernel, params};
+pub(crate) use matrices::Matrices;
 pub(crate) use pool::Buffer;
 pub(crate) use recording::{Outcome, Slot};
 pub(crate) use timing::Timestamps;

@@ -9,6 +9,7 @@ mod nms;
 mod reported;
 mod roi_align;
 mod runtime;
+mod sparse_cases;
 mod sparse_conv;
 mod sparse_dense;
 mod sparse_max_pool;

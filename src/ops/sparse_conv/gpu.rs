@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::ops::site_map::gpu::{Table, tune};
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel};
+use crate::runtime::{Buffer, Dispatch, Kernel, Matrices, Recording, kernel};
 use crate::tensor::{Rows, Tensor};
 
 /// The products for one sum in one pass on a software adapter: see `MAX_CHANNELS`.
@@ -24,7 +24,8 @@ kernel!(MULTIPLY_MATRICES: PassParams = [
     "sparse/pass", "sparse/table", "sparse/no_output", "sparse/epilogue", "site_map/key", "sparse_conv/tile",
     "sparse_conv/multiply_matrices",
 ] for Matrices);
-kernel!(PACK_WEIGHT: PassParams = ["sparse/pass", "sparse/no_output", "sparse_conv/pack_weight"] for Matrices);
+kernel!(PACK_COLUMNS: PassParams = ["sparse/pass", "sparse/no_output", "sparse_conv/pack_columns"] for Float);
+kernel!(PACK_MATRICES: PassParams = ["sparse/pass", "sparse/no_output", "sparse_conv/pack_matrices"] for Matrices);
 
 /// Each row's sum, over the lines of a table, of a weight matrix times the row's source.
 pub struct Product<'a, T> {
@@ -38,11 +39,12 @@ pub struct Product<'a, T> {
     pub epilogue: Epilogue<'a>,
 }
 
-/// A kernel set up for one pass.
-struct Tiled {
-    dispatch: Dispatch<'static, PassParams>,
-    workgroups: usize,
-    /// The weight as the kernel reads it.
+/// A kernel's tile, as in `tile.wgsl`, and the weight packed for it.
+struct Tiling {
+    workers: u32,
+    rows: u32,
+    columns: u32,
+    depth: u32,
     weight: Buffer,
 }
 
@@ -54,7 +56,7 @@ impl<T: Float> Product<'_, T> {
         }
         let in_channels = self.sources.0.shape()[1];
         let [weight_column_step, weight_offset_step] = self.weight_steps.map(|step| step as u32);
-        let params = PassParams { weight_column_step, weight_offset_step, ..PassParams::new(self.rows, in_channels, self.out_channels) };
+        let params = PassParams { weight_column_step, weight_offset_step, offsets: self.table.offsets as u32, ..PassParams::new(self.rows, in_channels, self.out_channels) };
         let sources = Band::cut(self.sources.0, self.sources.1.capacity, usize::MAX)?;
         let terms = if recording.device().adapter().is_software() { SOFTWARE_TERMS_PER_PASS } else { TERMS_PER_PASS };
         let passes_of = |band: &Band| passes(params.for_band(band), self.table, &sources, terms / in_channels.next_multiple_of(32));
@@ -62,22 +64,32 @@ impl<T: Float> Product<'_, T> {
         let bands = Band::cut(&output, self.rows.capacity, usize::MAX)?;
         if passes_of(&bands[0]).len() == 1 {
             let order = self.table.order.as_ref().filter(|_| bands.len() == 1);
+            let matrices = recording.device().matrices().filter(|matrices| {
+                size_of::<T>() == 2 && [in_channels, self.out_channels].iter().all(|count| count % matrices.side as usize == 0)
+            });
+            let tiling = match matrices {
+                Some(matrices) => self.tile_for_matrices(recording, params, matrices)?,
+                None => self.tile_plainly(recording, params)?,
+            };
             for band in &bands {
                 let Pass { params, table, .. } = passes_of(band)[0];
                 let params = self.epilogue.describe(PassParams { is_ordered: order.is_some().into(), ..params });
-                let tiled = self.with_matrices(recording, params)?.unwrap_or_else(|| self.plain(&MULTIPLY, params));
+                let dispatch = match matrices {
+                    Some(matrices) => MULTIPLY_MATRICES.with(params).matrices(matrices),
+                    None => plain::<T>(&MULTIPLY, params),
+                };
                 let [order, scale, bias] = [order, self.epilogue.scale, self.epilogue.bias].map(|buffer| buffer.unwrap_or(table));
-                let dispatch = tiled.dispatch.read(table).read(order).read(&sources[0].buffer).read(&tiled.weight);
-                dispatch.write(&band.buffer).read(scale).read(bias).run(recording, tiled.workgroups)?;
+                let dispatch = dispatch.read(table).read(order).read(&sources[0].buffer).read(&tiling.weight);
+                tiling.run(recording, dispatch.write(&band.buffer).read(scale).read(bias), params)?;
             }
             return Ok(output);
         }
+        let tiling = self.tile_plainly(recording, params)?;
         for band in Band::for_sums(recording, &output, self.rows.capacity)? {
             let sums = params.for_band(&band).sums(recording)?;
             for Pass { params, table, source } in passes_of(&band) {
-                let tiled = self.plain(&MULTIPLY_PART, params);
-                let dispatch = tiled.dispatch.read(table).read(table).read(&sources[source].buffer).read(&tiled.weight);
-                dispatch.write(&sums).run(recording, tiled.workgroups)?;
+                let dispatch = plain::<T>(&MULTIPLY_PART, params).read(table).read(table).read(&sources[source].buffer);
+                tiling.run(recording, dispatch.read(&tiling.weight).write(&sums), params)?;
             }
             finish::<T>(recording, params.for_band(&band), &sums, self.epilogue, &band.buffer)?;
             recording.break_submission();
@@ -85,7 +97,7 @@ impl<T: Float> Product<'_, T> {
         Ok(output)
     }
 
-    fn plain(&self, kernel: &'static Kernel<PassParams>, params: PassParams) -> Tiled {
+    fn tile_plainly(&self, recording: &mut Recording, params: PassParams) -> Result<Tiling> {
         let is_large = self.table.likely_rows(self.rows) >= tune("T_LARGE", 32768);
         let code = match self.out_channels {
             ..=16 => tune("T_16", 4_32_1_1_4),
@@ -94,43 +106,40 @@ impl<T: Float> Product<'_, T> {
             _ => tune("T_64", 16_16_2_1_8),
         };
         let [lanes, teams, rows, quads, depth] = [code / 100000, code / 1000 % 100, code / 100 % 10, code / 10 % 10, code % 10].map(|n| n as u32);
-        let tile = Tile { workers: lanes * teams, rows: teams * rows, columns: 4 * lanes * quads, depth: 4 * depth };
-        let dispatch = kernel.with(params).element::<T>().constant("IS_ALIGNED", params.in_channels.is_multiple_of(4));
-        tile.set_up(dispatch.constant("LANES", lanes).constant("ROLL", tune("T_ROLL", 0) as u32).constant("SKIP", tune("T_SKIP", 1) as u32), params, self.weight.clone())
+        let (workers, rows, columns, depth) = (lanes * teams, teams * rows, 4 * lanes * quads, 4 * depth);
+        LANES.set(lanes);
+
+        let elements = self.table.offsets * params.in_channels as usize * self.out_channels.next_multiple_of(columns as usize);
+        let weight = recording.scratch("weight in f32", 4 * elements)?;
+        let pack = PACK_COLUMNS.with(params).element::<T>().constant("TILE_COLUMNS", columns).constant("LANES", lanes);
+        pack.read(self.weight).write(&weight).run(recording, elements.div_ceil(THREADS))?;
+        Ok(Tiling { workers, rows, columns, depth, weight })
     }
 
-    /// The variant with cooperative matrices, if the device has them and they tile the channels.
-    fn with_matrices(&self, recording: &mut Recording, params: PassParams) -> Result<Option<Tiled>> {
-        let Some(matrices) = recording.device().matrices() else { return Ok(None) };
-        let (side, channels) = (matrices.side as u32, params.in_channels);
-        if size_of::<T>() != 2 || !channels.is_multiple_of(side) || !params.out_channels.is_multiple_of(side) {
-            return Ok(None);
-        }
-        let elements = self.out_channels * self.table.offsets * channels as usize;
-        let packed = recording.scratch("the packed weight", 2 * elements)?;
-        let pack = PACK_WEIGHT.with(params).matrices(matrices).read(self.weight).write(&packed);
+    /// The matrices' side must divide both numbers of channels.
+    fn tile_for_matrices(&self, recording: &mut Recording, params: PassParams, matrices: Matrices) -> Result<Tiling> {
+        let elements = self.table.offsets * params.in_channels as usize * self.out_channels;
+        let weight = recording.scratch("weight", 2 * elements)?;
+        let pack = PACK_MATRICES.with(params).matrices(matrices).read(self.weight).write(&weight);
         pack.run(recording, elements.div_ceil(4 * THREADS))?;
 
-        let params = PassParams { weight_column_step: params.offsets * channels, weight_offset_step: channels, ..params };
-        let depth = side << (channels / side).trailing_zeros().min(tune("T_DEPTH", 2) as u32);
-        let tile = Tile { workers: tune("T_STRIPS", 1) as u32 * 4 * side.max(matrices.largest_subgroup), rows: tune("T_ROWS", 4) as u32 * side, columns: 4 * side, depth };
-        Ok(Some(tile.set_up(MULTIPLY_MATRICES.with(params).matrices(matrices).constant("STRIPS", tune("T_STRIPS", 1) as u32), params, packed)))
+        let side = matrices.side as u32;
+        let depth = side << (params.in_channels / side).trailing_zeros().min(2);
+        Ok(Tiling { workers: 4 * side.max(matrices.largest_subgroup), rows: 2 * side, columns: 4 * side, depth, weight })
     }
 }
 
-/// The sizes in `tile.wgsl`.
-struct Tile {
-    workers: u32,
-    rows: u32,
-    columns: u32,
-    depth: u32,
+thread_local!(static LANES: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+
+fn plain<'a, T: Float>(kernel: &'static Kernel<PassParams>, params: PassParams) -> Dispatch<'a, PassParams> {
+    kernel.with(params).element::<T>().constant("IS_ALIGNED", params.in_channels.is_multiple_of(4)).constant("LANES", LANES.get())
 }
 
-impl Tile {
-    fn set_up(self, dispatch: Dispatch<'static, PassParams>, params: PassParams, weight: Buffer) -> Tiled {
+impl Tiling {
+    fn run(&self, recording: &mut Recording, dispatch: Dispatch<'_, PassParams>, params: PassParams) -> Result<()> {
         let dispatch = dispatch.constant("WORKERS", self.workers).constant("DEPTH", self.depth);
         let dispatch = dispatch.constant("TILE_ROWS", self.rows).constant("TILE_COLUMNS", self.columns);
-        let tiles = [(params.end_row - params.first_row).div_ceil(self.rows), params.out_channels.div_ceil(self.columns)];
-        Tiled { dispatch, workgroups: tiles[0] as usize * tiles[1] as usize, weight }
+        let (down, across) = ((params.end_row - params.first_row).div_ceil(self.rows), params.out_channels.div_ceil(self.columns));
+        dispatch.run(recording, down as usize * across as usize)
     }
 }

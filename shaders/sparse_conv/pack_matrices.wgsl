@@ -1,4 +1,4 @@
-// pack_weight.wgsl: copies a weight as [Cout / SIDE, offsets, Cin / SIDE, SIDE, SIDE], so that each matrix lies in one
+// pack_matrices.wgsl: copies a weight as [Cout / SIDE, offsets, Cin / SIDE, SIDE, SIDE], so that each matrix lies in one
 // piece, and makes it finite: see tile.wgsl. An invocation copies four input channels.
 
 @group(0) @binding(2) var<storage, read> weight: array<Quad>;
