@@ -23,7 +23,7 @@ pub(super) struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     /// Refuses unknown names first: a misspelt one explains a missing one.
     pub fn new(case: &'a Case, signature: &Signature) -> Result<Self> {
-        let (op, text) = (case.op(), case.metadata("options").unwrap_or("{}"));
+        let (op, text) = (case.op(), case.options());
         let options: serde_json::Map<_, _> = serde_json::from_str(text)
             .map_err(|error| invalid!("options must be a JSON object, but are {text}: {error}"))?;
         if let Some(name) = options.keys().find(|name| !signature.options.contains(&name.as_str())) {

@@ -55,9 +55,20 @@ impl Case {
         self.with_input(&format!("{EXPECTED}{name}"), value)
     }
 
+    /// Expects the call to be refused, with a message that contains `word`.
+    pub fn with_expected_error(mut self, word: &str) -> Self {
+        self.metadata.insert("error".into(), word.into());
+        self
+    }
+
     /// The name of the op.
     pub fn op(&self) -> &str {
         self.metadata("op").unwrap_or_default()
+    }
+
+    /// The options, as the text of a JSON object.
+    pub fn options(&self) -> &str {
+        self.metadata("options").unwrap_or("{}")
     }
 
     /// An input, if the case has it.

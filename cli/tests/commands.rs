@@ -1,0 +1,207 @@
+//! The command line, run as a user runs it.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::process::Command;
+
+use anyops::case::Case;
+use anyops::ndarray::array;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use tempfile::TempDir;
+
+struct Run {
+    status: i32,
+    out: String,
+    errors: String,
+}
+
+fn anyops(folder: &Path, arguments: &str, variables: &[(&str, &str)]) -> Run {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_anyops"));
+    let output = command
+        .current_dir(folder)
+        .args(arguments.split_whitespace())
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
+    let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Run { status: output.status.code().unwrap(), out, errors }
+}
+
+const NO_ADAPTER: &[(&str, &str)] = &[("WGPU_ADAPTER_NAME", "no such adapter")];
+
+fn nms(options: &str) -> Case {
+    Case::new("nms", options).with_input("boxes", &array![[0.0_f32, 0., 4., 4.], [0., 0., 4., 3.], [9., 9., 10., 10.]])
+}
+
+fn good() -> Case {
+    nms(r#"{"iou_threshold": 0.5}"#).with_expected("keep", &array![0, 2])
+}
+
+/// A folder with each case in a file of its name.
+fn folder_with(cases: &[(&str, Case)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    cases.iter().for_each(|(name, case)| case.write(folder.path().join(name)).unwrap());
+    folder
+}
+
+#[track_caller]
+fn assert_has(text: &str, words: &[&str]) {
+    assert!(words.iter().all(|word| text.contains(word)), "{text}\nshould have {words:?}");
+}
+
+#[test]
+fn the_status_is_that_of_the_worst_case_and_every_case_runs() {
+    let wrong = good().with_expected("owner", &array![0, 1, 2]);
+    let folder = folder_with(&[("good", good()), ("wrong", wrong), ("refused", nms("{}"))]);
+    for (files, status) in [("good", 0), ("wrong good", 1), ("refused wrong good", 2), ("missing good", 2)] {
+        let run = anyops(folder.path(), &format!("replay {files}"), &[]);
+        assert_eq!(run.status, status, "{}{}", run.out, run.errors);
+        assert_has(&run.out, &["matched", "1 of"]);
+    }
+}
+
+#[test]
+fn a_mismatch_says_which_output_where_got_and_wanted() {
+    let pooled = Case::new("roi_align", r#"{"output_size": [1, 2]}"#)
+        .with_input("features", &array![[[[2.0_f32]]]])
+        .with_input("rois", &array![[0.0_f32, 0., 0., 1., 1.]])
+        .with_expected("output", &array![[[[2.0_f32, 2.001]]]]);
+    let longer = good().with_expected("keep", &array![0, 1, 2]);
+    let folder =
+        folder_with(&[("strict", pooled.clone()), ("lenient", pooled.with_tolerance(0.0, 1e-3)), ("longer", longer)]);
+    let run = anyops(folder.path(), "replay --cpu strict longer", &[]);
+    assert_has(
+        &run.out,
+        &["output[0, 0, 0, 1]: got 2, wanted 2.001 (1 of 2", "shape [2], wanted [3]; first at [1]: got 2, wanted 1"],
+    );
+    assert_eq!((run.status, anyops(folder.path(), "replay --cpu lenient", &[]).status), (1, 0));
+}
+
+#[test]
+fn an_expected_refusal_must_happen_and_name_its_word() {
+    let misspelt = nms(r#"{"iou_treshold": 0.5}"#);
+    let folder = folder_with(&[
+        ("named", misspelt.clone().with_expected_error("iou_treshold")),
+        ("elsewhere", misspelt.with_expected_error("elsewhere")),
+        ("ran", good().with_expected_error("boxes")),
+    ]);
+    let statuses =
+        ["named", "elsewhere", "ran"].map(|file| anyops(folder.path(), &format!("replay --cpu {file}"), &[]).status);
+    assert_eq!(statuses, [0, 2, 1]);
+}
+
+#[test]
+fn a_bad_call_is_refused_with_its_cause() {
+    for (case, words) in [
+        (Case::new("nmz", "{}"), &["nmz", "nms"][..]),
+        (nms("[0.5]"), &["options", "[0.5]"]),
+        (nms(r#"{"iou_threshold": "half"}"#), &["iou_threshold", "half"]),
+        (nms(r#"{"iou_threshold": 0.5, "max_output": -1}"#), &["max_output", "-1"]),
+        (Case::new("nms", r#"{"iou_threshold": 0.5}"#), &["needs the input boxes"]),
+        (good().with_input("score", &array![1.0_f32]), &["no input \"score\""]),
+        (good().with_input("scores", &array![1, 2, 3]), &["scores must be F32", "I32"]),
+        (good().with_input("scores", &array![[1.0_f32]]), &["scores", "[1, 1]"]),
+        (good().with_expected("kept", &array![0]), &["expected.kept"]),
+        (Case::new("correlation_lookup", r#"{"radius": 1}"#).with_input("volume.1", &array![0.0_f32]), &["volume.0"]),
+    ] {
+        let run = anyops(folder_with(&[("case", case)]).path(), "replay --cpu case", &[]);
+        assert_eq!(run.status, 2);
+        assert_has(&run.errors, words);
+    }
+}
+
+#[test]
+fn a_bad_file_is_refused_with_its_cause() {
+    let folder = folder_with(&[("case", good())]);
+    let whole = std::fs::read(folder.path().join("case")).unwrap();
+    let with_format = |format: Option<&str>| {
+        let metadata =
+            format.map(|format| HashMap::from([("format".into(), format.into()), ("op".into(), "nms".into())]));
+        safetensors::serialize::<&str, TensorView<'_>, _>([], metadata).unwrap()
+    };
+    let cut_off = [0, 5, 40, whole.len() - 1].map(|length| (whole[..length].to_vec(), "cut off"));
+    for (bytes, cause) in
+        cut_off.into_iter().chain([(with_format(None), "not a case"), (with_format(Some("2")), "format \"2\"")])
+    {
+        std::fs::write(folder.path().join("bad"), bytes).unwrap();
+        let run = anyops(folder.path(), "replay --cpu bad", &[]);
+        assert_eq!(run.status, 2);
+        assert_has(&run.errors, &["cannot read bad", cause]);
+    }
+}
+
+#[test]
+fn wide_integers_are_never_cut_short() {
+    let (wide, boxes) = ([1_i64, 1 + (1 << 32)].map(i64::to_le_bytes).concat(), [0.0_f32, 0., 1., 1.].repeat(2));
+    let boxes: Vec<u8> = boxes.into_iter().flat_map(f32::to_le_bytes).collect();
+    let view = |dtype, shape: &[usize], bytes| TensorView::new(dtype, shape.to_vec(), bytes).unwrap();
+    let folder = TempDir::new().unwrap();
+    let run = |op: &str, options: &str, tensors: Vec<(&str, TensorView<'_>)>| {
+        let metadata =
+            [("format", "1"), ("op", op), ("options", options)].map(|(key, value)| (key.into(), value.into()));
+        safetensors::serialize_to_file(tensors, Some(metadata.into()), &folder.path().join("case")).unwrap();
+        anyops(folder.path(), "replay --cpu case", &[])
+    };
+    let both = [0_i64, 1].map(i64::to_le_bytes).concat();
+    let inputs = [("boxes", view(Dtype::F32, &[2, 4], &boxes)), ("groups", view(Dtype::I64, &[2], &wide))];
+    let tensors = [&inputs[..], &[("expected.keep", view(Dtype::I64, &[2], &both))]].concat();
+    assert_eq!(run("nms", r#"{"iou_threshold": 0.5}"#, tensors).status, 0);
+    let options = r#"{"kind": "regular", "batch_size": 2, "spatial_shape": [4], "kernel_size": [1]}"#;
+    assert_has(
+        &run("indice_pairs", options, vec![("coords", view(Dtype::I64, &[1, 2], &wide))]).errors,
+        &["coords", "4294967297"],
+    );
+}
+
+#[test]
+fn json_has_a_line_for_each_case() {
+    let run = anyops(folder_with(&[("good", good())]).path(), "replay --json --repeat 3 good missing", &[]);
+    let lines: Vec<serde_json::Value> = run.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let [good, missing] = &lines[..] else { panic!("{}{}", run.out, run.errors) };
+    let keys: Vec<_> = good.as_object().unwrap().keys().collect();
+    assert_eq!(keys, ["adapter", "device_us", "file", "matched", "op", "wall_us"]);
+    assert_eq!([&good["file"], &good["op"]], ["good", "nms"]);
+    assert_eq!([&good["matched"], &missing["matched"]], [true, false]);
+    assert!(good["wall_us"].as_f64().unwrap() > 0.0 && good["adapter"] != "cpu");
+}
+
+#[test]
+fn out_writes_every_output_and_spares_the_case() {
+    let folder = folder_with(&[("good", good())]);
+    assert_eq!(anyops(folder.path(), "replay --cpu good --out outputs", &[]).status, 0);
+    let bytes = std::fs::read(folder.path().join("outputs")).unwrap();
+    let outputs = SafeTensors::deserialize(&bytes).unwrap();
+    assert_eq!(outputs.tensor("keep").unwrap().data(), [0, 2].map(i32::to_le_bytes).concat());
+    assert_eq!(outputs.tensor("owner").unwrap().data(), [0, 0, 2].map(i32::to_le_bytes).concat());
+
+    for (arguments, cause) in
+        [("good good --out two", "one case"), ("good --out ./good", "itself"), ("good --out no/such", "no/such")]
+    {
+        let run = anyops(folder.path(), &format!("replay --cpu {arguments}"), &[]);
+        assert_eq!(run.status, 2);
+        assert_has(&run.errors, &[cause]);
+    }
+    assert_eq!(Case::read(folder.path().join("good")).unwrap(), good());
+}
+
+#[test]
+fn doctor_describes_and_tests_the_adapters() {
+    let run = anyops(Path::new("."), "doctor", &[]);
+    assert_eq!(run.status, 0, "{}{}", run.out, run.errors);
+    assert_has(&run.out, &["(the default)", "back end", "driver", "features", "limits", "correlation_lookup  ok"]);
+}
+
+#[test]
+fn without_an_adapter_the_demo_uses_the_cpu_and_the_rest_say_what_to_do() {
+    let folder = folder_with(&[("good", good())]);
+    let demo = anyops(folder.path(), "", NO_ADAPTER);
+    assert_eq!(demo.status, 0);
+    assert_has(&demo.out, &["Running on the CPU", "indice_pairs"]);
+    for (arguments, advice) in [("doctor", "WGPU_ADAPTER_NAME=no such adapter"), ("replay good", "--cpu")] {
+        let run = anyops(folder.path(), arguments, NO_ADAPTER);
+        assert_eq!(run.status, 2);
+        assert_has(&run.errors, &["no adapter", advice]);
+    }
+    assert_eq!(anyops(folder.path(), "replay --cpu good", NO_ADAPTER).status, 0);
+}
