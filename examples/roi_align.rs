@@ -7,7 +7,7 @@ mod draw;
 use std::error::Error;
 
 use anyops::case::{Case, Target, Value};
-use anyops::ndarray::{Array, Axis, Dimension, Ix2, Ix4, s};
+use anyops::ndarray::{Array, Array4, Axis, Dimension, Ix2, Ix4, s};
 use anyops::{Device, f16};
 use image::imageops;
 
@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let case = match std::env::args_os().nth(1) {
         Some(path) => Case::read(path)?,
         None => Case::new("roi_align", r#"{"output_size": [14, 14], "aligned": true}"#)
-            .with_input("features", &draw::generated_image())
+            .with_input("features", &rings())
             .with_input("rois", &anyops_synthetic::Generator::new(0).rois(10, 1, [320.0, 240.0], 30.0..120.0)),
     };
     if case.op() != "roi_align" {
@@ -48,4 +48,12 @@ fn floats<D: Dimension>(value: Option<&Value>) -> Result<Array<f32, D>, Box<dyn 
         value.view().map(|view| view.to_owned()).or(value.view::<f16>().map(|view| view.mapv(f32::from)))
     };
     Ok(value.and_then(widened).ok_or("a tensor is missing")?.into_dimensionality()?)
+}
+
+/// `[1, 3, 240, 320]`: coloured rings, with values from 0 to 1.
+fn rings() -> Array4<f32> {
+    Array4::from_shape_fn((1, 3, 240, 320), |(_, channel, y, x)| {
+        let distance = (x as f32 - 60.0 - 100.0 * channel as f32).hypot(y as f32 - 120.0);
+        0.5 + 0.5 * (distance / 9.0).cos()
+    })
 }

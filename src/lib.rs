@@ -32,17 +32,29 @@ pub use ndarray;
 
 pub use element::{Element, Float};
 pub use error::{Error, ErrorKind};
+pub use ops::box_iou::{IouOptions, RotatedIouOptions};
 pub use ops::correlation_lookup::LookupOptions;
 pub use ops::indice_pairs::{ConvKind, Duplicates, PairsOptions, PairsOutput};
 pub use ops::nms::{NmsOptions, NmsOutput};
-pub use ops::roi_align::RoiAlignOptions;
+pub use ops::roi::{
+    CropDialect, CropOptions, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions, RoiPoolOptions,
+};
+pub use ops::soft_nms::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput};
 pub use runtime::{Adapter, Device, DeviceOptions, Recording};
 pub use tensor::Tensor;
 
 /// The ops on the CPU: the definitions that the shaders are tested against. They need no adapter.
 pub mod cpu {
+    pub use crate::ops::box_formats::cpu::{boxes_from_centres, boxes_to_rois};
+    pub use crate::ops::box_iou::cpu::{box_iou, box_iou_rotated};
     pub use crate::ops::correlation_lookup::cpu::correlation_lookup;
+    pub use crate::ops::gather_rows::cpu::gather_rows;
     pub use crate::ops::indice_pairs::cpu::indice_pairs;
-    pub use crate::ops::nms::cpu::nms;
-    pub use crate::ops::roi_align::cpu::roi_align;
+    pub use crate::ops::nms::cpu::{nms, nms_rotated};
+    pub use crate::ops::roi::{
+        crop_and_resize, crop_and_resize_backward, multi_scale_roi_align, multi_scale_roi_align_backward, roi_align,
+        roi_align_backward, roi_align_max, roi_align_max_backward, roi_align_rotated, roi_align_rotated_backward,
+        roi_pool, roi_pool_backward,
+    };
+    pub use crate::ops::soft_nms::cpu::soft_nms;
 }

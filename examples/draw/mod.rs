@@ -1,19 +1,11 @@
 //! Boxes and crops as pictures, for the examples.
 #![allow(dead_code, reason = "each example uses a part")]
 
-use anyops::ndarray::{Array4, ArrayRef1, ArrayRef3, ArrayRef4};
+use anyops::ndarray::{ArrayRef1, ArrayRef3, ArrayRef4};
 use image::{Rgb, RgbImage, imageops};
 
 pub const GREY: Rgb<u8> = Rgb([110, 110, 120]);
 pub const YELLOW: Rgb<u8> = Rgb([255, 220, 0]);
-
-/// `[1, 3, 240, 320]`: coloured rings, with values from 0 to 1.
-pub fn generated_image() -> Array4<f32> {
-    Array4::from_shape_fn((1, 3, 240, 320), |(_, channel, y, x)| {
-        let distance = (x as f32 - 60.0 - 100.0 * channel as f32).hypot(y as f32 - 120.0);
-        0.5 + 0.5 * (distance / 9.0).cos()
-    })
-}
 
 /// Outlines the box `x1 y1 x2 y2`, times `scale`.
 pub fn outline(picture: &mut RgbImage, corners: &ArrayRef1<f32>, scale: f32, colour: Rgb<u8>) {

@@ -55,6 +55,11 @@ fn ordered(bits: u32) -> u32 {
     return select(0x80000000u + magnitude, 0x80000000u - magnitude, bits != magnitude);
 }
 
+// An integer that ranks a score: lower is better, NaN is best, and none is NONE.
+fn rank_key(score: u32) -> u32 {
+    return select(~ordered(score), 0u, is_nan(score));
+}
+
 fn from_ordered(key: u32) -> f32 {
     return bitcast<f32>(select(key - 0x80000000u, (0x80000000u - key) | 0x80000000u, key < 0x80000000u));
 }

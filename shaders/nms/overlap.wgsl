@@ -139,7 +139,7 @@ fn meet_near_rivals(record: Ranked, rank: u32, count: u32) -> bool {
             if rival >= rank {
                 break;
             }
-            if !suppresses(ranked[rival].corners, record.corners, (ranked[rival].is_ordinary & record.is_ordinary) != 0u) {
+            if !suppresses(ranked[rival], record) {
                 continue;
             }
             if AGAINST_KEPT {

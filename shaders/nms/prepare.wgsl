@@ -1,26 +1,30 @@
 // prepare.wgsl: gathers the boxes in rank order and resets their state. An invocation takes one rank.
 
-@group(0) @binding(2) var<storage, read> boxes: array<vec4<u32>>;
+@group(0) @binding(2) var<storage, read> boxes: array<u32>;
 @group(0) @binding(3) var<storage, read> groups: array<u32>;
 @group(0) @binding(4) var<storage, read> ranking: array<vec2<u32>>;
 @group(0) @binding(5) var<storage, read_write> ranked: array<Ranked>;
 @group(0) @binding(6) var<storage, read_write> verdicts: array<u32>;
 @group(0) @binding(7) var<storage, read_write> tallies: array<Tally>;
+// By row. It is read only under a cap on candidates.
+@group(0) @binding(8) var<storage, read> is_allowed: array<u32>;
 
 var<workgroup> dropped: array<atomic<u32>, THREADS / 32u>;
 var<workgroup> extent: array<atomic<u32>, 4>;
 
 // Returns whether the box takes part.
 fn prepare(rank: u32) -> bool {
-    var entry = vec2(0u, rank);
-    if params.has_scores != 0u {
-        entry = ranking[rank];
-    }
-    var group = 0u;
+    let row = ranking[rank].y;
+    let takes_part = ranking[rank].x != NONE && (params.has_candidate_cap == 0u || is_allowed[row] != 0u);
+    let at = row * BOX_COLUMNS;
+    let values = vec4(boxes[at], boxes[at + 1u], boxes[at + 2u], boxes[at + 3u]);
+    var record = Ranked(NO_CORE, values, boxes[at + BOX_COLUMNS - 1u], 0u, row, 0u);
     if params.has_groups != 0u {
-        group = groups[entry.y];
+        record.group = groups[row];
     }
-    let record = with_core(Ranked(vec4(0.0), boxes[entry.y], group, entry.y, u32(entry.x != NONE), 0u));
+    if takes_part {
+        record = with_core(record);
+    }
     ranked[rank] = record;
     tallies[rank] = Tally(0u, NONE);
     if params.is_placed != 0u && record.is_ordinary != 0u {
@@ -30,7 +34,7 @@ fn prepare(rank: u32) -> bool {
         atomicMax(&extent[2], ordered(centre.x));
         atomicMax(&extent[3], ordered(centre.y));
     }
-    return entry.x != NONE;
+    return takes_part;
 }
 
 @compute @workgroup_size(THREADS)

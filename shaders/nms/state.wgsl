@@ -1,6 +1,7 @@
 // state.wgsl: the parameters of the NMS kernels, and the buffers that they share. A box is known by its rank.
 //
 // - `ranked`: each box's record.
+// - `places`: each chunk's ranks, ordered by group and position.
 // - `verdicts`: for each 32 boxes, a word of kept bits and a word of dropped bits. A bit is set once and never cleared.
 // - `tallies`: for each box, its number of links, and the best kept box of an earlier chunk that suppresses it.
 // - `links`: for each box of the current chunk, the better boxes of the chunk that would suppress it if kept.
@@ -8,18 +9,20 @@
 
 struct Params {
     count: u32,
+    rows_slot: u32,
     iou_threshold: u32,
     inclusive: u32,
     offset: u32,
     has_scores: u32,
     has_groups: u32,
+    has_candidate_cap: u32,
     has_score_threshold: u32,
     score_threshold: u32,
     max_output: u32,
     wants_owner: u32,
     // Four words: the extent of the boxes' centres, each side as a key that grows outwards.
     extent_slot: u32,
-    // Whether `places` orders each chunk by group and position.
+    // Whether there are `places`.
     is_placed: u32,
     chunk_start: u32,
     chunk_length: u32,
@@ -31,15 +34,20 @@ struct Params {
 const MAX_CHUNK = 16384u;
 const MAX_CHUNK_WORDS = MAX_CHUNK / 32u;
 const HUGE = 3e38;
+const NO_CORE = vec4(HUGE, HUGE, -HUGE, -HUGE);
+const ENDLESS_CORE = vec4(-HUGE, -HUGE, HUGE, HUGE);
+// The bits of 2^30, and of a coordinate past which a core could overflow.
+const LARGEST_ORDINARY = 0x4e800000u;
+const LARGEST_WITH_CORE = 0x7d000000u;
 
 struct Ranked {
     // Two boxes can suppress each other only if their cores overlap.
     core: vec4<f32>,
-    corners: vec4<u32>,
+    // The bits of the box's first four columns, and of its last. A rotated box keeps its angle there as turns.
+    values: vec4<u32>,
+    angle: u32,
     group: u32,
     row: u32,
-    // Its score passes the threshold.
-    takes_part: u32,
     // Plain float arithmetic on it neither overflows nor underflows.
     is_ordinary: u32,
 }
@@ -84,6 +92,10 @@ fn kept_before_chunk() -> u32 {
 // Once `max_output` boxes are kept, no later chunk is settled.
 fn is_full() -> bool {
     return kept_before_chunk() >= params.max_output;
+}
+
+fn passes_threshold(iou: u32) -> bool {
+    return !is_nan(iou) && ordered(iou) + params.inclusive > ordered(params.iou_threshold);
 }
 
 fn can_overlap(core: vec4<f32>) -> bool {

@@ -1,8 +1,9 @@
-// transpose.wgsl: turns each of a stack of [rows, columns] matrices into [columns, rows].
+// transpose.wgsl: turns each of a stack of [rows, columns] matrices into [columns, rows], with rows padded to fours.
 //
 // A workgroup moves a tile of 32 rows by 64 columns through workgroup memory, so that loads and stores both coalesce.
 
 struct Params {
+    first_matrix: u32,
     matrices: u32,
     rows: u32,
     columns: u32,
@@ -30,7 +31,8 @@ fn main(
     if matrix_index >= params.matrices {
         return;
     }
-    let base = matrix_index * params.rows * params.columns;
+    let base = (params.first_matrix + matrix_index) * params.rows * params.columns;
+    let padded_rows = ceil_div(params.rows, 4u) * 4u;
     let first_row = index % row_tiles * TILE_ROWS;
     let first_column = index / row_tiles % column_tiles * TILE_COLUMNS;
 
@@ -47,7 +49,8 @@ fn main(
         let row = thread % TILE_ROWS;
         let column = (round * THREADS + thread) / TILE_ROWS;
         if first_row + row < params.rows && first_column + column < params.columns {
-            store(base + (first_column + column) * params.rows + first_row + row, tile[row * (TILE_COLUMNS + 1u) + column]);
+            let place = (matrix_index * params.columns + first_column + column) * padded_rows + first_row + row;
+            store(place, tile[row * (TILE_COLUMNS + 1u) + column]);
         }
     }
 }

@@ -27,7 +27,7 @@ impl<'a> Arguments<'a> {
         let options: serde_json::Map<_, _> = serde_json::from_str(text)
             .map_err(|error| invalid!("options must be a JSON object, but are {text}: {error}"))?;
         if let Some(name) = options.keys().find(|name| !signature.options.contains(&name.as_str())) {
-            return Err(invalid!("{op} has no option {name:?}; its options are {}", signature.options.join(", ")));
+            return Err(invalid!("{op} has no option {name:?}; its options are {}", listed(signature.options)));
         }
         let is_known = |name: &str| match name.rsplit_once('.') {
             Some((list, index)) if index.parse::<u32>().is_ok_and(|number| number.to_string() == index) => {
@@ -37,7 +37,7 @@ impl<'a> Arguments<'a> {
             None => signature.inputs.contains(&name),
         };
         if let Some(name) = case.tensors.keys().find(|name| !name.starts_with(EXPECTED) && !is_known(name)) {
-            return Err(invalid!("{op} has no input {name:?}; its inputs are {}", signature.inputs.join(", ")));
+            return Err(invalid!("{op} has no input {name:?}; its inputs are {}", listed(signature.inputs)));
         }
         Ok(Self { case, options })
     }
@@ -106,6 +106,10 @@ impl<'a> Arguments<'a> {
         }
         Ok(with_rank(name, wide)?.mapv(|number| number as i32).into())
     }
+}
+
+fn listed(names: &[&str]) -> String {
+    if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
 pub(super) fn with_rank<'a, T, D: Dimension>(name: &str, array: ArrayViewD<'a, T>) -> Result<ArrayView<'a, T, D>> {

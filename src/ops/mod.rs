@@ -1,7 +1,12 @@
 //! The ops. In each folder `mod.rs` has the options and the one argument check, `cpu.rs` the reference, and `gpu.rs`
 //! the dispatches.
 
+pub mod box_formats;
+pub mod box_iou;
+mod boxes;
 pub mod correlation_lookup;
+pub mod gather_rows;
 pub mod indice_pairs;
 pub mod nms;
-pub mod roi_align;
+pub mod roi;
+pub mod soft_nms;

@@ -8,7 +8,7 @@ mod transpose;
 pub(crate) use fill::fill;
 pub(crate) use scan::Scan;
 pub(crate) use sort::{sort, sort_runs};
-pub(crate) use transpose::transpose;
+pub(crate) use transpose::{Matrices, transpose};
 
 /// The invocations in a workgroup: `THREADS` in `prelude.wgsl`.
 pub(crate) const THREADS: usize = 256;

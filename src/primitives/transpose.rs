@@ -1,22 +1,30 @@
+use std::ops::Range;
+
 use crate::element::Float;
 use crate::error::Result;
 use crate::runtime::{Buffer, Recording, kernel, params};
 
 params! {
-    struct TransposeParams { matrices: u32, rows: u32, columns: u32 }
+    struct TransposeParams { first_matrix: u32, matrices: u32, rows: u32, columns: u32 }
 }
 
 kernel!(TRANSPOSE: TransposeParams = ["primitives/transpose"] for Float);
 
-/// Turns `[matrices, rows, columns]` into `[matrices, columns, rows]`, in a buffer of its own.
-pub(crate) fn transpose<T: Float>(
-    recording: &mut Recording,
-    input: &Buffer,
-    [matrices, rows, columns]: [usize; 3],
-) -> Result<Buffer> {
-    let output = recording.scratch("a transposed copy", matrices * rows * columns * size_of::<T>())?;
-    let params = TransposeParams { matrices: matrices as u32, rows: rows as u32, columns: columns as u32 };
-    let tiles = matrices * rows.div_ceil(32) * columns.div_ceil(64);
+/// Some of the row-major matrices that a buffer holds one after another.
+pub(crate) struct Matrices {
+    pub range: Range<usize>,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+/// Transposes each matrix into a new buffer. Each new row is padded, with anything, to a multiple of four elements.
+pub(crate) fn transpose<T: Float>(recording: &mut Recording, input: &Buffer, matrices: Matrices) -> Result<Buffer> {
+    let Matrices { range, rows, columns } = matrices;
+    let bytes = range.len() * rows.next_multiple_of(4) * columns * size_of::<T>();
+    let output = recording.scratch("a transposed copy", bytes)?;
+    let [first_matrix, matrices] = [range.start, range.len()].map(|count| count as u32);
+    let params = TransposeParams { first_matrix, matrices, rows: rows as u32, columns: columns as u32 };
+    let tiles = range.len() * rows.div_ceil(32) * columns.div_ceil(64);
     TRANSPOSE.with(params).element::<T>().read(input).write(&output).run(recording, tiles)?;
     Ok(output)
 }
@@ -24,18 +32,25 @@ pub(crate) fn transpose<T: Float>(
 #[cfg(test)]
 mod tests {
     use half::f16;
-    use ndarray::Array3;
+    use ndarray::{Array3, s};
 
     use super::super::testing::{device, download, upload};
+    use super::{Matrices, transpose};
     use crate::element::Float;
 
-    fn check<T: Float + PartialEq>(shape: [usize; 3]) {
-        let values = Array3::from_shape_fn(shape, |(m, r, c)| T::narrow((m * 500 + r * 7 + c) as f64));
+    fn check<T: Float + PartialEq>([count, rows, columns]: [usize; 3]) {
+        let values =
+            Array3::from_shape_fn((1 + count, rows, columns), |(m, r, c)| T::narrow((m * 400 + r * 7 + c) as f64));
         let mut recording = device().record();
-        let output = super::transpose::<T>(&mut recording, &upload(values.as_slice().unwrap()), shape).unwrap();
+        let all_but_first = Matrices { range: 1..1 + count, rows, columns };
+        let output = transpose::<T>(&mut recording, &upload(values.as_slice().unwrap()), all_but_first).unwrap();
         recording.finish().unwrap();
-        let wanted: Vec<T> = values.permuted_axes([0, 2, 1]).iter().copied().collect();
-        assert!(download::<T>(&output, wanted.len()) == wanted, "{shape:?}");
+        let padded = [count, columns, rows.next_multiple_of(4)];
+        let got = Array3::from_shape_vec(padded, download::<T>(&output, padded.iter().product())).unwrap();
+        assert!(
+            got.slice(s![.., .., ..rows]) == values.slice(s![1.., .., ..]).permuted_axes([0, 2, 1]),
+            "{rows} by {columns}"
+        );
     }
 
     #[test]

@@ -82,6 +82,12 @@ impl Adapter {
         ]
     }
 
+    /// The loop iterations that one invocation may be given. Mesa 22 silently ends its loops after 65,535 in all; on a
+    /// GPU the bound only keeps work clear of the watchdog.
+    pub(crate) fn loop_budget(&self) -> usize {
+        if self.is_software() { 1 << 15 } else { 1 << 20 }
+    }
+
     fn can_run_ops(&self) -> bool {
         let (has, needs) = (self.raw.limits(), wgpu::Limits::default());
         self.raw.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)

@@ -65,6 +65,16 @@ impl Generator {
         (boxes, Array1::from_shape_simple_fn(count, || self.0.f32()))
     }
 
+    /// Like [`detections`](Self::detections), as `cx cy w h angle`. Boxes around one object have about one angle.
+    pub fn rotated_detections(&mut self, count: usize) -> (Array2<f32>, Array1<f32>) {
+        let (boxes, scores) = self.detections(count);
+        let rotated = boxes.outer_iter().map(|corners| {
+            let (x, y) = (corners[0].midpoint(corners[2]), corners[1].midpoint(corners[3]));
+            [x, y, corners[2] - corners[0], (corners[3] - corners[1]) / 2.0, (x + y) / 100.0 + 0.1 * self.jitter()]
+        });
+        (rotated.collect::<Vec<_>>().into(), scores)
+    }
+
     /// Up to `count` distinct voxels `[batch index, axes…]`, in clumps like those of a scanned surface.
     pub fn voxels(&mut self, count: usize, batch: usize, shape: &[usize]) -> Array2<i32> {
         let extents: Vec<i64> = [&[batch], shape].concat().into_iter().map(|size| size as i64).collect();

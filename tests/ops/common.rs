@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use anyops::ndarray::{ArrayRef, Dimension};
 use anyops::{Device, DeviceOptions, Error, f16};
 use approx::relative_eq;
+use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 /// Without an adapter this fails the test, with a message that says what to install.
@@ -81,4 +82,26 @@ pub fn assert_refused<T: Debug>(on_device: Result<T, Error>, on_cpu: Result<T, E
     let error = on_device.expect_err("the device should refuse");
     assert_eq!(error, on_cpu.expect_err("the reference should refuse"));
     assert!(words.iter().all(|word| error.to_string().contains(word)), "{error:?} should name {words:?}");
+}
+
+/// Finite and other values on which plain device arithmetic goes wrong.
+pub fn odd_float() -> impl Strategy<Value = f32> {
+    let edges = [
+        0.0,
+        -0.0,
+        1e-45,
+        1e-38,
+        1e-23,
+        3e-20,
+        1.0,
+        -1.0,
+        16_777_216.0,
+        1e19,
+        2e19,
+        f32::MAX,
+        f32::MIN,
+        f32::INFINITY,
+        f32::NAN,
+    ];
+    prop_oneof![4 => prop::sample::select(edges.to_vec()), 1 => any::<u32>().prop_map(f32::from_bits)]
 }

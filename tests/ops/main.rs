@@ -2,9 +2,14 @@
 
 mod common;
 
+mod box_iou;
+mod chains;
 mod correlation_lookup;
 mod indice_pairs;
 mod nms;
+mod nms_rotated;
 mod reported;
 mod roi_align;
+mod roi_family;
 mod runtime;
+mod soft_nms;

@@ -1,9 +1,9 @@
-use anyops::ndarray::{Array1, Array2, array, s};
+use anyops::ndarray::{Array1, Array2, Axis, array, s};
 use anyops::{Device, NmsOptions, cpu};
 use anyops_synthetic::Generator;
 use proptest::prelude::*;
 
-use crate::common::{assert_refused, assert_same, both_devices, cramped, device, seeded};
+use crate::common::{assert_refused, assert_same, both_devices, cramped, device, odd_float, seeded};
 
 /// Returns `keep`.
 fn check(
@@ -34,28 +34,6 @@ fn any_options() -> impl Strategy<Value = NmsOptions> {
         let options = NmsOptions::new(threshold).offset(u8::from(flags[0]).into()).inclusive(flags[1]);
         cap.map_or(options.clone(), |cap| options.max_output(cap))
     })
-}
-
-/// Finite and other values on which plain device arithmetic goes wrong.
-fn odd_float() -> impl Strategy<Value = f32> {
-    let edges = [
-        0.0,
-        -0.0,
-        1e-45,
-        1e-38,
-        1e-23,
-        3e-20,
-        1.0,
-        -1.0,
-        16_777_216.0,
-        1e19,
-        2e19,
-        f32::MAX,
-        f32::MIN,
-        f32::INFINITY,
-        f32::NAN,
-    ];
-    prop_oneof![4 => prop::sample::select(edges.to_vec()), 1 => any::<u32>().prop_map(f32::from_bits)]
 }
 
 proptest! {
@@ -118,6 +96,35 @@ fn nan_ranks_first_and_ties_go_by_row() {
     let scores = array![0.0, f32::NEG_INFINITY, -f32::NAN, -0.0, f32::INFINITY, f32::NAN, 1e-45];
     assert_eq!(check(device(), &apart, Some(&scores), None, 0.5), array![2, 5, 4, 6, 0, 3, 1]);
     assert_eq!(check(device(), &apart, Some(&scores), None, NmsOptions::new(0.5).score_threshold(-0.0)), array![4, 6]);
+}
+
+proptest! {
+    #![proptest_config(seeded(20))]
+
+    #[test]
+    fn caps_on_groups_equal_one_call_for_each_group(
+        seed: u64,
+        count in prop_oneof![1..300_usize, 2040..2500_usize],
+        group_count in 1..5,
+        [candidates, per_group, overall] in prop::array::uniform3(prop_oneof![Just(usize::MAX), 0..8_usize, 20..300_usize]),
+    ) {
+        let mut generator = Generator::new(seed);
+        let ((boxes, scores), groups) = (generator.detections(count), generator.labels(count, group_count) - 1);
+        let mut ranking: Vec<_> = (0..count).collect();
+        ranking.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+        let mut wanted = vec![];
+        for group in -1..group_count {
+            let rows: Vec<_> = ranking.iter().copied().filter(|&row| groups[row] == group).take(candidates).collect();
+            let keep = cpu::nms(&boxes.select(Axis(0), &rows), None, None, 0.6).unwrap().keep;
+            wanted.extend(keep.iter().take(per_group).map(|&at| rows[at as usize]));
+        }
+        let wanted = ranking.iter().filter(|row| wanted.contains(row)).take(overall).map(|&row| row as i32);
+
+        let options = NmsOptions::new(0.6).max_candidates_per_group(candidates).max_output_per_group(per_group).max_output(overall);
+        let keep = check(cramped(), &boxes, Some(&scores), (group_count > 1).then_some(&groups), options.clone());
+        assert_same(&keep, &Array1::from_iter(wanted));
+        check(device(), &boxes, None, Some(&groups), options);
+    }
 }
 
 #[test]

@@ -79,7 +79,10 @@ fn tensors_that_an_op_cannot_read_are_refused() {
 
     let mut recording = device().record();
     let keep = recording.nms(&boxes, None, None, 0.5).unwrap().keep;
-    assert!(message(recording.nms(&boxes, None, Some(&keep), 0.5).unwrap_err()).contains("length of groups"));
+    assert!(
+        message(recording.nms(&boxes, None, Some(&keep), 0.5).unwrap_err())
+            .contains("length of groups must be that of boxes")
+    );
     let coords = device().upload_channels_last(&Array4::<f32>::zeros((1, 2, 3, 3))).unwrap();
     assert!(
         message(recording.correlation_lookup::<f32>(&[], &coords, 1).unwrap_err()).contains("coords must be row-major")

@@ -14,8 +14,19 @@ type Prepare = for<'a> fn(&'a Case, Target<'_>) -> Result<Call<'a>>;
 const OPS: &[(&str, Prepare)] = &[
     // Regions of interest
     ("roi_align", roi::roi_align),
+    ("multi_scale_roi_align", roi::multi_scale_roi_align),
+    ("roi_align_rotated", roi::roi_align_rotated),
+    ("roi_pool", roi::roi_pool),
+    ("crop_and_resize", roi::crop_and_resize),
     // Boxes
     ("nms", boxes::nms),
+    ("nms_rotated", boxes::nms_rotated),
+    ("soft_nms", boxes::soft_nms),
+    ("box_iou", boxes::box_iou),
+    ("box_iou_rotated", boxes::box_iou_rotated),
+    ("boxes_from_centres", boxes::boxes_from_centres),
+    ("boxes_to_rois", boxes::boxes_to_rois),
+    ("gather_rows", boxes::gather_rows),
     // Sparse voxels
     ("indice_pairs", sparse::indice_pairs),
     // Correlation

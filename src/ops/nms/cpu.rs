@@ -1,87 +1,146 @@
-use std::cmp::Ordering;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use ndarray::{Array1, ArrayRef1, ArrayRef2};
 
 use super::{NmsOptions, NmsOutput, check};
 use crate::error::Result;
+use crate::ops::box_iou::cpu::{Rotated, finite_values, iou};
+use crate::ops::boxes::{BoxKind, better_first};
 
 /// The reference for [`Device::nms`](crate::Device::nms), with the same arguments and errors.
+///
+/// For up to a few hundred boxes that are on the host anyway, it is also the faster one.
 pub fn nms(
     boxes: &ArrayRef2<f32>,
     scores: Option<&ArrayRef1<f32>>,
     groups: Option<&ArrayRef1<i32>>,
     options: impl Into<NmsOptions>,
 ) -> Result<NmsOutput> {
-    let options = options.into();
-    let count =
-        check(boxes.shape(), scores.map(|scores| scores.shape()), groups.map(|groups| groups.shape()), &options)?;
-    let mut ranking: Vec<usize> = (0..count).collect();
-    if let Some(scores) = scores {
-        ranking.retain(|&row| options.score_threshold.is_none_or(|threshold| scores[row] > threshold));
-        ranking.sort_by(|&a, &b| better_first(scores[a], scores[b]));
-    }
+    suppress::<UprightBoxes>(boxes, scores, groups, &options.into())
+}
+
+/// The reference for [`Device::nms_rotated`](crate::Device::nms_rotated), with the same arguments and errors.
+pub fn nms_rotated(
+    boxes: &ArrayRef2<f32>,
+    scores: Option<&ArrayRef1<f32>>,
+    groups: Option<&ArrayRef1<i32>>,
+    options: impl Into<NmsOptions>,
+) -> Result<NmsOutput> {
+    suppress::<Vec<Rotated>>(boxes, scores, groups, &options.into())
+}
+
+#[derive(Default)]
+struct Group<Boxes> {
+    candidates: usize,
+    kept: usize,
+    /// The kept boxes that are finite, and their rows.
+    suppressors: Boxes,
+    rows: Vec<i32>,
+}
+
+fn suppress<Boxes: Suppressors>(
+    boxes: &ArrayRef2<f32>,
+    scores: Option<&ArrayRef1<f32>>,
+    groups: Option<&ArrayRef1<i32>>,
+    options: &NmsOptions,
+) -> Result<NmsOutput> {
+    let count = check(
+        Boxes::KIND,
+        boxes.shape(),
+        scores.map(|scores| scores.shape()),
+        groups.map(|groups| groups.shape()),
+        options,
+    )?;
+    let mut ranking: Vec<(f32, usize)> =
+        (0..count).map(|row| (scores.map_or(0.0, |scores| scores[row]), row)).collect();
+    ranking.retain(|&(score, _)| options.score_threshold.is_none_or(|threshold| score > threshold));
+    ranking.sort_by(|a, b| better_first(a.0, b.0));
 
     let mut keep = vec![];
     let mut owner = Array1::from_elem(count, -1);
-    let mut suppressors: HashMap<i32, Suppressors> = HashMap::new();
-    for row in ranking {
-        let is_full = keep.len() == options.max_output;
-        if is_full && !options.owner {
-            break;
+    let mut seen: BTreeMap<i32, Group<Boxes>> = BTreeMap::new();
+    for (_, row) in ranking {
+        let group = seen.entry(groups.map_or(0, |groups| groups[row])).or_default();
+        group.candidates += 1;
+        let has_room = keep.len() < options.max_output && group.kept < options.max_output_per_group;
+        if group.candidates > options.max_candidates_per_group || !(has_room || options.owner) {
+            continue;
         }
-        let corners = [0, 1, 2, 3].map(|side| boxes[[row, side]]);
-        let is_finite = corners.iter().all(|corner| corner.is_finite());
-        let rivals = suppressors.entry(groups.map_or(0, |groups| groups[row])).or_default();
-        if is_finite && let Some(winner) = rivals.first_against(corners, &options) {
-            owner[row] = winner;
-        } else if !is_full {
+        let finite = Boxes::read(&boxes.row(row));
+        if let Some(winner) = finite.as_ref().and_then(|finite| group.suppressors.first_against(finite, options)) {
+            owner[row] = group.rows[winner];
+        } else if has_room {
             owner[row] = row as i32;
             keep.push(row as i32);
-            if is_finite {
-                rivals.push(row as i32, corners);
+            group.kept += 1;
+            if let Some(finite) = finite {
+                group.suppressors.add(finite);
+                group.rows.push(row as i32);
             }
         }
     }
     Ok(NmsOutput { keep: keep.into(), owner: options.owner.then_some(owner) })
 }
 
-fn better_first(a: f32, b: f32) -> Ordering {
-    b.partial_cmp(&a).unwrap_or_else(|| b.is_nan().cmp(&a.is_nan()))
+fn passes(iou: f32, options: &NmsOptions) -> bool {
+    (iou > options.iou_threshold) | (options.inclusive & (iou == options.iou_threshold))
 }
 
-/// The kept, finite boxes of one group, best first. Each side has its own list, so that the search vectorises.
+/// A list of finite boxes of one kind.
+trait Suppressors: Default {
+    const KIND: BoxKind;
+    type Box;
+
+    /// `None` if the box is not finite.
+    fn read(row: &ArrayRef1<f32>) -> Option<Self::Box>;
+    fn add(&mut self, kept: Self::Box);
+    /// The position of the first box that suppresses `candidate`.
+    fn first_against(&self, candidate: &Self::Box, options: &NmsOptions) -> Option<usize>;
+}
+
+/// Each side has its own list, so that the search vectorises.
 #[derive(Default)]
-struct Suppressors {
-    rows: Vec<i32>,
-    sides: [Vec<f32>; 4],
-}
+struct UprightBoxes([Vec<f32>; 4]);
 
-impl Suppressors {
-    fn push(&mut self, row: i32, corners: [f32; 4]) {
-        self.rows.push(row);
-        self.sides.iter_mut().zip(corners).for_each(|(side, corner)| side.push(corner));
+impl Suppressors for UprightBoxes {
+    const KIND: BoxKind = BoxKind::Upright;
+    type Box = [f32; 4];
+
+    fn read(row: &ArrayRef1<f32>) -> Option<[f32; 4]> {
+        finite_values(row)
     }
 
-    fn first_against(&self, corners: [f32; 4], options: &NmsOptions) -> Option<i32> {
-        const STRIDE: usize = 64;
-        let suppresses = |rival| {
-            let iou = iou(rival, corners, options.offset);
-            (iou > options.iou_threshold) | (options.inclusive & (iou == options.iou_threshold))
-        };
-        self.rows.chunks(STRIDE).enumerate().find_map(|(chunk, rows)| {
-            let [x1, y1, x2, y2] = self.sides.each_ref().map(|side| &side[chunk * STRIDE..][..rows.len()]);
-            let mut verdicts = (0..rows.len()).map(|at| suppresses([x1[at], y1[at], x2[at], y2[at]]));
+    fn add(&mut self, kept: [f32; 4]) {
+        self.0.iter_mut().zip(kept).for_each(|(side, corner)| side.push(corner));
+    }
+
+    fn first_against(&self, &candidate: &[f32; 4], options: &NmsOptions) -> Option<usize> {
+        const STRIDE: usize = 32;
+        let count = self.0[0].len();
+        (0..count).step_by(STRIDE).find_map(|start| {
+            let length = STRIDE.min(count - start);
+            let [x1, y1, x2, y2] = self.0.each_ref().map(|side| &side[start..][..length]);
+            let mut verdicts =
+                (0..length).map(|at| passes(iou([x1[at], y1[at], x2[at], y2[at]], candidate, options.offset), options));
             let any = verdicts.clone().fold(false, |any, verdict| any | verdict);
-            any.then(|| verdicts.position(|verdict| verdict)).flatten().map(|at| rows[at])
+            any.then(|| verdicts.position(|verdict| verdict)).flatten().map(|at| start + at)
         })
     }
 }
 
-/// NaN, which passes no threshold, if both boxes are empty.
-fn iou(a: [f32; 4], b: [f32; 4], offset: f32) -> f32 {
-    let area = |c: [f32; 4]| ((c[2] - c[0]) + offset) * ((c[3] - c[1]) + offset);
-    let common = |axis: usize| ((a[axis + 2].min(b[axis + 2]) - a[axis].max(b[axis])) + offset).max(0.0);
-    let intersection = common(0) * common(1);
-    intersection / ((area(a) + area(b)) - intersection)
+impl Suppressors for Vec<Rotated> {
+    const KIND: BoxKind = BoxKind::Rotated;
+    type Box = Rotated;
+
+    fn read(row: &ArrayRef1<f32>) -> Option<Rotated> {
+        finite_values(row).map(Rotated::new)
+    }
+
+    fn add(&mut self, kept: Rotated) {
+        self.push(kept);
+    }
+
+    fn first_against(&self, candidate: &Rotated, options: &NmsOptions) -> Option<usize> {
+        self.iter().position(|kept| passes(kept.iou(candidate), options))
+    }
 }

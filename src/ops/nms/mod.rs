@@ -1,22 +1,26 @@
+mod caps;
 pub mod cpu;
 mod gpu;
 
 use ndarray::{Array1, ArrayRef1, ArrayRef2};
 
-use crate::error::{Result, invalid, require, within_limit};
+use super::boxes::{BoxKind, check_is_number, check_offset, check_one_for_each_box};
+use crate::error::{Result, require, within_limit};
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
 /// The most boxes whose records fit WebGPU's default binding.
 const MAX_BOXES: usize = 1 << 21;
 
-/// The options of [`Device::nms`]. A bare IoU threshold converts to them.
+/// The options of [`Device::nms`] and [`Device::nms_rotated`]. A bare IoU threshold converts to them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NmsOptions {
     iou_threshold: f32,
     offset: f32,
     inclusive: bool,
     score_threshold: Option<f32>,
+    max_candidates_per_group: usize,
+    max_output_per_group: usize,
     max_output: usize,
     owner: bool,
 }
@@ -29,6 +33,8 @@ impl NmsOptions {
             offset: 0.0,
             inclusive: false,
             score_threshold: None,
+            max_candidates_per_group: usize::MAX,
+            max_output_per_group: usize::MAX,
             max_output: usize::MAX,
             owner: false,
         }
@@ -49,7 +55,17 @@ impl NmsOptions {
         Self { score_threshold: Some(score_threshold), ..self }
     }
 
-    /// Keeps at most `count` boxes, counted over all groups.
+    /// Lets only the best `count` boxes of each group take part: a proposal network's `pre_nms_top_n`.
+    pub fn max_candidates_per_group(self, count: usize) -> Self {
+        Self { max_candidates_per_group: count, ..self }
+    }
+
+    /// Keeps at most `count` boxes of each group. With images for groups, this is `post_nms_top_n` for a whole batch.
+    pub fn max_output_per_group(self, count: usize) -> Self {
+        Self { max_output_per_group: count, ..self }
+    }
+
+    /// Keeps at most `count` boxes, counted over all groups after their own caps.
     pub fn max_output(self, count: usize) -> Self {
         Self { max_output: count, ..self }
     }
@@ -108,12 +124,44 @@ impl Device {
         groups: Option<&ArrayRef1<i32>>,
         options: impl Into<NmsOptions>,
     ) -> Result<NmsOutput> {
-        let options = options.into();
-        check(boxes.shape(), scores.map(|scores| scores.shape()), groups.map(|groups| groups.shape()), &options)?;
+        self.suppress(BoxKind::Upright, boxes, scores, groups, &options.into())
+    }
+
+    /// [`nms`](Self::nms) for rotated boxes: `[N, 5]`, as `cx cy w h angle`. `offset` must be 0.
+    ///
+    /// The IoU is that of [`box_iou_rotated`](Self::box_iou_rotated), so adapters may decide differently within 1e-4 of
+    /// the threshold.
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::array};
+    ///
+    /// let boxes = array![[0., 0., 10., 2., 0.0], [0., 0., 10., 2., 0.1], [0., 0., 10., 2., 1.5]];
+    /// assert_eq!(Device::shared()?.nms_rotated(&boxes, None, None, 0.5)?.keep, array![0, 2]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn nms_rotated(
+        &self,
+        boxes: &ArrayRef2<f32>,
+        scores: Option<&ArrayRef1<f32>>,
+        groups: Option<&ArrayRef1<i32>>,
+        options: impl Into<NmsOptions>,
+    ) -> Result<NmsOutput> {
+        self.suppress(BoxKind::Rotated, boxes, scores, groups, &options.into())
+    }
+
+    fn suppress(
+        &self,
+        kind: BoxKind,
+        boxes: &ArrayRef2<f32>,
+        scores: Option<&ArrayRef1<f32>>,
+        groups: Option<&ArrayRef1<i32>>,
+        options: &NmsOptions,
+    ) -> Result<NmsOutput> {
+        check(kind, boxes.shape(), scores.map(|scores| scores.shape()), groups.map(|groups| groups.shape()), options)?;
         let scores = scores.map(|scores| self.upload(scores)).transpose()?;
         let groups = groups.map(|groups| self.upload(groups)).transpose()?;
         let mut recording = self.record();
-        let found = recording.nms(&self.upload(boxes)?, scores.as_ref(), groups.as_ref(), options)?;
+        let found = recording.suppress(kind, &self.upload(boxes)?, scores.as_ref(), groups.as_ref(), options)?;
         recording.finish()?;
         Ok(NmsOutput {
             keep: found.keep.download_as()?,
@@ -131,27 +179,59 @@ impl Recording {
         groups: Option<&Tensor<i32>>,
         options: impl Into<NmsOptions>,
     ) -> Result<NmsOutput<Tensor<i32>>> {
-        let options = options.into();
-        let score_shape = scores.map(|scores| self.accept("scores", scores)).transpose()?;
-        let group_shape = groups.map(|groups| self.accept("groups", groups)).transpose()?;
-        let count = check(&self.accept("boxes", boxes)?, score_shape.as_deref(), group_shape.as_deref(), &options)?;
-        gpu::nms(self, boxes, scores, groups, count, &options)
+        self.suppress(BoxKind::Upright, boxes, scores, groups, &options.into())
+    }
+
+    /// Records [`Device::nms_rotated`]. The length of `keep` is counted on the device.
+    pub fn nms_rotated(
+        &mut self,
+        boxes: &Tensor<f32>,
+        scores: Option<&Tensor<f32>>,
+        groups: Option<&Tensor<i32>>,
+        options: impl Into<NmsOptions>,
+    ) -> Result<NmsOutput<Tensor<i32>>> {
+        self.suppress(BoxKind::Rotated, boxes, scores, groups, &options.into())
+    }
+
+    fn suppress(
+        &mut self,
+        kind: BoxKind,
+        boxes: &Tensor<f32>,
+        scores: Option<&Tensor<f32>>,
+        groups: Option<&Tensor<i32>>,
+        options: &NmsOptions,
+    ) -> Result<NmsOutput<Tensor<i32>>> {
+        let (shape, rows) = self.accept_rows("boxes", boxes)?;
+        let (score_shape, group_shape) =
+            (self.accept_beside("scores", scores, rows)?, self.accept_beside("groups", groups, rows)?);
+        check(kind, &shape, score_shape.as_deref(), group_shape.as_deref(), options)?;
+        let inputs = gpu::Inputs {
+            kind,
+            boxes: boxes.whole("boxes")?,
+            scores: scores.map(|scores| scores.whole("scores")).transpose()?,
+            groups: groups.map(|groups| groups.whole("groups")).transpose()?,
+            rows,
+        };
+        gpu::nms(self, &inputs, options)
     }
 }
 
 /// Returns the number of boxes.
-fn check(boxes: &[usize], scores: Option<&[usize]>, groups: Option<&[usize]>, options: &NmsOptions) -> Result<usize> {
-    let &[count, 4] = boxes else {
-        return Err(invalid!("boxes must have the shape [N, 4] (x1, y1, x2, y2), but have {boxes:?}"));
-    };
-    for (name, shape) in [("scores", scores), ("groups", groups)] {
-        let shape = shape.unwrap_or(&boxes[..1]);
-        require!(shape == [count], "{name} must have the shape [{count}], one for each box, but have {shape:?}");
-    }
-    require!(!options.iou_threshold.is_nan(), "iou_threshold must be a number, but is NaN");
-    require!([0.0, 1.0].contains(&options.offset), "offset must be 0 or 1, but is {}", options.offset);
+fn check(
+    kind: BoxKind,
+    boxes: &[usize],
+    scores: Option<&[usize]>,
+    groups: Option<&[usize]>,
+    options: &NmsOptions,
+) -> Result<usize> {
+    let count = kind.check("boxes", boxes)?;
+    check_one_for_each_box("scores", scores, count)?;
+    check_one_for_each_box("groups", groups, count)?;
+    check_is_number("iou_threshold", options.iou_threshold)?;
+    check_offset(options.offset)?;
+    require!(kind == BoxKind::Upright || options.offset == 0.0, "offset must be 0 for rotated boxes, but is 1");
     if let Some(threshold) = options.score_threshold {
-        require!(!threshold.is_nan(), "score_threshold must be a number, but is NaN");
+        check_is_number("score_threshold", threshold)?;
         require!(scores.is_some(), "score_threshold is {threshold}, but there are no scores to compare with it");
     }
     within_limit("the number of boxes", count, MAX_BOXES)?;

@@ -1,0 +1,37 @@
+// convert.wgsl: rewrites each box. An invocation takes one row.
+
+struct Params {
+    count: u32,
+    has_images: u32,
+}
+
+// Otherwise centres and sizes become corners.
+override MAKES_ROIS: bool;
+
+@group(0) @binding(2) var<storage, read> boxes: array<vec4<u32>>;
+@group(0) @binding(3) var<storage, read> images: array<i32>;
+@group(0) @binding(4) var<storage, read_write> output: array<u32>;
+
+@compute @workgroup_size(THREADS)
+fn main(at: Invocation) {
+    let row = global_index(at);
+    if row >= params.count {
+        return;
+    }
+    var values = boxes[row];
+    var start = 4u * row;
+    if MAKES_ROIS {
+        var image = 0.0;
+        if params.has_images != 0u {
+            image = f32(images[row]);
+        }
+        output[5u * row] = bitcast<u32>(image);
+        start = 5u * row + 1u;
+    } else {
+        let reach = vec2(exact_mul(values.z, HALF), exact_mul(values.w, HALF));
+        values = vec4(exact_sub(values.x, reach.x), exact_sub(values.y, reach.y), exact_add(values.x, reach.x), exact_add(values.y, reach.y));
+    }
+    for (var column = 0u; column < 4u; column++) {
+        output[start + column] = values[column];
+    }
+}

@@ -1,0 +1,67 @@
+// upright.wgsl: whether one upright box suppresses another, decided as on the CPU, and two ways to spare that work.
+
+const BOX_COLUMNS = 4u;
+// 2^-30.
+const SMALLEST_ORDINARY = 0x30800000u;
+
+// No IoU of ordinary boxes is outside 0 to 1, so this changes no verdict.
+fn tame_threshold() -> f32 {
+    return bitcast<f32>(exact_min(exact_max(params.iou_threshold, 0u), 0x40000000u));
+}
+
+fn largest_component(v: vec4<f32>) -> f32 {
+    return max(max(v.x, v.y), max(v.z, v.w));
+}
+
+// Both boxes must be finite. Plain floats decide when the answer clears their worst error, however they are fused.
+fn suppresses(better: Ranked, worse: Ranked) -> bool {
+    if (better.is_ordinary & worse.is_ordinary) != 0u {
+        if passes_threshold(0u) {
+            return true;
+        }
+        let p = bitcast<vec4<f32>>(better.values);
+        let q = bitcast<vec4<f32>>(worse.values);
+        let offset = bitcast<f32>(params.offset);
+        let sides = vec4(p.zw - p.xy, q.zw - q.xy) + offset;
+        let shared_sides = max(min(p.zw, q.zw) - max(p.xy, q.xy) + offset, vec2(0.0));
+        let areas = sides.x * sides.y + sides.z * sides.w;
+        let both = shared_sides.x * shared_sides.y;
+        let excess = both - tame_threshold() * (areas - both);
+        // Some twenty roundings of 2^-23 each bear on `excess`. With an offset, a reordered sum also puts an error the
+        // size of a coordinate's last bit into each side.
+        let side_error = offset * 4e-6 * (largest_component(max(abs(p), abs(q))) + 1.0);
+        let error = 4e-6 * areas + side_error * (sides.x + sides.y + sides.z + sides.w + side_error);
+        if abs(excess) > error {
+            return excess > 0.0;
+        }
+    }
+    return passes_threshold(exact_iou(better.values, worse.values));
+}
+
+// Sets `core`, which starts as NO_CORE, and `is_ordinary`.
+//
+// An IoU above t needs a common width above t times either box's width, and likewise in height. So the boxes still
+// overlap after each loses t/2 of its size on every side: that is its core, widened here by more than any rounding.
+fn with_core(record: Ranked) -> Ranked {
+    var result = record;
+    let corners = record.values;
+    let magnitude = largest_magnitude(corners);
+    if !is_finite(magnitude) {
+        return result;
+    }
+    let sides = vec2(exact_extent(corners.x, corners.z), exact_extent(corners.y, corners.w));
+    let shortest = exact_min(sides.x, sides.y);
+    let is_ordinary = magnitude < LARGEST_ORDINARY && exact_less(SMALLEST_ORDINARY, shortest);
+    result.is_ordinary = u32(is_ordinary);
+
+    if passes_threshold(0u) || magnitude > LARGEST_WITH_CORE {
+        result.core = ENDLESS_CORE;
+    } else if exact_less(0u, shortest) {
+        let p = bitcast<vec4<f32>>(corners);
+        let offset = bitcast<f32>(params.offset);
+        let shrink = select(0.0, 0.499 * min(tame_threshold(), 1.0), is_ordinary);
+        let inset = shrink * bitcast<vec2<f32>>(sides) - (1e-6 * (abs(p.xy) + abs(p.zw) + offset) + 1e-30);
+        result.core = vec4(p.xy + inset, p.zw + offset - inset);
+    }
+    return result;
+}

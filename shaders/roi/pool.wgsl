@@ -1,0 +1,51 @@
+// pool.wgsl: what the forward kernels share. Each is three more files:
+//
+// - A way to share out the cells (pool_*.wgsl). It binds the features at 5, and supplies `load_quad(planes, offset)`
+//   and SKIPS_PADDING: testing for a lone tap pays only where loads are scattered.
+// - A way to reduce a cell of four channels (reduce_*.wgsl). It supplies the type `Partial`, `reduce(roi, cell, planes,
+//   first, step)` over every `step`th row (x) and column (y) of the cell's samples, `combine` and `value_of`.
+// - Where the result goes (put_*.wgsl).
+
+@group(0) @binding(2) var<storage, read> headers: array<u32>;
+@group(0) @binding(3) var<storage, read> taps: array<TapPair>;
+@group(0) @binding(4) var<storage, read_write> output: array<OutputWord>;
+
+// Where a cell's pairs of row taps (x) and column taps (y) start, and how many there are.
+struct CellTaps {
+    first: vec2<u32>,
+    pairs: vec2<u32>,
+}
+
+fn taps_of(roi: u32, cell: u32) -> CellTaps {
+    let lines = vec2(cell / params.columns, params.rows + cell % params.columns);
+    return CellTaps(pair_at(roi, 0u, 0u) + lines, vec2(headers[line_at(roi, lines.x)], headers[line_at(roi, lines.y)]));
+}
+
+fn tap_pair(first: u32, pair: u32) -> TapPair {
+    return taps[first + pair * (params.rows + params.columns)];
+}
+
+fn output_at(roi: u32, channel: u32, cell: u32) -> u32 {
+    return ((params.first_output + roi) * params.channels + channel) * params.rows * params.columns + cell;
+}
+
+// The four pixels that a pair of rows and a pair of columns name, weighted and added.
+fn weigh_pixels(planes: vec4<u32>, y: TapPair, x: TapPair) -> vec4<f32> {
+    let has_right = !SKIPS_PADDING || x.offsets.y != x.offsets.x;
+    let has_lower = !SKIPS_PADDING || y.offsets.y != y.offsets.x;
+    let upper_left = load_quad(planes, y.offsets.x + x.offsets.x);
+    var upper_right = vec4(0.0);
+    var lower_left = vec4(0.0);
+    var lower_right = vec4(0.0);
+    if has_right {
+        upper_right = load_quad(planes, y.offsets.x + x.offsets.y);
+    }
+    if has_lower {
+        lower_left = load_quad(planes, y.offsets.y + x.offsets.x);
+    }
+    if has_right & has_lower {
+        lower_right = load_quad(planes, y.offsets.y + x.offsets.y);
+    }
+    let weights = y.weights.xxyy * x.weights.xyxy;
+    return weights.x * upper_left + weights.y * upper_right + weights.z * lower_left + weights.w * lower_right;
+}

@@ -1,0 +1,105 @@
+// tables.wgsl: the parameters of the ROI kernels, and the layout of the tables that they share.
+//
+// `headers` has `header_words` words for each ROI. The first is its image: with LARGE set if its cells are left to
+// pool_large.wgsl, and NONE if the ROI is absent, at fault, or on another level of a pyramid.
+//
+// An upright ROI is separable. A line is a row or a column of its cells, the rows coming first, and reads pairs of map
+// rows or columns with weights; a cell combines each pair of its row with each pair of its column. `taps` has the pairs,
+// and the header goes on with each line's number of pairs and the span of pixels that they read.
+// For a rotated ROI the header goes on with its frame: see frame.wgsl.
+
+struct Params {
+    batch: u32,
+    channels: u32,
+    height: u32,
+    width: u32,
+    rows: u32,
+    columns: u32,
+    spatial_scale: u32,
+    sampling_ratio: u32,
+    aligned: u32,
+    // The areas, as `ordered` keys, of the ROIs on this level. Below `least_area` they give zeros.
+    first_area: u32,
+    last_area: u32,
+    least_area: u32,
+    header_words: u32,
+    pairs_per_line: u32,
+    // The most map rows and columns that a cell reads.
+    cell_height: u32,
+    cell_width: u32,
+    // All the ROIs.
+    capacity: u32,
+    rows_slot: u32,
+    // The chunk of ROIs: where it starts in the input, its length, and where it starts in the bound output.
+    first_roi: u32,
+    rois: u32,
+    first_output: u32,
+    // The planes (image * channels + channel) that the bound part of the features, or of their gradient, holds.
+    first_plane: u32,
+    planes: u32,
+    channel_stride: u32,
+    pixel_stride: u32,
+    fault_slot: u32,
+    // Counts the large ROIs. It is 0 if the sizes allow none.
+    large_slot: u32,
+    first_cell: u32,
+    first_channel: u32,
+    // For gather.wgsl: the rows of cells in this pass, and whether passes come before and after it.
+    first_row: u32,
+    end_row: u32,
+    continues: u32,
+    is_continued: u32,
+}
+
+// Above this many pixels, a cell is too much for one invocation.
+const LARGE_CELL = 6144u;
+const LARGE = 0x80000000u;
+
+struct TapPair {
+    // In elements of the features. A lone tap is paired with itself at weight 0.
+    offsets: vec2<u32>,
+    weights: vec2<f32>,
+}
+
+fn header_at(roi: u32) -> u32 {
+    return roi * params.header_words;
+}
+
+// A line's number of pairs. The next word has the first pixel that it reads, and the last one times 2^16.
+fn line_at(roi: u32, line: u32) -> u32 {
+    return header_at(roi) + 1u + 2u * line;
+}
+
+// The lines' first pairs lie side by side, as neighbouring invocations read them together.
+fn pair_at(roi: u32, line: u32, pair: u32) -> u32 {
+    return (roi * params.pairs_per_line + pair) * (params.rows + params.columns) + line;
+}
+
+// The elements from one map row (x) and column (y) to the next.
+fn pixel_strides() -> vec2<u32> {
+    return vec2(params.width, 1u) * params.pixel_stride;
+}
+
+// Whether the bound part of the maps has this plane.
+fn is_bound(image: u32, channel: u32) -> bool {
+    return image < LARGE && channel < params.channels && image * params.channels + channel - params.first_plane < params.planes;
+}
+
+// The element at which a bound plane starts. The image may start in an earlier part; the sum then wraps back.
+fn plane_at(image: u32, channel: u32) -> u32 {
+    return (image * params.channels - params.first_plane) * params.height * params.width + channel * params.channel_stride;
+}
+
+// In backward, the gradients and winners of a chunk's cells are held four channels at a time, channels last.
+fn cell_quad_at(roi: u32, cell: u32, quad: u32) -> u32 {
+    return (roi * params.rows * params.columns + cell) * ceil_div(params.channels, 4u) + quad;
+}
+
+// Where a cell's largest sample lies, in each of four channels.
+struct Winners {
+    y: vec4<f32>,
+    x: vec4<f32>,
+}
+
+// A position that gives no pixel any weight.
+const NOWHERE = -2.0;

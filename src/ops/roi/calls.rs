@@ -1,0 +1,114 @@
+//! The array and tensor levels that all ROI ops go through.
+
+use ndarray::{Array4, ArrayRef2, ArrayRef4, ArrayView4};
+
+use super::gpu;
+use super::spec::Spec;
+use crate::element::Float;
+use crate::error::{Result, require};
+use crate::runtime::{Device, Recording};
+use crate::tensor::Tensor;
+
+/// What a backward pass knows of the features: each level's shape and, to find a maximum again, their values.
+pub struct Maps<Values> {
+    pub shapes: Vec<Vec<usize>>,
+    pub values: Option<Values>,
+}
+
+impl<Values> Maps<Values> {
+    pub fn of_shapes(shapes: &[[usize; 4]]) -> Self {
+        Self { shapes: shapes.iter().map(|shape| shape.to_vec()).collect(), values: None }
+    }
+}
+
+impl<Values> From<[usize; 4]> for Maps<Values> {
+    fn from(shape: [usize; 4]) -> Self {
+        Self::of_shapes(&[shape])
+    }
+}
+
+impl<'a, T> From<&'a ArrayRef4<T>> for Maps<&'a ArrayRef4<T>> {
+    fn from(features: &'a ArrayRef4<T>) -> Self {
+        Self { shapes: vec![features.shape().to_vec()], values: Some(features) }
+    }
+}
+
+impl<'a, T: Float> From<&'a Tensor<T>> for Maps<&'a Tensor<T>> {
+    fn from(features: &'a Tensor<T>) -> Self {
+        Self { shapes: vec![features.shape()], values: Some(features) }
+    }
+}
+
+pub fn only<T>(mut levels: Vec<T>) -> T {
+    levels.swap_remove(0)
+}
+
+pub fn shapes_of<T>(features: &[ArrayView4<'_, T>]) -> Vec<Vec<usize>> {
+    features.iter().map(|level| level.shape().to_vec()).collect()
+}
+
+impl Device {
+    pub(super) fn pool_regions<T: Float>(
+        &self,
+        features: &[ArrayView4<'_, T>],
+        rois: &ArrayRef2<f32>,
+        spec: &Spec,
+    ) -> Result<Array4<T>> {
+        spec.check(&shapes_of(features), rois.shape())?;
+        let features = features.iter().map(|level| self.upload_maps(level)).collect::<Result<Vec<_>>>()?;
+        let mut recording = self.record();
+        let output = recording.pool_regions(&features, &self.upload(rois)?, spec)?;
+        recording.finish()?;
+        output.download_as()
+    }
+
+    pub(super) fn spread_regions<T: Float>(
+        &self,
+        grad_output: &ArrayRef4<T>,
+        maps: Maps<&ArrayRef4<T>>,
+        rois: &ArrayRef2<f32>,
+        spec: &Spec,
+    ) -> Result<Vec<Array4<T>>> {
+        spec.check_backward(grad_output.shape(), &maps.shapes, rois.shape())?;
+        let values = maps.values.map(|features| self.upload_maps(features)).transpose()?;
+        let maps = Maps { shapes: maps.shapes, values: values.as_ref() };
+        let mut recording = self.record();
+        let gradients = recording.spread_regions(&self.upload(grad_output)?, maps, &self.upload(rois)?, spec)?;
+        recording.finish()?;
+        gradients.iter().map(Tensor::download_as).collect()
+    }
+}
+
+impl Recording {
+    pub(super) fn pool_regions<T: Float>(
+        &mut self,
+        features: &[Tensor<T>],
+        rois: &Tensor<f32>,
+        spec: &Spec,
+    ) -> Result<Tensor<T>> {
+        let shapes = features.iter().map(|level| self.accept_maps("features", level)).collect::<Result<Vec<_>>>()?;
+        let (rois_shape, rows) = self.accept_rows("rois", rois)?;
+        let sizes = spec.check(&shapes, &rois_shape)?;
+        let job = gpu::Job::new(self, spec, &sizes, rois, rows)?;
+        job.forward(self, features)
+    }
+
+    pub(super) fn spread_regions<T: Float>(
+        &mut self,
+        grad_output: &Tensor<T>,
+        maps: Maps<&Tensor<T>>,
+        rois: &Tensor<f32>,
+        spec: &Spec,
+    ) -> Result<Vec<Tensor<T>>> {
+        maps.values.map(|features| self.accept_maps("features", features)).transpose()?;
+        let (rois_shape, rows) = self.accept_rows("rois", rois)?;
+        let (grad_shape, grad_rows) = self.accept_rows("grad_output", grad_output)?;
+        let sizes = spec.check_backward(&grad_shape, &maps.shapes, &rois_shape)?;
+        require!(
+            grad_rows.slot_index() == rows.slot_index(),
+            "grad_output must have a row for each of the rois, but their lengths are counted apart"
+        );
+        let job = gpu::Job::new(self, spec, &sizes, rois, rows)?;
+        job.backward(self, grad_output, maps.values)
+    }
+}

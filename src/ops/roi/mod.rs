@@ -1,0 +1,282 @@
+//! The ops that pool regions of feature maps. They differ only in where a cell's samples lie and how they combine,
+//! which a [`Spec`](spec::Spec) says; checks, reference and kernels are shared.
+
+mod calls;
+mod cpu;
+mod gpu;
+mod options;
+mod spec;
+
+use ndarray::{Array4, ArrayRef2, ArrayRef4, ArrayView4};
+
+use self::calls::{Maps, only};
+use crate::element::Float;
+use crate::error::Result;
+use crate::runtime::{Device, Recording};
+use crate::tensor::Tensor;
+
+pub use options::{
+    CropDialect, CropOptions, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions, RoiPoolOptions,
+};
+
+/// Declares the six entry points of each op on one map: forward and backward, on arrays, on tensors and on the CPU.
+///
+/// `needs` is what the backward pass takes in place of the features, as an array and as a tensor.
+macro_rules! single_map_ops {
+    ($(
+        $(#[$forward_doc:meta])* fn $forward:ident($options:ty) = $spec:expr;
+        $(#[$backward_doc:meta])* fn $backward:ident needs $features:ident: $array:ty, $tensor:ty;
+    )+) => {
+        impl Device {$(
+            $(#[$forward_doc])*
+            pub fn $forward<T: Float>(
+                &self,
+                features: &ArrayRef4<T>,
+                rois: &ArrayRef2<f32>,
+                options: impl Into<$options>,
+            ) -> Result<Array4<T>> {
+                self.pool_regions(&[features.view()], rois, &$spec(options.into()))
+            }
+
+            $(#[$backward_doc])*
+            pub fn $backward<T: Float>(
+                &self,
+                grad_output: &ArrayRef4<T>,
+                $features: $array,
+                rois: &ArrayRef2<f32>,
+                options: impl Into<$options>,
+            ) -> Result<Array4<T>> {
+                self.spread_regions(grad_output, $features.into(), rois, &$spec(options.into())).map(only)
+            }
+        )+}
+
+        impl Recording {$(
+            #[doc = concat!("Records [`Device::", stringify!($forward), "`].")]
+            pub fn $forward<T: Float>(
+                &mut self,
+                features: &Tensor<T>,
+                rois: &Tensor<f32>,
+                options: impl Into<$options>,
+            ) -> Result<Tensor<T>> {
+                self.pool_regions(std::slice::from_ref(features), rois, &$spec(options.into()))
+            }
+
+            #[doc = concat!("Records [`Device::", stringify!($backward), "`].")]
+            pub fn $backward<T: Float>(
+                &mut self,
+                grad_output: &Tensor<T>,
+                $features: $tensor,
+                rois: &Tensor<f32>,
+                options: impl Into<$options>,
+            ) -> Result<Tensor<T>> {
+                self.spread_regions(grad_output, $features.into(), rois, &$spec(options.into())).map(only)
+            }
+        )+}
+
+        $(
+            #[doc = concat!("The reference for [`Device::", stringify!($forward), "`], with the same arguments and errors.")]
+            pub fn $forward<T: Float>(
+                features: &ArrayRef4<T>,
+                rois: &ArrayRef2<f32>,
+                options: impl Into<$options>,
+            ) -> Result<Array4<T>> {
+                cpu::pool_regions(&[features.view()], rois, &$spec(options.into()))
+            }
+
+            #[doc = concat!("The reference for [`Device::", stringify!($backward), "`], with the same arguments and errors.")]
+            pub fn $backward<T: Float>(
+                grad_output: &ArrayRef4<T>,
+                $features: $array,
+                rois: &ArrayRef2<f32>,
+                options: impl Into<$options>,
+            ) -> Result<Array4<T>> {
+                cpu::spread_regions(grad_output, $features.into(), rois, &$spec(options.into())).map(only)
+            }
+        )+
+    };
+}
+
+single_map_ops! {
+    /// Averages bilinear samples of feature maps over a grid of cells in each region of interest.
+    ///
+    /// `features` is `[N, C, H, W]`. `rois` is `[K, 5]`: a batch index, then `x1 y1 x2 y2`. The output is
+    /// `[K, C, height, width]`. A ROI with a non-finite coordinate gives zeros.
+    ///
+    /// # Errors
+    ///
+    /// Fails, naming the argument, if a shape is wrong, if a batch index is not a whole number below `N`, if
+    /// `output_size` has a zero, or if `spatial_scale` is not finite. So do the other ROI ops.
+    ///
+    /// # Example: the left and right halves of a map
+    ///
+    /// ```
+    /// use anyops::{Device, RoiAlignOptions, ndarray::array};
+    ///
+    /// let features = array![[[[1.0_f32, 3.0], [5.0, 7.0]]]];
+    /// let rois = array![[0.0, 0.0, 0.0, 2.0, 2.0]];
+    /// let pooled = Device::shared()?.roi_align(&features, &rois, RoiAlignOptions::new([1, 2]).aligned(true))?;
+    /// assert_eq!(pooled, array![[[[3.0, 5.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    fn roi_align(RoiAlignOptions) = RoiAlignOptions::mean;
+    /// The gradient of [`roi_align`](Self::roi_align) with respect to features of the shape `features_shape`.
+    ///
+    /// Like every backward pass here, it gives the same bits on every run on one adapter.
+    ///
+    /// ```
+    /// use anyops::{Device, RoiAlignOptions, ndarray::array};
+    ///
+    /// let (rois, options) = (array![[0.0, 0.0, 0.0, 2.0, 2.0]], RoiAlignOptions::new([1, 2]).aligned(true));
+    /// let gradient = Device::shared()?.roi_align_backward(&array![[[[2.0_f32, 6.0]]]], [1, 1, 2, 2], &rois, options)?;
+    /// assert_eq!(gradient, array![[[[1.0, 3.0], [1.0, 3.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    fn roi_align_backward needs features_shape: [usize; 4], [usize; 4];
+
+    /// Like [`roi_align`](Self::roi_align), but a cell is its largest sample: mmcv's `pool_mode="max"`.
+    ///
+    /// Samples off the map take part as zeros, and a cell without samples is zero.
+    ///
+    /// ```
+    /// use anyops::{Device, RoiAlignOptions, ndarray::array};
+    ///
+    /// let (features, rois) = (array![[[[1.0_f32, 3.0], [5.0, 7.0]]]], array![[0.0, 0.0, 0.0, 2.0, 2.0]]);
+    /// let pooled = Device::shared()?.roi_align_max(&features, &rois, RoiAlignOptions::new([1, 2]).aligned(true))?;
+    /// assert_eq!(pooled, array![[[[5.0, 7.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    fn roi_align_max(RoiAlignOptions) = RoiAlignOptions::max;
+    /// The gradient of [`roi_align_max`](Self::roi_align_max): each cell's goes to the first of its largest samples.
+    fn roi_align_max_backward needs features: &ArrayRef4<T>, &Tensor<T>;
+
+    /// [`roi_align`](Self::roi_align) for rotated regions.
+    ///
+    /// `rois` is `[K, 6]`: a batch index, then `cx cy w h angle`. The angle is in radians and turns +x toward +y, as
+    /// under mmcv's `clockwise=True`.
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::array};
+    ///
+    /// let features = array![[[[1.0_f32, 3.0], [5.0, 7.0]]]];
+    /// let quarter_turn = array![[0.0, 1.0, 1.0, 2.0, 2.0, std::f32::consts::FRAC_PI_2]];
+    /// let pooled = Device::shared()?.roi_align_rotated(&features, &quarter_turn, [2, 2])?;
+    /// assert_eq!(pooled.round(), array![[[[3.0, 7.0], [1.0, 5.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    fn roi_align_rotated(RoiAlignRotatedOptions) = RoiAlignRotatedOptions::spec;
+    /// The gradient of [`roi_align_rotated`](Self::roi_align_rotated) with respect to its features.
+    fn roi_align_rotated_backward needs features_shape: [usize; 4], [usize; 4];
+
+    /// Rounds each region to whole pixels, both ends included, and takes the largest value in each of its cells.
+    ///
+    /// The arguments are those of [`roi_align`](Self::roi_align). A cell that covers no pixel is zero.
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::array};
+    ///
+    /// let features = array![[[[1.0_f32, 3.0, 9.0], [5.0, 2.0, 9.0]]]];
+    /// let pooled = Device::shared()?.roi_pool(&features, &array![[0.0, 0.0, 0.0, 1.4, 1.0]], [1, 2])?;
+    /// assert_eq!(pooled, array![[[[5.0, 3.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    fn roi_pool(RoiPoolOptions) = RoiPoolOptions::spec;
+    /// The gradient of [`roi_pool`](Self::roi_pool): each cell's goes to the first of its largest pixels.
+    fn roi_pool_backward needs features: &ArrayRef4<T>, &Tensor<T>;
+
+    /// Takes one bilinear sample for each cell, on a grid that includes both ends of the region.
+    ///
+    /// neural-motifs and FactorizableNet call this RoIAlign, and each has its own [`CropDialect`]. The arguments are
+    /// those of [`roi_align`](Self::roi_align), but the maps must be at least 2 by 2. A sample off the map is zero.
+    ///
+    /// ```
+    /// use anyops::{CropDialect, CropOptions, Device, ndarray::array};
+    ///
+    /// let (features, rois) = (array![[[[1.0_f32, 3.0], [5.0, 7.0]]]], array![[0.0, 0.0, 0.0, 1.0, 1.0]]);
+    /// let crop = Device::shared()?.crop_and_resize(&features, &rois, CropOptions::new([1, 3], CropDialect::NeuralMotifs))?;
+    /// assert_eq!(crop, array![[[[3.0, 4.0, 5.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    fn crop_and_resize(CropOptions) = CropOptions::spec;
+    /// The gradient of [`crop_and_resize`](Self::crop_and_resize) with respect to its features.
+    fn crop_and_resize_backward needs features_shape: [usize; 4], [usize; 4];
+}
+
+impl Device {
+    /// [`roi_align`](Self::roi_align) on a feature pyramid, where each ROI's area chooses its level.
+    ///
+    /// `features` go from fine to coarse, and share `N` and `C`. The output's rows are in the order of `rois`. With
+    /// several levels, a ROI of negative area gives zeros.
+    ///
+    /// ```
+    /// use anyops::ndarray::{Array4, array};
+    /// use anyops::{Device, MultiScaleOptions};
+    ///
+    /// let (fine, coarse) = (Array4::from_elem((1, 1, 32, 32), 1.0_f32), Array4::from_elem((1, 1, 16, 16), 2.0));
+    /// let rois = array![[0.0, 0.0, 0.0, 250.0, 250.0], [0.0, 0.0, 0.0, 40.0, 40.0]];
+    /// let options = MultiScaleOptions::new([1, 1], [1.0 / 8.0, 1.0 / 16.0]);
+    /// let pooled = Device::shared()?.multi_scale_roi_align(&[fine.view(), coarse.view()], &rois, options)?;
+    /// assert_eq!(pooled.round().flatten(), array![2.0, 1.0]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn multi_scale_roi_align<T: Float>(
+        &self,
+        features: &[ArrayView4<'_, T>],
+        rois: &ArrayRef2<f32>,
+        options: impl Into<MultiScaleOptions>,
+    ) -> Result<Array4<T>> {
+        self.pool_regions(features, rois, &options.into().spec())
+    }
+
+    /// The gradients of [`multi_scale_roi_align`](Self::multi_scale_roi_align), one for each level.
+    pub fn multi_scale_roi_align_backward<T: Float>(
+        &self,
+        grad_output: &ArrayRef4<T>,
+        features_shapes: &[[usize; 4]],
+        rois: &ArrayRef2<f32>,
+        options: impl Into<MultiScaleOptions>,
+    ) -> Result<Vec<Array4<T>>> {
+        self.spread_regions(grad_output, Maps::of_shapes(features_shapes), rois, &options.into().spec())
+    }
+}
+
+impl Recording {
+    /// Records [`Device::multi_scale_roi_align`].
+    pub fn multi_scale_roi_align<T: Float>(
+        &mut self,
+        features: &[Tensor<T>],
+        rois: &Tensor<f32>,
+        options: impl Into<MultiScaleOptions>,
+    ) -> Result<Tensor<T>> {
+        self.pool_regions(features, rois, &options.into().spec())
+    }
+
+    /// Records [`Device::multi_scale_roi_align_backward`].
+    pub fn multi_scale_roi_align_backward<T: Float>(
+        &mut self,
+        grad_output: &Tensor<T>,
+        features_shapes: &[[usize; 4]],
+        rois: &Tensor<f32>,
+        options: impl Into<MultiScaleOptions>,
+    ) -> Result<Vec<Tensor<T>>> {
+        self.spread_regions(grad_output, Maps::of_shapes(features_shapes), rois, &options.into().spec())
+    }
+}
+
+/// The reference for [`Device::multi_scale_roi_align`], with the same arguments and errors.
+pub fn multi_scale_roi_align<T: Float>(
+    features: &[ArrayView4<'_, T>],
+    rois: &ArrayRef2<f32>,
+    options: impl Into<MultiScaleOptions>,
+) -> Result<Array4<T>> {
+    cpu::pool_regions(features, rois, &options.into().spec())
+}
+
+/// The reference for [`Device::multi_scale_roi_align_backward`], with the same arguments and errors.
+pub fn multi_scale_roi_align_backward<T: Float>(
+    grad_output: &ArrayRef4<T>,
+    features_shapes: &[[usize; 4]],
+    rois: &ArrayRef2<f32>,
+    options: impl Into<MultiScaleOptions>,
+) -> Result<Vec<Array4<T>>> {
+    cpu::spread_regions(grad_output, Maps::of_shapes(features_shapes), rois, &options.into().spec())
+}
