@@ -42,7 +42,9 @@ impl Bench {
             self.time(&format!("sparse_conv_backward/{kind}/{dtype}"), |recording| {
                 Ok(recording.sparse_conv_backward(&grad_output, &input, &map, &weight)?)
             });
-            self.time(&format!("sparse_max_pool/{kind}/{dtype}"), |recording| Ok(recording.sparse_max_pool(&input, &map)?));
+            self.time(&format!("sparse_max_pool/{kind}/{dtype}"), |recording| {
+                Ok(recording.sparse_max_pool(&input, &map)?)
+            });
             self.time(&format!("sparse_max_pool_backward/{kind}/{dtype}"), |recording| {
                 Ok(recording.sparse_max_pool_backward(&grad_output, &input, &map)?)
             });

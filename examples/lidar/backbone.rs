@@ -4,7 +4,10 @@ use std::error::Error;
 use std::path::Path;
 
 use anyops::ndarray::{Array1, Array2, Array5, ArrayD};
-use anyops::{ConvKind, ConvOptions, Device, PairsOptions, Recording, Sites, SparseArray, SparseTensor, Tensor, VoxelizeOptions, cpu};
+use anyops::{
+    ConvKind, ConvOptions, Device, PairsOptions, Recording, Sites, SparseArray, SparseTensor, Tensor, VoxelizeOptions,
+    cpu,
+};
 use anyops_synthetic::Generator;
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -20,7 +23,12 @@ pub fn voxel_grid(max_voxels: usize) -> VoxelizeOptions {
 pub fn read_points(path: &Path) -> Result<Array2<f32>> {
     let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     if bytes.len() % 16 != 0 {
-        return Err(format!("{} is no KITTI frame: its {} bytes are not rows of four f32", path.display(), bytes.len()).into());
+        return Err(format!(
+            "{} is no KITTI frame: its {} bytes are not rows of four f32",
+            path.display(),
+            bytes.len()
+        )
+        .into());
     }
     let values = bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value));
     Ok(Array2::from_shape_vec((bytes.len() / 16, 4), values.collect())?)
@@ -55,7 +63,9 @@ pub type DeviceStage = Stage<Layer<Tensor<f32>, Tensor<f32>>>;
 /// The 14 layers, each of which `make_layer` makes from its position and the shape of its weight.
 pub fn stages(mut make_layer: impl FnMut(usize, [usize; 5]) -> Result<Layer>) -> Result<Vec<Stage>> {
     let same = || ([3; 3], PairsOptions::new(ConvKind::Submanifold, [3; 3]));
-    let down = |size: [usize; 3], stride, padding| (size, PairsOptions::new(ConvKind::Regular, size).stride(stride).padding(padding));
+    let down = |size: [usize; 3], stride, padding| {
+        (size, PairsOptions::new(ConvKind::Regular, size).stride(stride).padding(padding))
+    };
     let plan: [(_, _, &[usize]); 8] = [
         ("submanifold 0", same(), &[4, 16, 16]),
         ("strided 1", down([3; 3], [2; 3], [1; 3]), &[16, 32]),
@@ -68,7 +78,10 @@ pub fn stages(mut make_layer: impl FnMut(usize, [usize; 5]) -> Result<Layer>) ->
     ];
     let mut positions = 0..;
     let stages = plan.into_iter().map(|(name, ([z, y, x], kernel), channels)| {
-        let layers = channels.windows(2).zip(&mut positions).map(|(ends, position)| make_layer(position, [ends[1], z, y, x, ends[0]]));
+        let layers = channels
+            .windows(2)
+            .zip(&mut positions)
+            .map(|(ends, position)| make_layer(position, [ends[1], z, y, x, ends[0]]));
         Ok(Stage { name, kernel, layers: layers.collect::<Result<_>>()? })
     });
     stages.collect()
@@ -82,9 +95,17 @@ pub fn random_stages() -> Result<Vec<Stage>> {
 impl Stage {
     pub fn upload(&self, device: &Device) -> Result<DeviceStage> {
         let upload = |layer: &Layer| {
-            Ok(Layer { weight: device.upload(&layer.weight)?, scale: device.upload(&layer.scale)?, bias: device.upload(&layer.bias)? })
+            Ok(Layer {
+                weight: device.upload(&layer.weight)?,
+                scale: device.upload(&layer.scale)?,
+                bias: device.upload(&layer.bias)?,
+            })
         };
-        Ok(Stage { name: self.name, kernel: self.kernel.clone(), layers: self.layers.iter().map(upload).collect::<Result<_>>()? })
+        Ok(Stage {
+            name: self.name,
+            kernel: self.kernel.clone(),
+            layers: self.layers.iter().map(upload).collect::<Result<_>>()?,
+        })
     }
 }
 
@@ -99,17 +120,30 @@ impl DeviceStage {
 }
 
 /// Each voxel's feature is the mean of its points.
-pub fn record_voxels(recording: &mut Recording, points: &Tensor<f32>, grid: &VoxelizeOptions) -> Result<SparseTensor<f32>> {
+pub fn record_voxels(
+    recording: &mut Recording,
+    points: &Tensor<f32>,
+    grid: &VoxelizeOptions,
+) -> Result<SparseTensor<f32>> {
     let voxels = recording.voxelize(points, grid.clone())?;
     Ok(SparseTensor::new(Sites::new(voxels.site_coords, 1, SPATIAL_SHAPE), voxels.means))
 }
 
-pub fn record_stages(recording: &mut Recording, voxels: &SparseTensor<f32>, stages: &[DeviceStage]) -> Result<SparseTensor<f32>> {
+pub fn record_stages(
+    recording: &mut Recording,
+    voxels: &SparseTensor<f32>,
+    stages: &[DeviceStage],
+) -> Result<SparseTensor<f32>> {
     stages.iter().try_fold(voxels.clone(), |input, stage| stage.record(recording, &input))
 }
 
 /// From points to the `[1, 64, 2, 200, 176]` map, in one submission.
-pub fn run(device: &Device, points: &Tensor<f32>, grid: &VoxelizeOptions, stages: &[DeviceStage]) -> Result<Tensor<f32>> {
+pub fn run(
+    device: &Device,
+    points: &Tensor<f32>,
+    grid: &VoxelizeOptions,
+    stages: &[DeviceStage],
+) -> Result<Tensor<f32>> {
     let mut recording = device.record();
     let voxels = record_voxels(&mut recording, points, grid)?;
     let output = record_stages(&mut recording, &voxels, stages)?;

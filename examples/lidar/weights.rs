@@ -26,7 +26,9 @@ fn read_layer(file: &SafeTensors<'_>, position: usize, shape: [usize; 5]) -> Res
     let weight = read_tensor(file, 3 * position, "weight", &[&shape, &spconv_1_shape])?.into_dimensionality::<Ix5>()?;
     let weight = if weight.shape() == shape { weight } else { weight.permuted_axes([4, 0, 1, 2, 3]) };
 
-    let norm = |name| -> Result<_> { Ok(read_tensor(file, 3 * position + 1, name, &[&[out_channels]])?.into_dimensionality::<Ix1>()?) };
+    let norm = |name| -> Result<_> {
+        Ok(read_tensor(file, 3 * position + 1, name, &[&[out_channels]])?.into_dimensionality::<Ix1>()?)
+    };
     let scale = norm("weight")? / (norm("running_var")? + BATCH_NORM_EPS).sqrt();
     Ok(Layer { weight, bias: norm("bias")? - norm("running_mean")? * &scale, scale })
 }
@@ -66,9 +68,13 @@ mod tests {
                 arrays.push((3 * position + 1, name, Array1::from_elem(layer.bias.len(), value).into_dyn()));
             }
         }
-        let bytes: Vec<Vec<u8>> = arrays.iter().map(|(.., array)| array.iter().flat_map(|value| value.to_le_bytes()).collect()).collect();
+        let bytes: Vec<Vec<u8>> =
+            arrays.iter().map(|(.., array)| array.iter().flat_map(|value| value.to_le_bytes()).collect()).collect();
         let tensors = arrays.iter().zip(&bytes).map(|((module, name, array), bytes)| {
-            (format!("net.middle_conv.{module}.{name}"), TensorView::new(Dtype::F32, array.shape().to_vec(), bytes).unwrap())
+            (
+                format!("net.middle_conv.{module}.{name}"),
+                TensorView::new(Dtype::F32, array.shape().to_vec(), bytes).unwrap(),
+            )
         });
         safetensors::serialize_to_file(tensors, None, path).unwrap();
     }
@@ -80,7 +86,8 @@ mod tests {
         for axes in [[0, 1, 2, 3, 4], [1, 2, 3, 4, 0]] {
             save(&path, &saved, axes);
             let read = read_stages(&path).unwrap();
-            for (read, saved) in read.iter().zip(&saved).flat_map(|(read, saved)| read.layers.iter().zip(&saved.layers)) {
+            for (read, saved) in read.iter().zip(&saved).flat_map(|(read, saved)| read.layers.iter().zip(&saved.layers))
+            {
                 assert!(read.weight == saved.weight);
                 assert!((read.scale[0] - 2.0).abs() < 1e-5 && (read.bias[0] + 5.0).abs() < 1e-5);
             }

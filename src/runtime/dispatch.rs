@@ -39,7 +39,15 @@ pub(super) enum Workgroups {
 
 impl<P: Params> Kernel<P> {
     pub fn with<'a>(&'static self, params: P) -> Dispatch<'a, P> {
-        Dispatch { kernel: self, params, element_bytes: None, matrices: None, constants: vec![], buffers: vec![], writes: vec![] }
+        Dispatch {
+            kernel: self,
+            params,
+            element_bytes: None,
+            matrices: None,
+            constants: vec![],
+            buffers: vec![],
+            writes: vec![],
+        }
     }
 }
 

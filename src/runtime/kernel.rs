@@ -105,7 +105,9 @@ pub(crate) fn check_kernel<P: Params>(kernel: &Kernel<P>, family: &str) {
             .unwrap_or_else(|error| panic!("{storage:?}: {}", error.emit_to_string(&source)));
         let allowed = match storage {
             Some(Storage::F16) => Capabilities::SHADER_FLOAT16,
-            Some(Storage::Matrices(_)) => Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX | Capabilities::SUBGROUP,
+            Some(Storage::Matrices(_)) => {
+                Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX | Capabilities::SUBGROUP
+            }
             _ => Capabilities::empty(),
         };
         if let Err(error) = Validator::new(ValidationFlags::all(), allowed).validate(&module) {

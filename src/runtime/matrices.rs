@@ -15,7 +15,8 @@ impl MatrixSide {
             Self::Eight => include_str!("../../shaders/matrices/side_8.wgsl"),
             Self::Sixteen => include_str!("../../shaders/matrices/side_16.wgsl"),
         };
-        [include_str!("../../shaders/matrices/enable.wgsl"), include_str!("../../shaders/element/f16.wgsl"), types].join("\n")
+        [include_str!("../../shaders/matrices/enable.wgsl"), include_str!("../../shaders/element/f16.wgsl"), types]
+            .join("\n")
     }
 }
 
@@ -26,8 +27,9 @@ pub(crate) struct Matrices {
 }
 
 impl Matrices {
-    pub(super) const FEATURES: wgpu::Features =
-        wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(wgpu::Features::SUBGROUP).union(wgpu::Features::SHADER_F16);
+    pub(super) const FEATURES: wgpu::Features = wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX
+        .union(wgpu::Features::SUBGROUP)
+        .union(wgpu::Features::SHADER_F16);
 
     /// The largest that the adapter has.
     pub(super) fn of(adapter: &Adapter) -> Option<Self> {

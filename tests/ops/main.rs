@@ -3,12 +3,17 @@
 mod common;
 mod sparse_common;
 
+mod box_iou;
+mod chains;
 mod correlation_lookup;
 mod indice_pairs;
 mod nms;
+mod nms_rotated;
 mod reported;
 mod roi_align;
+mod roi_family;
 mod runtime;
+mod soft_nms;
 mod sparse_cases;
 mod sparse_conv;
 mod sparse_dense;

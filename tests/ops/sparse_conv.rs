@@ -1,6 +1,8 @@
 use anyops::ConvKind::{Regular, Submanifold};
 use anyops::ndarray::{Array1, Array2, Array5, ArrayD, Axis, IxDyn, array, concatenate, s};
-use anyops::{ConvOptions, Duplicates, ErrorKind, PairsOptions, Sites, SparseArray, SparseTensor, VoxelizeOptions, cpu, f16};
+use anyops::{
+    ConvOptions, Duplicates, ErrorKind, PairsOptions, Sites, SparseArray, SparseTensor, VoxelizeOptions, cpu, f16,
+};
 use anyops_synthetic::Generator;
 use proptest::prelude::*;
 
@@ -130,7 +132,8 @@ fn non_finite_values_harm_only_the_rows_that_they_reach() {
 #[test]
 fn later_rows_of_a_voxel_hold_the_bias_alone() {
     let once = sites(40, [5, 6, 7]);
-    let twice = Sites::new(concatenate![Axis(0), *once.coords(), *once.coords()], 2, [5, 6, 7]).duplicates(Duplicates::First);
+    let twice =
+        Sites::new(concatenate![Axis(0), *once.coords(), *once.coords()], 2, [5, 6, 7]).duplicates(Duplicates::First);
     let output = check_forward::<f32>(&Maps::new(device(), &twice, same()), &[4, 3, 3, 3, 4]);
     assert_eq!(output.row(40), eighths::<f32, _>(4, 4));
     check::<f32>(&Maps::new(device(), &twice, down()), &[4, 3, 3, 3, 4]);
@@ -208,19 +211,25 @@ fn too_little_room_for_sites_is_reported_with_the_number_needed() {
         recording.site_map(short.output_sites(), same()).unwrap();
         let error = recording.finish();
         assert_eq!(error.as_ref().unwrap_err().kind(), ErrorKind::TooLarge);
-        assert_refused(error, cpu::site_map(&sites, down().max_sites(needed - 1)).map(drop), &["max_sites", &needed.to_string()]);
+        assert_refused(
+            error,
+            cpu::site_map(&sites, down().max_sites(needed - 1)).map(drop),
+            &["max_sites", &needed.to_string()],
+        );
     }
 }
 
 #[test]
 fn rows_that_only_the_device_has_counted_are_checked_there() {
     let (sites, weight) = (sites(50, [5, 6, 7]), Array5::<f32>::zeros((4, 3, 3, 3, 4)));
-    let (input, map) = (SparseArray::new(sites.clone(), Array2::zeros((50, 4))), cpu::site_map(&sites, down()).unwrap());
+    let (input, map) =
+        (SparseArray::new(sites.clone(), Array2::zeros((50, 4))), cpu::site_map(&sites, down()).unwrap());
     for rows in [1, 5000] {
         let grad_output = Array2::zeros((rows, 4));
         let (uploaded, mut recording) = (device().upload_sparse(&input).unwrap(), device().record());
         let pending = recording.site_map(&uploaded.sites, down()).unwrap();
-        let [grads, weights] = [grad_output.view().into_dyn(), weight.view().into_dyn()].map(|array| device().upload(&array).unwrap());
+        let [grads, weights] =
+            [grad_output.view().into_dyn(), weight.view().into_dyn()].map(|array| device().upload(&array).unwrap());
         recording.sparse_conv_backward(&grads, &uploaded, &pending, &weights).unwrap();
         let on_cpu = cpu::sparse_conv_backward(&grad_output, &input, &map, &weight).map(drop);
         assert_refused(recording.finish(), on_cpu, &["grad_output", "one row for each"]);
@@ -231,7 +240,9 @@ fn rows_that_only_the_device_has_counted_are_checked_there() {
 fn a_map_of_an_unfinished_recording_is_refused() {
     let input = device().upload_sparse(&SparseArray::new(sites(9, [5, 6, 7]), Array2::<f32>::zeros((9, 4)))).unwrap();
     let map = device().record().site_map(&input.sites, same()).unwrap();
-    assert!(device().record().sparse_max_pool(&input, &map).unwrap_err().to_string().contains("map comes from another"));
+    assert!(
+        device().record().sparse_max_pool(&input, &map).unwrap_err().to_string().contains("map comes from another")
+    );
 }
 
 #[test]

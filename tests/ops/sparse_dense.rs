@@ -12,7 +12,10 @@ fn check<T: Feature>(device: &Device, sites: &Sites, channels: usize) {
     assert_close(&device.dense_to_sparse_backward(&input.features, sites).unwrap(), &dense);
 
     let grads = eighths::<T, _>(2, dense.shape());
-    assert_close(&device.sparse_to_dense_backward(&grads, sites).unwrap(), &cpu::sparse_to_dense_backward(&grads, sites).unwrap());
+    assert_close(
+        &device.sparse_to_dense_backward(&grads, sites).unwrap(),
+        &cpu::sparse_to_dense_backward(&grads, sites).unwrap(),
+    );
 
     let (got, wanted) = (device.dense_to_sparse(&dense).unwrap(), cpu::dense_to_sparse(&dense).unwrap());
     assert_same(got.sites.coords(), wanted.sites.coords());
@@ -26,7 +29,9 @@ fn sites(count: usize, shape: &[usize]) -> Sites {
 
 #[test]
 fn both_ways_match_the_reference() {
-    for (count, shape, channels) in [(300, &[300, 200][..], 1), (300, &[5, 6, 7], 17), (0, &[3; 3], 2), (90, &[3; 4], 3)] {
+    for (count, shape, channels) in
+        [(300, &[300, 200][..], 1), (300, &[5, 6, 7], 17), (0, &[3; 3], 2), (90, &[3; 4], 3)]
+    {
         check::<f32>(device(), &sites(count, shape), channels);
         check::<f16>(device(), &sites(count, shape), channels);
     }
@@ -49,7 +54,11 @@ fn subnormals_and_nan_make_a_site_and_minus_zero_does_not() {
 
 #[test]
 fn only_the_first_row_of_a_voxel_is_read_if_asked() {
-    check::<f32>(device(), &Sites::new(array![[0, 1, 2], [0, 0, 0], [0, 1, 2]], 1, [2, 3]).duplicates(Duplicates::First), 4);
+    check::<f32>(
+        device(),
+        &Sites::new(array![[0, 1, 2], [0, 0, 0], [0, 1, 2]], 1, [2, 3]).duplicates(Duplicates::First),
+        4,
+    );
 }
 
 #[test]

@@ -61,7 +61,8 @@ fn points_within_a_step_of_a_border_get_the_cpus_cells() {
 fn odd_coordinates_are_dropped_or_kept_as_on_the_cpu() {
     let odd = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, f32::MIN, -0.0, 1e-45, -1e-45, -1e-38, 1.0];
     let points = Array2::from_shape_fn((1000, 3), |(row, axis)| odd[row / 10_usize.pow(axis as u32) % 10]);
-    let found = check(device(), &points, &VoxelizeOptions::new([4.0, 1.0, 0.5], [0.0, 0.0, 0.0, 8.0, 8.0, 8.0], 50, 50));
+    let found =
+        check(device(), &points, &VoxelizeOptions::new([4.0, 1.0, 0.5], [0.0, 0.0, 0.0, 8.0, 8.0, 8.0], 50, 50));
     assert_eq!(found.coords.nrows(), 4);
 }
 
@@ -73,7 +74,8 @@ fn every_point_in_one_voxel() {
 
 #[test]
 fn the_grid_may_be_huge_and_the_voxels_may_span_buffers() {
-    let found = check(cramped(), &Generator::new(2).noise((9000, 4)), &VoxelizeOptions::new([1e-7; 3], RANGE, 20, 9000));
+    let found =
+        check(cramped(), &Generator::new(2).noise((9000, 4)), &VoxelizeOptions::new([1e-7; 3], RANGE, 20, 9000));
     assert_eq!(found.counts.len(), 9000);
 }
 

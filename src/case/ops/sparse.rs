@@ -55,12 +55,19 @@ pub fn sparse_conv<'a>(case: &'a Case, target: Target<'_>) -> Result<Call<'a>> {
         let (sites, features) = (sites(args)?, args.input::<T, Ix2>("features")?);
         let weight = args.input::<T, IxDyn>("weight")?;
         let (shape, axes) = (weight.shape(), sites.spatial_shape().len());
-        require!(shape.len() == axes + 2, "weight must have the shape [Cout, *kernel_size, Cin], with the {axes} axes of spatial_shape, but has {shape:?}");
+        require!(
+            shape.len() == axes + 2,
+            "weight must have the shape [Cout, *kernel_size, Cin], with the {axes} axes of spatial_shape, but has {shape:?}"
+        );
         let kernel = kernel(args, kind(args, "sparse_conv")?, shape[1..=axes].to_vec())?;
         let (scale, bias) = (vector(args, "scale")?, vector(args, "bias")?);
-        let [is_inverse, relu]: [bool; 2] = [args.option("inverse")?, args.option("relu")?].map(Option::unwrap_or_default);
+        let [is_inverse, relu]: [bool; 2] =
+            [args.option("inverse")?, args.option("relu")?].map(Option::unwrap_or_default);
         let grad_output = args.has("grad_output").then(|| args.input::<T, Ix2>("grad_output")).transpose()?;
-        require!(grad_output.is_none() || (scale.is_none() && !relu), "scale and relu have no backward pass, but there is a grad_output");
+        require!(
+            grad_output.is_none() || (scale.is_none() && !relu),
+            "scale and relu have no backward pass, but there is a grad_output"
+        );
 
         let Some(device) = target.device() else {
             return Call::on_cpu(move |_| {
@@ -76,7 +83,8 @@ pub fn sparse_conv<'a>(case: &'a Case, target: Target<'_>) -> Result<Call<'a>> {
                 Ok(outputs)
             });
         };
-        let (sites, features, weight) = (device.upload_sites(&sites)?, device.upload(&features)?, device.upload(&weight)?);
+        let (sites, features, weight) =
+            (device.upload_sites(&sites)?, device.upload(&features)?, device.upload(&weight)?);
         let upload = |vector: Option<Array1<f32>>| vector.map(|vector| device.upload(&vector)).transpose();
         let (scale, bias) = (upload(scale)?, upload(bias)?);
         let grad_output = grad_output.map(|grad_output| device.upload(&grad_output)).transpose()?;
@@ -95,7 +103,8 @@ pub fn sparse_conv<'a>(case: &'a Case, target: Target<'_>) -> Result<Call<'a>> {
     }
 
     let inputs = &["coords", "features", "weight", "scale", "bias", "grad_output"];
-    let args = Arguments::new(case, &Signature { inputs, options: options!["kind", "output_padding", "inverse", "relu"] })?;
+    let args =
+        Arguments::new(case, &Signature { inputs, options: options!["kind", "output_padding", "inverse", "relu"] })?;
     if args.is_f16("features") { of::<f16>(&args, target) } else { of::<f32>(&args, target) }
 }
 

@@ -12,7 +12,12 @@ use crate::{AtCapacity, Duplicates, Sites, SparseArray, VoxelizeOptions, Voxeliz
 
 pub fn voxelize<'a>(case: &'a Case, target: Target<'_>) -> Result<Call<'a>> {
     fn outputs(found: VoxelizeOutput<impl Output, impl Output, impl Output, impl Output>) -> Vec<Named> {
-        vec![named("voxels", found.voxels), named("coords", found.coords), named("counts", found.counts), named("means", found.means)]
+        vec![
+            named("voxels", found.voxels),
+            named("coords", found.coords),
+            named("counts", found.counts),
+            named("means", found.means),
+        ]
     }
 
     let options = &["voxel_size", "range", "max_points", "max_voxels", "at_capacity"];

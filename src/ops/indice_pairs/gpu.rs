@@ -41,7 +41,14 @@ pub struct Links {
 }
 
 /// `bound` is a number of output sites that the caller knows will not be passed.
-pub fn link(recording: &mut Recording, coords: &Tensor<i32>, rows: Rows, geometry: &Geometry, trust: Trust, bound: usize) -> Result<Links> {
+pub fn link(
+    recording: &mut Recording,
+    coords: &Tensor<i32>,
+    rows: Rows,
+    geometry: &Geometry,
+    trust: Trust,
+    bound: usize,
+) -> Result<Links> {
     let table = recording.output(&[geometry.offsets, rows.capacity])?;
     let mut out_coords = coords.clone();
     if rows.capacity > 0 {

@@ -94,11 +94,19 @@ pub struct Voxels<'a> {
 }
 
 impl<'a> Voxels<'a> {
-    pub fn hash(recording: &mut Recording, coords: &'a Buffer, rows: Rows, geometry: &'a Geometry, trust: Trust) -> Result<Self> {
+    pub fn hash(
+        recording: &mut Recording,
+        coords: &'a Buffer,
+        rows: Rows,
+        geometry: &'a Geometry,
+        trust: Trust,
+    ) -> Result<Self> {
         let (columns, described) = (1 + geometry.axes.len(), geometry.clone());
         let fault = recording.slots(0);
         if trust == Trust::Unchecked {
-            recording.watch_rows(coords, columns, move |row, voxel| described.outside_grid(row, bytemuck::cast_slice(voxel)));
+            recording.watch_rows(coords, columns, move |row, voxel| {
+                described.outside_grid(row, bytemuck::cast_slice(voxel))
+            });
             recording.watch_rows(coords, columns, |row, voxel| duplicate_voxel(row, bytemuck::cast_slice(voxel)));
         } else {
             recording.slots(2);
@@ -153,7 +161,11 @@ impl<'a> Voxels<'a> {
         self.bind_for_any_axes(kernel, params).constant("AXES", params.axes)
     }
 
-    pub fn bind_for_any_axes(&self, kernel: &'static Kernel<SiteParams>, params: SiteParams) -> Dispatch<'_, SiteParams> {
+    pub fn bind_for_any_axes(
+        &self,
+        kernel: &'static Kernel<SiteParams>,
+        params: SiteParams,
+    ) -> Dispatch<'_, SiteParams> {
         kernel.with(params).read(self.coords).read(&self.hash)
     }
 

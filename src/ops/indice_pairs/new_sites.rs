@@ -49,16 +49,16 @@ impl Voxels<'_> {
         let most = [links.min(cells).min(bound), self.geometry.max_sites];
         count_sites(recording, most, columns, |recording, out_coords, count| {
             let sites = out_coords.parts("a row of out_coords", columns)?;
-        let each_with_each = table.iter().flat_map(|table| sites.iter().map(move |sites| Targets { table, sites }));
-        let targets: Vec<_> = each_with_each.collect();
-        let keys = sort_keys(self.geometry, self.params);
-        let room = recording.device().buffer_limit().saturating_mul(8);
-        match keys[..] {
-            [key] if cells <= links.saturating_mul(BITMAP_CELLS_PER_LINK).max(SMALL_BITMAP_CELLS).min(room) => {
-self.link_by_bitmap(recording, key, cells, count, &targets)
+            let each_with_each = table.iter().flat_map(|table| sites.iter().map(move |sites| Targets { table, sites }));
+            let targets: Vec<_> = each_with_each.collect();
+            let keys = sort_keys(self.geometry, self.params);
+            let room = recording.device().buffer_limit().saturating_mul(8);
+            match keys[..] {
+                [key] if cells <= links.saturating_mul(BITMAP_CELLS_PER_LINK).max(SMALL_BITMAP_CELLS).min(room) => {
+                    self.link_by_bitmap(recording, key, cells, count, &targets)
+                }
+                _ => self.link_by_sorting(recording, &keys, links, count, &targets),
             }
-            _ => self.link_by_sorting(recording, &keys, links, count, &targets),
-        }
         })
     }
 
@@ -106,7 +106,8 @@ self.link_by_bitmap(recording, key, cells, count, &targets)
         let params = SiteParams { segments: 1, items: links as u32, out_rows_slot: count.index(), ..self.params };
         let scan = Scan::start(recording, self.bind_for_any_axes(&SITE_TOTALS, params).read(&order), 1, links)?;
         for target in targets {
-            let link = self.bind_for_any_axes(&LINK_BY_ORDER, target.narrow(params)).read(&order).write(scan.block_totals());
+            let link =
+                self.bind_for_any_axes(&LINK_BY_ORDER, target.narrow(params)).read(&order).write(scan.block_totals());
             scan.apply(recording, link.write(&target.table.buffer).write(&target.sites.buffer))?;
         }
         Ok(())

@@ -43,7 +43,8 @@ impl SiteMap {
 pub fn site_map(sites: &Sites, options: impl Into<PairsOptions>) -> Result<SiteMap> {
     let geometry = check(sites.coords().shape(), sites, &options.into())?;
     let found = find_pairs(sites.coords(), &geometry)?;
-    let list = |side, offset, count| found.pairs.slice(s![side, offset, ..count]).iter().map(|&row| row as usize).collect();
+    let list =
+        |side, offset, count| found.pairs.slice(s![side, offset, ..count]).iter().map(|&row| row as usize).collect();
     let counts = found.pair_counts.iter().enumerate();
     let pairs = counts.map(|(offset, &count)| [0_usize, 1].map(|side| list(side, offset, count))).collect();
     Ok(SiteMap { ends: Ends::new(sites, found.out_coords, &geometry), pairs })

@@ -15,7 +15,8 @@ use crate::tensor::{Part, Rows, Tensor};
 const MAX_ORDERED_OFFSETS: usize = 27;
 
 pub fn tune(name: &str, default: usize) -> usize {
-    static VARS: std::sync::LazyLock<std::collections::HashMap<String, usize>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect());
+    static VARS: std::sync::LazyLock<std::collections::HashMap<String, usize>> =
+        std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect());
     VARS.get(name).copied().unwrap_or(default)
 }
 
@@ -72,7 +73,8 @@ impl Table {
                 line_length: self.line_length as u32,
             };
             let tiles = ORDER.with(params).read(&whole.buffer);
-            table.order = Some(sort_runs(recording, "the order of sites", tiles, rows.capacity, tune("T_RUN", 1 << 30))?);
+            table.order =
+                Some(sort_runs(recording, "the order of sites", tiles, rows.capacity, tune("T_RUN", 1 << 30))?);
         }
         Ok(table)
     }
@@ -101,14 +103,20 @@ impl Table {
     }
 }
 
-pub fn site_map(recording: &mut Recording, sites: &Sites<Tensor<i32>>, rows: Rows, mut geometry: Geometry) -> Result<SiteMap> {
+pub fn site_map(
+    recording: &mut Recording,
+    sites: &Sites<Tensor<i32>>,
+    rows: Rows,
+    mut geometry: Geometry,
+) -> Result<SiteMap> {
     // Later ops need the output sites in one buffer.
     geometry.max_sites = geometry.max_sites.min(recording.device().buffer_limit() / (4 + 4 * geometry.axes.len()));
     let trust = if sites.ancestry.is_some() { Trust::Valid } else { Trust::Unchecked };
     let ancestry = sites.ancestry.filter(|_| rows.slot.is_some()).unwrap_or(Ancestry::start(rows.capacity));
     let descendants = ancestry.through(&geometry);
 
-    let Links { table, out_coords } = link(recording, sites.coords(), rows, &geometry, trust, descendants.most_sites())?;
+    let Links { table, out_coords } =
+        link(recording, sites.coords(), rows, &geometry, trust, descendants.most_sites())?;
     let mut ends = Ends::new(sites, out_coords, &geometry);
     let mut by_input = Table::new(table, ancestry.likely_sites)?;
     let by_output = if geometry.kind == ConvKind::Submanifold {

@@ -63,7 +63,10 @@ impl<Coords> Sites<Coords> {
     /// Refuses an input that is not on the grid of these sites.
     pub(super) fn check_same_grid(&self, input: &Self) -> Result<()> {
         let [wanted, given] = [self, input].map(|sites| (sites.batch_size, &sites.spatial_shape));
-        require!(wanted == given, "input must have the batch_size and spatial_shape of the map's input sites, {wanted:?}, but has {given:?}");
+        require!(
+            wanted == given,
+            "input must have the batch_size and spatial_shape of the map's input sites, {wanted:?}, but has {given:?}"
+        );
         Ok(())
     }
 }
@@ -152,7 +155,12 @@ impl Device {
 
 impl Recording {
     /// Accepts a matrix with one row for each of `sites`, and returns its number of channels.
-    pub(super) fn accept_features<T: Float>(&mut self, name: &'static str, features: &Tensor<T>, sites: Rows) -> Result<usize> {
+    pub(super) fn accept_features<T: Float>(
+        &mut self,
+        name: &'static str,
+        features: &Tensor<T>,
+        sites: Rows,
+    ) -> Result<usize> {
         let (shape, rows) = self.accept_rows(name, features)?;
         let channels = check_channels(name, &shape)?;
         rows::match_rows(self, name, rows, sites)?;

@@ -59,7 +59,11 @@ impl Band {
         let mut bands = vec![];
         for part in matrix.parts("a row of features", matrix.shape()[1])? {
             let (base, end) = (part.range.start, part.range.end.min(rows));
-            let band = |start: usize| Self { buffer: part.buffer.clone(), base, rows: start..end.min(start.saturating_add(most)) };
+            let band = |start: usize| Self {
+                buffer: part.buffer.clone(),
+                base,
+                rows: start..end.min(start.saturating_add(most)),
+            };
             bands.extend((base..end.max(1)).step_by(most).map(band));
         }
         Ok(bands)
@@ -74,7 +78,14 @@ impl Band {
 impl PassParams {
     pub fn new(rows: Rows, in_channels: usize, out_channels: usize) -> Self {
         let (in_channels, out_channels) = (in_channels as u32, out_channels as u32);
-        Self { rows: rows.capacity as u32, rows_slot: rows.slot_index(), in_channels, out_channels, slices: 1, ..Self::default() }
+        Self {
+            rows: rows.capacity as u32,
+            rows_slot: rows.slot_index(),
+            in_channels,
+            out_channels,
+            slices: 1,
+            ..Self::default()
+        }
     }
 
     pub fn for_band(self, band: &Band) -> Self {
@@ -141,7 +152,13 @@ impl Epilogue<'_> {
 }
 
 /// Adds up the `params.slices` copies of a band's sums, and stores them in `output`.
-pub fn finish<T: Float>(recording: &mut Recording, params: PassParams, sums: &Buffer, epilogue: Epilogue<'_>, output: &Buffer) -> Result<()> {
+pub fn finish<T: Float>(
+    recording: &mut Recording,
+    params: PassParams,
+    sums: &Buffer,
+    epilogue: Epilogue<'_>,
+    output: &Buffer,
+) -> Result<()> {
     let finish = FINISH.with(epilogue.describe(params)).element::<T>().read(sums);
     let finish = finish.read(epilogue.scale.unwrap_or(sums)).read(epilogue.bias.unwrap_or(sums)).write(output);
     finish.run(recording, params.elements().div_ceil(THREADS))

@@ -21,13 +21,23 @@ fn wrong_rows(name: &str, rows: impl std::fmt::Display, sites: usize) -> Error {
 
 /// [`check_rows`], now or when the recording runs.
 pub fn match_rows(recording: &mut Recording, name: &'static str, rows: Rows, sites: Rows) -> Result<()> {
-    let against = |other: Rows| CountParams { other: other.capacity as u32, other_slot: other.slot_index(), ..Default::default() };
+    let against = |other: Rows| CountParams {
+        other: other.capacity as u32,
+        other_slot: other.slot_index(),
+        ..Default::default()
+    };
     match (rows.slot, sites.slot) {
         (None, None) => check_rows(name, rows.capacity, sites.capacity),
         (Some(one), Some(other)) if one.index() == other.index() => Ok(()),
-        (Some(count), None) => watch_count(recording, count, against(sites), move |rows| wrong_rows(name, rows, sites.capacity)),
-        (None, Some(count)) => watch_count(recording, count, against(rows), move |sites| wrong_rows(name, rows.capacity, sites)),
-        (Some(_), Some(count)) => watch_count(recording, count, against(rows), move |sites| wrong_rows(name, "another number", sites)),
+        (Some(count), None) => {
+            watch_count(recording, count, against(sites), move |rows| wrong_rows(name, rows, sites.capacity))
+        }
+        (None, Some(count)) => {
+            watch_count(recording, count, against(rows), move |sites| wrong_rows(name, rows.capacity, sites))
+        }
+        (Some(_), Some(count)) => {
+            watch_count(recording, count, against(rows), move |sites| wrong_rows(name, "another number", sites))
+        }
     }
 }
 

@@ -60,7 +60,11 @@ pub fn sparse_conv_backward<T: Float, D: Dimension>(
 }
 
 /// The weight as `[Cout, K, Cin]`.
-fn checked_weight<T: Float, D: Dimension>(input: &SparseArray<T>, map: &SiteMap, weight: &ArrayRef<T, D>) -> Result<Array3<f64>> {
+fn checked_weight<T: Float, D: Dimension>(
+    input: &SparseArray<T>,
+    map: &SiteMap,
+    weight: &ArrayRef<T, D>,
+) -> Result<Array3<f64>> {
     let channels = map.accept(input)?;
     let shape = (check_weight(weight.shape(), &map.ends.kernel_size, channels)?, map.pairs.len(), channels);
     Ok(Array3::from_shape_vec(shape, weight.iter().map(|value| value.widen()).collect()).expect("the shape is checked"))

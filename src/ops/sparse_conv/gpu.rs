@@ -56,16 +56,23 @@ impl<T: Float> Product<'_, T> {
         }
         let in_channels = self.sources.0.shape()[1];
         let [weight_column_step, weight_offset_step] = self.weight_steps.map(|step| step as u32);
-        let params = PassParams { weight_column_step, weight_offset_step, offsets: self.table.offsets as u32, ..PassParams::new(self.rows, in_channels, self.out_channels) };
+        let params = PassParams {
+            weight_column_step,
+            weight_offset_step,
+            offsets: self.table.offsets as u32,
+            ..PassParams::new(self.rows, in_channels, self.out_channels)
+        };
         let sources = Band::cut(self.sources.0, self.sources.1.capacity, usize::MAX)?;
         let terms = if recording.device().adapter().is_software() { SOFTWARE_TERMS_PER_PASS } else { TERMS_PER_PASS };
-        let passes_of = |band: &Band| passes(params.for_band(band), self.table, &sources, terms / in_channels.next_multiple_of(32));
+        let passes_of =
+            |band: &Band| passes(params.for_band(band), self.table, &sources, terms / in_channels.next_multiple_of(32));
 
         let bands = Band::cut(&output, self.rows.capacity, usize::MAX)?;
         if passes_of(&bands[0]).len() == 1 {
             let order = self.table.order.as_ref().filter(|_| bands.len() == 1);
             let matrices = recording.device().matrices().filter(|matrices| {
-                size_of::<T>() == 2 && [in_channels, self.out_channels].iter().all(|count| count % matrices.side as usize == 0)
+                size_of::<T>() == 2
+                    && [in_channels, self.out_channels].iter().all(|count| count % matrices.side as usize == 0)
             });
             let tiling = match matrices {
                 Some(matrices) => self.tile_for_matrices(recording, params, matrices)?,
@@ -78,7 +85,8 @@ impl<T: Float> Product<'_, T> {
                     Some(matrices) => MULTIPLY_MATRICES.with(params).matrices(matrices),
                     None => plain::<T>(&MULTIPLY, params),
                 };
-                let [order, scale, bias] = [order, self.epilogue.scale, self.epilogue.bias].map(|buffer| buffer.unwrap_or(table));
+                let [order, scale, bias] =
+                    [order, self.epilogue.scale, self.epilogue.bias].map(|buffer| buffer.unwrap_or(table));
                 let dispatch = dispatch.read(table).read(order).read(&sources[0].buffer).read(&tiling.weight);
                 tiling.run(recording, dispatch.write(&band.buffer).read(scale).read(bias), params)?;
             }
@@ -105,11 +113,13 @@ impl<T: Float> Product<'_, T> {
             _ if is_large => tune("T_BIG", 16_16_4_1_4),
             _ => tune("T_64", 16_16_2_1_8),
         };
-        let [lanes, teams, rows, quads, depth] = [code / 100000, code / 1000 % 100, code / 100 % 10, code / 10 % 10, code % 10].map(|n| n as u32);
+        let [lanes, teams, rows, quads, depth] =
+            [code / 100000, code / 1000 % 100, code / 100 % 10, code / 10 % 10, code % 10].map(|n| n as u32);
         let (workers, rows, columns, depth) = (lanes * teams, teams * rows, 4 * lanes * quads, 4 * depth);
         LANES.set(lanes);
 
-        let elements = self.table.offsets * params.in_channels as usize * self.out_channels.next_multiple_of(columns as usize);
+        let elements =
+            self.table.offsets * params.in_channels as usize * self.out_channels.next_multiple_of(columns as usize);
         let weight = recording.scratch("weight in f32", 4 * elements)?;
         let pack = PACK_COLUMNS.with(params).element::<T>().constant("TILE_COLUMNS", columns).constant("LANES", lanes);
         pack.read(self.weight).write(&weight).run(recording, elements.div_ceil(THREADS))?;
@@ -125,21 +135,32 @@ impl<T: Float> Product<'_, T> {
 
         let side = matrices.side as u32;
         let depth = side << (params.in_channels / side).trailing_zeros().min(2);
-        Ok(Tiling { workers: 4 * side.max(matrices.largest_subgroup), rows: 2 * side, columns: 4 * side, depth, weight })
+        Ok(Tiling {
+            workers: 4 * side.max(matrices.largest_subgroup),
+            rows: 2 * side,
+            columns: 4 * side,
+            depth,
+            weight,
+        })
     }
 }
 
 thread_local!(static LANES: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
 
 fn plain<'a, T: Float>(kernel: &'static Kernel<PassParams>, params: PassParams) -> Dispatch<'a, PassParams> {
-    kernel.with(params).element::<T>().constant("IS_ALIGNED", params.in_channels.is_multiple_of(4)).constant("LANES", LANES.get())
+    kernel
+        .with(params)
+        .element::<T>()
+        .constant("IS_ALIGNED", params.in_channels.is_multiple_of(4))
+        .constant("LANES", LANES.get())
 }
 
 impl Tiling {
     fn run(&self, recording: &mut Recording, dispatch: Dispatch<'_, PassParams>, params: PassParams) -> Result<()> {
         let dispatch = dispatch.constant("WORKERS", self.workers).constant("DEPTH", self.depth);
         let dispatch = dispatch.constant("TILE_ROWS", self.rows).constant("TILE_COLUMNS", self.columns);
-        let (down, across) = ((params.end_row - params.first_row).div_ceil(self.rows), params.out_channels.div_ceil(self.columns));
+        let (down, across) =
+            ((params.end_row - params.first_row).div_ceil(self.rows), params.out_channels.div_ceil(self.columns));
         dispatch.run(recording, down as usize * across as usize)
     }
 }

@@ -142,9 +142,14 @@ impl Device {
         map: &SiteMap,
         weight: &ArrayRef<T, D>,
     ) -> Result<GradientArrays<T, D>> {
-        let (grad_output, input, weight) = (self.upload(grad_output)?, self.upload_sparse(input)?, self.upload(weight)?);
+        let (grad_output, input, weight) =
+            (self.upload(grad_output)?, self.upload_sparse(input)?, self.upload(weight)?);
         let found = self.run_alone(|recording| recording.sparse_conv_backward(&grad_output, &input, map, &weight))?;
-        Ok(ConvGradients { features: found.features.download_as()?, weight: found.weight.download_as()?, bias: found.bias.download_as()? })
+        Ok(ConvGradients {
+            features: found.features.download_as()?,
+            weight: found.weight.download_as()?,
+            bias: found.bias.download_as()?,
+        })
     }
 }
 
@@ -202,6 +207,9 @@ fn check_weight(weight: &[usize], kernel_size: &[usize], channels: usize) -> Res
 }
 
 fn check_vector(name: &str, shape: &[usize], channels: usize) -> Result<()> {
-    require!(shape == [channels], "{name} must have the shape [{channels}], one for each output channel of weight, but has {shape:?}");
+    require!(
+        shape == [channels],
+        "{name} must have the shape [{channels}], one for each output channel of weight, but has {shape:?}"
+    );
     Ok(())
 }

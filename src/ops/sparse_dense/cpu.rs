@@ -14,7 +14,10 @@ pub fn sparse_to_dense<T: Float>(input: &SparseArray<T>) -> Result<ArrayD<T>> {
 
 /// The reference for [`Device::sparse_to_dense_backward`](crate::Device::sparse_to_dense_backward), with the same
 /// arguments and errors.
-pub fn sparse_to_dense_backward<T: Float, D: Dimension>(grad_output: &ArrayRef<T, D>, sites: &Sites) -> Result<Array2<T>> {
+pub fn sparse_to_dense_backward<T: Float, D: Dimension>(
+    grad_output: &ArrayRef<T, D>,
+    sites: &Sites,
+) -> Result<Array2<T>> {
     let rows = first_rows(sites)?;
     let shape = (sites.coords().nrows(), check_dense_gradient(grad_output.shape(), sites)?);
     check_output(shape.0, shape.1)?;

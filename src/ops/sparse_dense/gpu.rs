@@ -58,7 +58,12 @@ impl GridParams {
     }
 }
 
-pub fn spread<T: Float>(recording: &mut Recording, name: &'static str, features: &Tensor<T>, sites: &Sites<Tensor<i32>>) -> Result<Tensor<T>> {
+pub fn spread<T: Float>(
+    recording: &mut Recording,
+    name: &'static str,
+    features: &Tensor<T>,
+    sites: &Sites<Tensor<i32>>,
+) -> Result<Tensor<T>> {
     let sites = CheckedSites::new(recording, sites)?;
     let shape = dense_shape(sites.sites, recording.accept_features(name, features, sites.rows)?)?;
     let dense = recording.output(&shape)?;
@@ -69,7 +74,11 @@ pub fn spread<T: Float>(recording: &mut Recording, name: &'static str, features:
     Ok(dense)
 }
 
-pub fn collect<T: Float>(recording: &mut Recording, dense: &Tensor<T>, sites: &Sites<Tensor<i32>>) -> Result<Tensor<T>> {
+pub fn collect<T: Float>(
+    recording: &mut Recording,
+    dense: &Tensor<T>,
+    sites: &Sites<Tensor<i32>>,
+) -> Result<Tensor<T>> {
     let sites = CheckedSites::new(recording, sites)?;
     let channels = check_dense_gradient(&recording.accept("grad_output", dense)?, sites.sites)?;
     let features = recording.output_features(sites.rows, channels)?;
@@ -96,7 +105,13 @@ impl<'a> CheckedSites<'a> {
         Ok(Self { sites, rows, first_rows })
     }
 
-    fn copy<T: Float>(&self, recording: &mut Recording, features: &Tensor<T>, dense: &Tensor<T>, is_to_dense: bool) -> Result<()> {
+    fn copy<T: Float>(
+        &self,
+        recording: &mut Recording,
+        features: &Tensor<T>,
+        dense: &Tensor<T>,
+        is_to_dense: bool,
+    ) -> Result<()> {
         let (coords, shape) = (self.sites.coords().whole("coords")?, dense.shape());
         let params = GridParams {
             rows: self.rows.capacity as u32,
@@ -109,9 +124,11 @@ impl<'a> CheckedSites<'a> {
             let live = rows.range.start..rows.range.end.min(self.rows.capacity);
             let workgroups = live.len().div_ceil(THREADS) * shape[1].div_ceil(CHANNELS_PER_THREAD);
             for cells in dense.parts("an element", 1)? {
-                let params = GridParams { first_row: live.start as u32, end_row: live.end as u32, ..params.for_part(&cells) };
+                let params =
+                    GridParams { first_row: live.start as u32, end_row: live.end as u32, ..params.for_part(&cells) };
                 let [from, to] = if is_to_dense { [&rows, &cells] } else { [&cells, &rows] };
-                let copy = COPY.with(params).element::<T>().read(coords).read(self.first_rows.as_ref().unwrap_or(coords));
+                let copy =
+                    COPY.with(params).element::<T>().read(coords).read(self.first_rows.as_ref().unwrap_or(coords));
                 copy.read(&from.buffer).write(&to.buffer).run(recording, workgroups)?;
             }
         }
@@ -133,9 +150,18 @@ pub fn find_sites<T: Float>(recording: &mut Recording, dense: &Tensor<T>) -> Res
 
     let limit = MAX_VOXELS.min(recording.device().buffer_limit() / (4 * columns));
     let coords = count_sites(recording, [cells, limit], columns, |recording, coords, count| {
-        let params = GridParams { segments: 1, items: words as u32, rows: coords.shape()[0] as u32, rows_slot: count.index(), ..params };
+        let params = GridParams {
+            segments: 1,
+            items: words as u32,
+            rows: coords.shape()[0] as u32,
+            rows_slot: count.index(),
+            ..params
+        };
         let scan = Scan::start(recording, SITE_TOTALS.with(params).read(&bitmap), 1, words)?;
-        scan.apply(recording, LIST_SITES.with(params).read(&bitmap).write(scan.block_totals()).write(coords.whole("coords")?))
+        scan.apply(
+            recording,
+            LIST_SITES.with(params).read(&bitmap).write(scan.block_totals()).write(coords.whole("coords")?),
+        )
     })?;
     let mut sites = Sites::new(coords, shape[0], &shape[2..]);
     sites.ancestry = Some(Ancestry::start(cells.min(limit)));

@@ -46,7 +46,11 @@ impl Device {
     /// # Errors
     ///
     /// Fails if a site is at fault as there, or if `grad_output` is not `[batch_size, C, *spatial_shape]`.
-    pub fn sparse_to_dense_backward<T: Float, D: Dimension>(&self, grad_output: &ArrayRef<T, D>, sites: &Sites) -> Result<Array2<T>> {
+    pub fn sparse_to_dense_backward<T: Float, D: Dimension>(
+        &self,
+        grad_output: &ArrayRef<T, D>,
+        sites: &Sites,
+    ) -> Result<Array2<T>> {
         let (grad_output, sites) = (self.upload(grad_output)?, self.upload_sites(sites)?);
         self.run_alone(|recording| recording.sparse_to_dense_backward(&grad_output, &sites))?.download_as()
     }
@@ -95,7 +99,11 @@ impl Recording {
     }
 
     /// Records [`Device::sparse_to_dense_backward`].
-    pub fn sparse_to_dense_backward<T: Float>(&mut self, grad_output: &Tensor<T>, sites: &Sites<Tensor<i32>>) -> Result<Tensor<T>> {
+    pub fn sparse_to_dense_backward<T: Float>(
+        &mut self,
+        grad_output: &Tensor<T>,
+        sites: &Sites<Tensor<i32>>,
+    ) -> Result<Tensor<T>> {
         gpu::collect(self, grad_output, sites)
     }
 
@@ -108,7 +116,11 @@ impl Recording {
     }
 
     /// Records [`Device::dense_to_sparse_backward`].
-    pub fn dense_to_sparse_backward<T: Float>(&mut self, grad_output: &Tensor<T>, sites: &Sites<Tensor<i32>>) -> Result<Tensor<T>> {
+    pub fn dense_to_sparse_backward<T: Float>(
+        &mut self,
+        grad_output: &Tensor<T>,
+        sites: &Sites<Tensor<i32>>,
+    ) -> Result<Tensor<T>> {
         gpu::spread(self, "grad_output", grad_output, sites)
     }
 }
@@ -141,6 +153,10 @@ fn check_dense(shape: &[usize]) -> Result<()> {
         "dense must have the shape [batch_size, C, *spatial_shape], with 1 to {MAX_AXES} spatial axes that are not empty, but has {shape:?}"
     );
     let elements: usize = shape.iter().product();
-    within_limit("the number of cells in dense", elements / check_channel_count("dense", shape[1])?, MAX_SEARCHED_CELLS)?;
+    within_limit(
+        "the number of cells in dense",
+        elements / check_channel_count("dense", shape[1])?,
+        MAX_SEARCHED_CELLS,
+    )?;
     output_within_limit("the gradient of dense", shape)
 }

@@ -8,13 +8,18 @@ use crate::ops::sparse::{SparseArray, check_features, check_grad_channels, check
 /// The reference for [`Device::sparse_max_pool`](crate::Device::sparse_max_pool), with the same arguments and errors.
 pub fn sparse_max_pool<T: Float>(input: &SparseArray<T>, map: &SiteMap) -> Result<SparseArray<T>> {
     let winners = winners(input, map)?;
-    let value = |(row, channel)| winners[[row, channel]].map_or(T::default(), |winner| input.features[[winner, channel]]);
+    let value =
+        |(row, channel)| winners[[row, channel]].map_or(T::default(), |winner| input.features[[winner, channel]]);
     Ok(SparseArray::new(map.ends.output.clone(), Array2::from_shape_fn(winners.dim(), value)))
 }
 
 /// The reference for [`Device::sparse_max_pool_backward`](crate::Device::sparse_max_pool_backward), with the same
 /// arguments and errors.
-pub fn sparse_max_pool_backward<T: Float>(grad_output: &ArrayRef2<T>, input: &SparseArray<T>, map: &SiteMap) -> Result<Array2<T>> {
+pub fn sparse_max_pool_backward<T: Float>(
+    grad_output: &ArrayRef2<T>,
+    input: &SparseArray<T>,
+    map: &SiteMap,
+) -> Result<Array2<T>> {
     let winners = winners(input, map)?;
     check_grad_channels(check_features("grad_output", grad_output.shape(), &map.ends.output)?, winners.ncols())?;
     let mut gradient = Array2::zeros(input.features.dim());

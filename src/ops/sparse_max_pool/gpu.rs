@@ -14,7 +14,12 @@ const LINES_PER_PASS: usize = 1 << 14;
 kernel!(WINNERS: PassParams = ["sparse/pass", "sparse/table", "sparse/no_output", "sparse_max_pool/winners"] for Float);
 kernel!(COLLECT: PassParams = ["sparse/pass", "sparse/table", "sparse/no_output", "sparse_max_pool/collect"] for Float);
 
-pub fn max_pool<T: Float>(recording: &mut Recording, features: &Tensor<T>, map: &SiteMap, layer: Layer) -> Result<Tensor<T>> {
+pub fn max_pool<T: Float>(
+    recording: &mut Recording,
+    features: &Tensor<T>,
+    map: &SiteMap,
+    layer: Layer,
+) -> Result<Tensor<T>> {
     let output = recording.output_features(layer.outputs, layer.channels)?;
     for band in Band::for_sums(recording, &output, layer.outputs.capacity)? {
         let winners = Winners::find(recording, features, map, layer, &band)?;
@@ -23,7 +28,13 @@ pub fn max_pool<T: Float>(recording: &mut Recording, features: &Tensor<T>, map: 
     Ok(output)
 }
 
-pub fn gradient<T: Float>(recording: &mut Recording, grad_output: &Tensor<T>, features: &Tensor<T>, map: &SiteMap, layer: Layer) -> Result<Tensor<T>> {
+pub fn gradient<T: Float>(
+    recording: &mut Recording,
+    grad_output: &Tensor<T>,
+    features: &Tensor<T>,
+    map: &SiteMap,
+    layer: Layer,
+) -> Result<Tensor<T>> {
     let grads = Band::for_sums(recording, grad_output, layer.outputs.capacity)?;
     let winners = grads.iter().map(|band| Ok(Winners::find(recording, features, map, layer, band)?.offsets));
     let winners: Vec<_> = winners.collect::<Result<_>>()?;
@@ -49,7 +60,13 @@ struct Winners {
 }
 
 impl Winners {
-    fn find<T: Float>(recording: &mut Recording, features: &Tensor<T>, map: &SiteMap, layer: Layer, band: &Band) -> Result<Self> {
+    fn find<T: Float>(
+        recording: &mut Recording,
+        features: &Tensor<T>,
+        map: &SiteMap,
+        layer: Layer,
+        band: &Band,
+    ) -> Result<Self> {
         let params = PassParams::new(layer.outputs, layer.channels, layer.channels).for_band(band);
         let (values, offsets) = (params.sums(recording)?, params.sums(recording)?);
         let sources = Band::cut(features, layer.inputs.capacity, usize::MAX)?;

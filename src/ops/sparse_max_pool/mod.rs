@@ -46,7 +46,12 @@ impl Device {
     /// # Errors
     ///
     /// As for [`sparse_max_pool`](Self::sparse_max_pool), and if `grad_output` has not the shape of its output.
-    pub fn sparse_max_pool_backward<T: Float>(&self, grad_output: &ArrayRef2<T>, input: &SparseArray<T>, map: &SiteMap) -> Result<Array2<T>> {
+    pub fn sparse_max_pool_backward<T: Float>(
+        &self,
+        grad_output: &ArrayRef2<T>,
+        input: &SparseArray<T>,
+        map: &SiteMap,
+    ) -> Result<Array2<T>> {
         let (grad_output, input) = (self.upload(grad_output)?, self.upload_sparse(input)?);
         self.run_alone(|recording| recording.sparse_max_pool_backward(&grad_output, &input, map))?.download_as()
     }
@@ -60,7 +65,12 @@ impl Recording {
     }
 
     /// Records [`Device::sparse_max_pool_backward`].
-    pub fn sparse_max_pool_backward<T: Float>(&mut self, grad_output: &Tensor<T>, input: &SparseTensor<T>, map: &SiteMap) -> Result<Tensor<T>> {
+    pub fn sparse_max_pool_backward<T: Float>(
+        &mut self,
+        grad_output: &Tensor<T>,
+        input: &SparseTensor<T>,
+        map: &SiteMap,
+    ) -> Result<Tensor<T>> {
         let layer = self.accept_layer(input, map)?;
         check_grad_channels(self.accept_features("grad_output", grad_output, layer.outputs)?, layer.channels)?;
         gpu::gradient(self, grad_output, &input.features, map, layer)

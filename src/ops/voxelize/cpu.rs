@@ -31,7 +31,9 @@ pub fn voxelize(points: &ArrayRef2<f32>, options: impl Into<VoxelizeOptions>) ->
         }
     }
 
-    let value = |(voxel, place, column): (usize, usize, _)| stored[voxel].get(place).map_or(0.0, |&point| points[[point, column]]);
+    let value = |(voxel, place, column): (usize, usize, _)| {
+        stored[voxel].get(place).map_or(0.0, |&point| points[[point, column]])
+    };
     let mean = |(voxel, column): (usize, _)| {
         let sum: f64 = stored[voxel].iter().map(|&point| f64::from(points[[point, column]])).sum();
         (sum / stored[voxel].len() as f64) as f32

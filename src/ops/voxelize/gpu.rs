@@ -35,7 +35,12 @@ kernel!(DESCRIBE: PointParams = ["voxelize/points", "voxelize/describe"]);
 kernel!(GATHER: PointParams = ["voxelize/points", "voxelize/stored", "voxelize/gather"]);
 kernel!(MEAN: PointParams = ["voxelize/points", "voxelize/stored", "voxelize/mean"]);
 
-pub fn voxelize(recording: &mut Recording, points: &Buffer, sizes: &Sizes, options: &VoxelizeOptions) -> Result<VoxelTensors> {
+pub fn voxelize(
+    recording: &mut Recording,
+    points: &Buffer,
+    sizes: &Sizes,
+    options: &VoxelizeOptions,
+) -> Result<VoxelTensors> {
     let count = recording.slots(1);
     let found: VoxelTensors = VoxelizeOutput {
         voxels: recording.output(&[sizes.voxels, options.max_points, sizes.columns])?.counted_by(0, Some(count)),
@@ -72,9 +77,13 @@ pub fn voxelize(recording: &mut Recording, points: &Buffer, sizes: &Sizes, optio
 
     let counts = found.counts.whole("counts")?;
     let describe = DESCRIBE.with(params).read(&sorted).read(&starts).read(&cells).write(found.coords.whole("coords")?);
-    describe.write(found.site_coords.whole("site_coords")?).write(counts).run(recording, sizes.voxels.div_ceil(THREADS))?;
+    describe
+        .write(found.site_coords.whole("site_coords")?)
+        .write(counts)
+        .run(recording, sizes.voxels.div_ceil(THREADS))?;
     for part in found.voxels.parts("an element", 1)? {
-        let params = PointParams { first_element: part.range.start as u32, elements: part.range.len() as u32, ..params };
+        let params =
+            PointParams { first_element: part.range.start as u32, elements: part.range.len() as u32, ..params };
         let gather = GATHER.with(params).read(&sorted).read(&starts).read(counts).read(points);
         gather.write(&part.buffer).run(recording, part.range.len().div_ceil(THREADS))?;
     }
@@ -87,7 +96,8 @@ pub fn voxelize(recording: &mut Recording, points: &Buffer, sizes: &Sizes, optio
 fn sort_by_cell(recording: &mut Recording, cells: &Buffer, sizes: &Sizes) -> Result<Buffer> {
     let one_tap = PairsOptions::new(ConvKind::Submanifold, [1; 3]);
     let geometry = geometry::check(&[sizes.points, 4], 1, &sizes.spatial_shape, &one_tap)?;
-    let hash = Voxels::hash(recording, cells, Rows { capacity: sizes.points, slot: None }, &geometry, Trust::Unfiltered)?;
+    let hash =
+        Voxels::hash(recording, cells, Rows { capacity: sizes.points, slot: None }, &geometry, Trust::Unfiltered)?;
     let tiles = hash.bind(&GROUP, SiteParams { count: sizes.points as u32, ..hash.params });
     sort(recording, "the order of points", tiles, sizes.points)
 }

@@ -55,7 +55,10 @@ impl VoxelizeOptions {
         require!(voxel_size.iter().all(is_valid), "voxel_size must be positive and finite, but is {voxel_size:?}");
         require!(range.iter().all(|end| end.is_finite()), "range must be finite, but is {range:?}");
         let shape = [2, 1, 0].map(|axis| ((range[axis + 3] - range[axis]) / voxel_size[axis]).round() as usize);
-        require!(!shape.contains(&0), "range must hold a cell of voxel_size {voxel_size:?} along each axis, but is {range:?}");
+        require!(
+            !shape.contains(&0),
+            "range must hold a cell of voxel_size {voxel_size:?} along each axis, but is {range:?}"
+        );
         let longest = shape.into_iter().fold(0, usize::max);
         within_limit("the number of cells of voxel_size along an axis of range", longest, i32::MAX as usize)?;
         Ok(shape)
