@@ -57,7 +57,8 @@ fn run(arguments: &Arguments) -> Result<()> {
         None => (backbone::random_stages()?, "random, from a fixed seed".into()),
     };
     let device = Device::shared()?;
-    println!("Points:  {} from {source}\nWeights: {origin}\nDevice:  {}\n", points.nrows(), device.adapter());
+    let caveat = if device.adapter().is_software() { ", in software: its times say nothing about a GPU" } else { "" };
+    println!("Points:  {} from {source}\nWeights: {origin}\nDevice:  {}{caveat}\n", points.nrows(), device.adapter());
 
     let grid = backbone::voxel_grid(arguments.max_voxels.unwrap_or(usize::MAX));
     let on_device = stages.iter().map(|stage| stage.upload(&device)).collect::<Result<Vec<_>>>()?;
@@ -103,14 +104,18 @@ fn timed_recording<T>(device: &Device, record: impl Fn(&mut Recording) -> Result
     })
 }
 
-/// The result of `work`, and its median milliseconds once its shaders are compiled. A software adapter gets one try.
+/// The result of `work`, and its median milliseconds. A software adapter gets one run, which includes compiling.
 fn timed<T>(device: &Device, work: impl Fn() -> Result<T>) -> Result<(T, f64)> {
-    let output = work()?;
     let mut times = vec![];
-    for _ in 0..if device.adapter().is_software() { 1 } else { 21 } {
+    let mut run = || {
         let start = Instant::now();
-        work()?;
+        let output = work();
         times.push(start.elapsed().as_secs_f64() * 1e3);
+        output
+    };
+    let output = run()?;
+    for _ in 0..if device.adapter().is_software() { 0 } else { 20 } {
+        run()?;
     }
     times.sort_by(f64::total_cmp);
     Ok((output, times[times.len() / 2]))

@@ -21,5 +21,5 @@ fn sort_entry(row: u32) -> vec2<u32> {
             key |= u32(table[line * params.line_length + row] == NONE) << line;
         }
     }
-    return vec2(swap_planes(key), row);
+    return vec2(key, row);
 }

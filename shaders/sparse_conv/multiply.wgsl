@@ -1,18 +1,15 @@
 // multiply.wgsl: a client of tile.wgsl that needs no optional feature.
 //
-// A team of LANES invocations shares some rows, and each takes every LANES-th column.
+// An invocation sums up to four rows of the tile, in four columns that are LANES apart. The weights come from
+// pack_columns.wgsl. Small sums leave registers for many invocations, which measures faster than 8 x 8 does.
 
-override LANES: u32;
-override TEAMS = WORKERS / LANES;
-// The rows, and the quads of columns, that an invocation sums.
-override ROWS = TILE_ROWS / TEAMS;
-override QUADS = TILE_COLUMNS / LANES / 4u;
+override LANES = TILE_COLUMNS / 4u;
+override ROWS = TILE_ROWS * LANES / WORKERS;
 override DEPTH_QUADS = DEPTH / 4u;
-// The rows or columns that the workgroup fetches in one turn.
+// The rows that the workgroup fetches in one turn. A step takes one or two turns, for rows and for weights.
 override PER_TURN = WORKERS / DEPTH_QUADS;
-override ROW_TURNS = (TILE_ROWS + PER_TURN - 1u) / PER_TURN;
-override COLUMN_QUADS = TILE_COLUMNS / 4u;
-override WEIGHT_CELLS = DEPTH * COLUMN_QUADS;
+override ROW_TURNS = TILE_ROWS / PER_TURN;
+override WEIGHT_CELLS = DEPTH * LANES;
 override WEIGHT_TURNS = (WEIGHT_CELLS + WORKERS - 1u) / WORKERS;
 // Spare cells keep the quads of one row on different banks.
 override ROW_PITCH = TILE_ROWS + 8u / DEPTH_QUADS;
@@ -23,16 +20,16 @@ override FEATURE_CELLS = DEPTH_QUADS * ROW_PITCH;
 var<workgroup> staged_features: array<vec4<f32>, FEATURE_CELLS>;
 var<workgroup> staged_weights: array<vec4<f32>, WEIGHT_CELLS>;
 
-var<private> fetched_features: array<vec4<f32>, 8>;
-var<private> fetched_weights: array<vec4<f32>, 8>;
-var<private> sums: array<mat2x4<f32>, 8>;
+var<private> fetched_features: array<vec4<f32>, 2>;
+var<private> fetched_weights: array<vec4<f32>, 2>;
+var<private> sums: array<vec4<f32>, 4>;
 
 fn fetch(tile: Tile, step: Step) {
     let ahead = 4u * (tile.thread % DEPTH_QUADS);
     let has_channels = step.channel + ahead < params.in_channels;
     let count = params.in_channels - step.channel - ahead;
     for (var turn = 0u; turn < ROW_TURNS; turn++) {
-        let row = min(turn * PER_TURN + tile.thread / DEPTH_QUADS, TILE_ROWS - 1u);
+        let row = turn * PER_TURN + tile.thread / DEPTH_QUADS;
         let source = tile_sources[step.place * TILE_ROWS + row];
         fetched_features[turn] = vec4(0.0);
         if has_channels && source != NONE {
@@ -41,11 +38,11 @@ fn fetch(tile: Tile, step: Step) {
             fetched_features[turn] = join_quads(features[at.x], features[at.y], start, count);
         }
     }
-    let width = ceil_div(params.out_channels, TILE_COLUMNS) * COLUMN_QUADS;
+    let width = ceil_div(params.out_channels, TILE_COLUMNS) * LANES;
     for (var turn = 0u; turn < WEIGHT_TURNS; turn++) {
         // Channels past the last repeat it, and meet zeros.
-        let channel = min((turn * WORKERS + tile.thread) / COLUMN_QUADS, params.in_channels - step.channel - 1u);
-        fetched_weights[turn] = weight[(step.term + channel) * width + tile.first_column / 4u + tile.thread % COLUMN_QUADS];
+        let channel = min((turn * WORKERS + tile.thread) / LANES, params.in_channels - step.channel - 1u);
+        fetched_weights[turn] = weight[(step.term + channel) * width + tile.first_column / 4u + tile.thread % LANES];
     }
 }
 
@@ -53,26 +50,13 @@ fn stage(tile: Tile, step: Step) {
     let quad = tile.thread % DEPTH_QUADS;
     let first = tile.thread / DEPTH_QUADS;
     for (var turn = 0u; turn < ROW_TURNS; turn++) {
-        if PER_TURN <= TILE_ROWS || first < TILE_ROWS {
-            staged_features[quad * ROW_PITCH + turn * PER_TURN + first] = fetched_features[turn];
-        }
+        staged_features[quad * ROW_PITCH + turn * PER_TURN + first] = fetched_features[turn];
     }
     for (var turn = 0u; turn < WEIGHT_TURNS; turn++) {
         if WORKERS <= WEIGHT_CELLS || tile.thread < WEIGHT_CELLS {
             staged_weights[turn * WORKERS + tile.thread] = fetched_weights[turn];
         }
     }
-}
-
-// For each of four input channels, the weights of four of an invocation's columns.
-fn weights_from(cell: u32) -> mat4x4<f32> {
-    return mat4x4(
-        staged_weights[cell], staged_weights[cell + COLUMN_QUADS], staged_weights[cell + 2u * COLUMN_QUADS], staged_weights[cell + 3u * COLUMN_QUADS],
-    );
-}
-
-fn add_products(sum: vec4<f32>, weights: mat4x4<f32>, inputs: vec4<f32>) -> vec4<f32> {
-    return fma(weights[3], inputs.wwww, fma(weights[2], inputs.zzzz, fma(weights[1], inputs.yyyy, fma(weights[0], inputs.xxxx, sum))));
 }
 
 // An invocation's first row and column. Each four invocations form a square, as neighbours that read the same cell
@@ -92,15 +76,17 @@ fn multiply(tile: Tile, step: Step) {
         return;
     }
     for (var quad = 0u; quad < DEPTH_QUADS; quad++) {
-        let cell = 4u * quad * COLUMN_QUADS + corner.y;
-        let low = weights_from(cell);
-        let high = weights_from(cell + LANES * (QUADS - 1u));
+        let cell = 4u * quad * LANES + corner.y;
+        let weights = mat4x4(
+            staged_weights[cell],
+            staged_weights[cell + LANES],
+            staged_weights[cell + 2u * LANES],
+            staged_weights[cell + 3u * LANES],
+        );
         for (var row = 0u; row < ROWS; row++) {
             let inputs = staged_features[quad * ROW_PITCH + corner.x + 2u * row];
-            sums[row][0] = add_products(sums[row][0], low, inputs);
-            if QUADS == 2u {
-                sums[row][1] = add_products(sums[row][1], high, inputs);
-            }
+            let half = fma(weights[1], inputs.yyyy, fma(weights[0], inputs.xxxx, sums[row]));
+            sums[row] = fma(weights[3], inputs.wwww, fma(weights[2], inputs.zzzz, half));
         }
     }
 }
@@ -118,10 +104,7 @@ fn write_sums(tile: Tile) {
     for (var turn = 0u; turn < ROWS; turn++) {
         let row = tile_rows[corner.x + 2u * turn];
         if row != NONE {
-            emit_quad(row, column, sums[0][0]);
-            if QUADS == 2u {
-                emit_quad(row, column + 4u * LANES, sums[0][1]);
-            }
+            emit_quad(row, column, sums[0]);
         }
         // Moving the sums up keeps their indices constant, and so keeps them in registers.
         for (var later = 1u; later < ROWS; later++) {

@@ -1,8 +1,8 @@
 // multiply_matrices.wgsl: a client of tile.wgsl for f16, with cooperative matrices.
 //
 // A tile is two matrices high and four wide. Each of four subgroups sums one column of them, and loads its weights
-// straight from pack_matrices.wgsl's output. Further subgroups, which a device may form if their size varies, repeat those.
-// Both channel counts are multiples of SIDE, and the input's of DEPTH.
+// straight from pack_matrices.wgsl's output. Further subgroups, which a device may form if their size varies, repeat
+// those. Both channel counts are multiples of SIDE, and the input's of DEPTH.
 
 override DEPTH_QUADS = DEPTH / 4u;
 override PER_TURN = WORKERS / DEPTH_QUADS;
@@ -91,7 +91,10 @@ fn write_sums(tile: Tile) {
             if row != NONE && column < params.out_channels {
                 let sums = staged_sums[below * SUMS_PITCH + quad];
                 output_quads[((row - params.row_base) * params.out_channels + column) / 4u] = Quad(vec4(
-                    finished(sums.x, column), finished(sums.y, column + 1u), finished(sums.z, column + 2u), finished(sums.w, column + 3u),
+                    finished(sums.x, column),
+                    finished(sums.y, column + 1u),
+                    finished(sums.z, column + 2u),
+                    finished(sums.w, column + 3u),
                 ));
             }
         }

@@ -1,11 +1,10 @@
-// pack_columns.wgsl: copies a weight as f32 [offsets, Cin, quads of columns], and makes it finite: see tile.wgsl.
+// pack_columns.wgsl: copies a weight as f32 [offsets, Cin, quads of columns].
 //
 // A quad holds the four columns, LANES apart, that one invocation of multiply.wgsl sums. The last tile is padded.
 
-override LANES: u32;
 override TILE_COLUMNS: u32;
+override LANES = TILE_COLUMNS / 4u;
 
-@group(0) @binding(2) var<storage, read> weight: array<Word>;
 @group(0) @binding(3) var<storage, read_write> packed: array<f32>;
 
 @compute @workgroup_size(THREADS)
@@ -18,7 +17,5 @@ fn main(at: Invocation) {
     }
     let quad = index % width / 4u;
     let column = min((quad / LANES * 4u + index % 4u) * LANES + quad % LANES, params.out_channels - 1u);
-    let element = column * params.weight_column_step + offset * params.weight_offset_step + index / width % params.in_channels;
-    let value = widen(weight[word_of(element)], element);
-    packed[index] = select(3.4028234e38, value, is_finite(bitcast<u32>(value)));
+    packed[index] = finite_weight(column, offset, index / width % params.in_channels, 3.4028234e38);
 }

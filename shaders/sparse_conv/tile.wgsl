@@ -105,7 +105,7 @@ fn run_tile(index: u32, thread: u32) {
     }
 
     for (var group = params.first_line; group < params.end_line; group += GROUP) {
-        var lines = note_sources(thread, group, entry.y, swap_planes(entry.x));
+        var lines = note_sources(thread, group, entry.y, entry.x);
         if lines == 0u {
             continue;
         }

@@ -14,7 +14,8 @@ fn main(at: Invocation) {
     var sum = select(sums[element.index], 0.0, params.is_first != 0u);
     for (var line = params.first_line; line < params.end_line; line++) {
         let source = source_of(line, element.row);
-        if source != NONE && winners[(source - params.first_source) * params.in_channels + element.column] == offset_of(line) {
+        let in_winners = (source - params.first_source) * params.in_channels + element.column;
+        if source != NONE && winners[in_winners] == offset_of(line) {
             let index = start_of(source) + element.column;
             sum += widen(grad_output[word_of(index)], index);
         }

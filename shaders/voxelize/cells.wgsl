@@ -18,6 +18,7 @@ fn main(at: Invocation) {
     let point = global_index(at);
     if point < params.points {
         let start = point * params.columns;
-        cells[point] = vec4(0u, cell_along(2u, points[start + 2u]), cell_along(1u, points[start + 1u]), cell_along(0u, points[start]));
+        let position = vec3(points[start], points[start + 1u], points[start + 2u]);
+        cells[point] = vec4(0u, cell_along(2u, position.z), cell_along(1u, position.y), cell_along(0u, position.x));
     }
 }

@@ -24,6 +24,9 @@ fn each_kind() -> [PairsOptions; 3] {
     [PairsOptions::new(Submanifold, [3; 3]), downsample(), PairsOptions::new(Transposed, [2; 3]).stride([2; 3])]
 }
 
+/// Size, kernel, stride, padding, dilation and output padding.
+type AxisOptions = (usize, usize, usize, usize, usize, usize);
+
 proptest! {
     #![proptest_config(seeded(60))]
 
@@ -33,13 +36,13 @@ proptest! {
         count in prop_oneof![1..20_usize, 250..260_usize, 2040..2060_usize],
         batch in 1..4_usize,
         kind in prop::sample::select(&[Submanifold, Regular, Transposed][..]),
-        // Size, kernel, stride, padding, dilation and output padding. Huge grids are sorted, the others not.
+        // Huge grids are sorted, the others not.
         axes in prop::collection::vec(
             (prop_oneof![3 => 13..40_usize, 1 => Just(100_000_000)], 1..4_usize, 1..5_usize, 0..3_usize, 1..5_usize, 0..2_usize),
             1..5,
         ),
     ) {
-        let list = |pick: fn(&(usize, usize, usize, usize, usize, usize)) -> usize| axes.iter().map(pick).collect::<Vec<_>>();
+        let list = |pick: fn(&AxisOptions) -> usize| axes.iter().map(pick).collect::<Vec<_>>();
         let kernel = if kind == Submanifold { list(|axis| axis.1 | 1) } else { list(|axis| axis.1) };
         let options = PairsOptions::new(kind, kernel)
             .stride(list(|axis| axis.2))

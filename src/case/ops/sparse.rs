@@ -57,7 +57,8 @@ pub fn sparse_conv<'a>(case: &'a Case, target: Target<'_>) -> Result<Call<'a>> {
         let (shape, axes) = (weight.shape(), sites.spatial_shape().len());
         require!(
             shape.len() == axes + 2,
-            "weight must have the shape [Cout, *kernel_size, Cin], with the {axes} axes of spatial_shape, but has {shape:?}"
+            "weight must have the shape [Cout, *kernel_size, Cin], with the {axes} axes of spatial_shape, but has \
+             {shape:?}"
         );
         let kernel = kernel(args, kind(args, "sparse_conv")?, shape[1..=axes].to_vec())?;
         let (scale, bias) = (vector(args, "scale")?, vector(args, "bias")?);

@@ -122,6 +122,7 @@ pub fn too_many_sites(count: usize, limit: usize) -> Error {
 
 pub fn duplicate_voxel(row: usize, voxel: &[i32]) -> Error {
     invalid!(
-        "coords: row {row} is a duplicate of the voxel {voxel:?} in an earlier row; merge them, or set duplicates to first"
+        "coords: row {row} is a duplicate of the voxel {voxel:?} in an earlier row; merge them, or set duplicates \
+         to first"
     )
 }

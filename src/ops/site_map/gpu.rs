@@ -7,18 +7,14 @@ use crate::ops::indice_pairs::geometry::Geometry;
 use crate::ops::indice_pairs::gpu::{Links, link};
 use crate::ops::indice_pairs::hash::Trust;
 use crate::ops::sparse::Sites;
-use crate::primitives::{NONE, THREADS, fill, sort_runs};
+use crate::primitives::{NONE, THREADS, fill, sort};
 use crate::runtime::{Buffer, Recording, kernel, params};
 use crate::tensor::{Part, Rows, Tensor};
 
 /// `GROUP` in `tile.wgsl`: the lines that a key of the order describes.
 const MAX_ORDERED_OFFSETS: usize = 27;
-
-pub fn tune(name: &str, default: usize) -> usize {
-    static VARS: std::sync::LazyLock<std::collections::HashMap<String, usize>> =
-        std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect());
-    VARS.get(name).copied().unwrap_or(default)
-}
+/// With fewer rows, sorting them takes longer than the products that it saves.
+const MIN_ORDERED_ROWS: usize = 1 << 15;
 
 params! {
     struct InvertParams { lines: u32, rows: u32, rows_slot: u32, out_rows: u32, from_line: u32, to_line: u32 }
@@ -29,7 +25,7 @@ params! {
 }
 
 kernel!(INVERT: InvertParams = ["site_map/invert"]);
-kernel!(ORDER: OrderParams = ["site_map/key", "site_map/order", "primitives/sort_tiles"]);
+kernel!(ORDER: OrderParams = ["site_map/order", "primitives/sort_tiles"]);
 
 /// For each offset a line, which holds each row's source row or `NONE`.
 #[derive(Clone)]
@@ -63,7 +59,7 @@ impl Table {
         let mut table = self.clone();
         if let ([whole], None) = (&self.parts[..], &self.order)
             && (4..=MAX_ORDERED_OFFSETS).contains(&self.offsets)
-            && self.likely_rows(rows) >= tune("T_ORDER", 32768)
+            && self.likely_rows(rows) >= MIN_ORDERED_ROWS
             && 8 * rows.capacity <= recording.device().buffer_limit()
         {
             let params = OrderParams {
@@ -73,8 +69,7 @@ impl Table {
                 line_length: self.line_length as u32,
             };
             let tiles = ORDER.with(params).read(&whole.buffer);
-            table.order =
-                Some(sort_runs(recording, "the order of sites", tiles, rows.capacity, tune("T_RUN", 1 << 30))?);
+            table.order = Some(sort(recording, "the order of sites", tiles, rows.capacity)?);
         }
         Ok(table)
     }

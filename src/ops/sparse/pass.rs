@@ -35,6 +35,7 @@ params! {
         out_channels: u32,
         weight_column_step: u32,
         weight_offset_step: u32,
+        weight_channel_step: u32,
         has_scale: u32,
         has_bias: u32,
         has_relu: u32,

@@ -7,7 +7,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::site_map::{Layer, SiteMap};
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
-use crate::primitives::{THREADS, fill, transpose};
+use crate::primitives::{THREADS, fill};
 use crate::runtime::{Buffer, Recording, kernel};
 use crate::tensor::{Rows, Tensor};
 
@@ -36,13 +36,12 @@ pub fn gradients<T: Float>(
     layer: Layer,
 ) -> Result<GradientTensors<T>> {
     let (offsets, in_channels, out_channels) = (map.by_output.offsets, layer.channels, weight.shape()[0]);
-    let transposed = transpose::<T>(recording, weight.whole("weight")?, [1, out_channels, offsets * in_channels])?;
     let product = Product {
         table: &map.by_input.ordered(recording, layer.inputs)?,
         rows: layer.inputs,
         sources: (grad_output, layer.outputs),
-        weight: &transposed,
-        weight_steps: [out_channels, in_channels * out_channels],
+        weight: weight.whole("weight")?,
+        weight_steps: [1, in_channels, offsets * in_channels],
         out_channels: in_channels,
         epilogue: Epilogue::default(),
     };

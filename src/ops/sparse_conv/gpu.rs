@@ -2,7 +2,7 @@
 
 use crate::element::Float;
 use crate::error::Result;
-use crate::ops::site_map::gpu::{Table, tune};
+use crate::ops::site_map::gpu::Table;
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
 use crate::primitives::THREADS;
 use crate::runtime::{Buffer, Dispatch, Kernel, Matrices, Recording, kernel};
@@ -11,21 +11,27 @@ use crate::tensor::{Rows, Tensor};
 /// The products for one sum in one pass on a software adapter: see `MAX_CHANNELS`.
 const SOFTWARE_TERMS_PER_PASS: usize = 8192;
 const TERMS_PER_PASS: usize = 1 << 20;
+/// Fewer rows fill a large GPU only in short tiles.
+const MIN_ROWS_FOR_TALL_TILES: usize = 1 << 15;
 
 kernel!(MULTIPLY: PassParams = [
-    "sparse/pass", "sparse/table", "sparse/epilogue", "site_map/key", "sparse_conv/tile", "sparse_conv/to_output",
+    "sparse/pass", "sparse/table", "sparse/epilogue", "sparse_conv/tile", "sparse_conv/to_output",
     "sparse_conv/quads", "sparse_conv/multiply",
 ] for Float);
 kernel!(MULTIPLY_PART: PassParams = [
-    "sparse/pass", "sparse/table", "sparse/no_output", "site_map/key", "sparse_conv/tile", "sparse_conv/to_sums",
+    "sparse/pass", "sparse/table", "sparse/no_output", "sparse_conv/tile", "sparse_conv/to_sums",
     "sparse_conv/quads", "sparse_conv/multiply",
 ] for Float);
 kernel!(MULTIPLY_MATRICES: PassParams = [
-    "sparse/pass", "sparse/table", "sparse/no_output", "sparse/epilogue", "site_map/key", "sparse_conv/tile",
+    "sparse/pass", "sparse/table", "sparse/no_output", "sparse/epilogue", "sparse_conv/tile",
     "sparse_conv/multiply_matrices",
 ] for Matrices);
-kernel!(PACK_COLUMNS: PassParams = ["sparse/pass", "sparse/no_output", "sparse_conv/pack_columns"] for Float);
-kernel!(PACK_MATRICES: PassParams = ["sparse/pass", "sparse/no_output", "sparse_conv/pack_matrices"] for Matrices);
+kernel!(PACK_COLUMNS: PassParams = [
+    "sparse/pass", "sparse/no_output", "sparse_conv/pack", "sparse_conv/pack_columns",
+] for Float);
+kernel!(PACK_MATRICES: PassParams = [
+    "sparse/pass", "sparse/no_output", "sparse_conv/pack", "sparse_conv/pack_matrices",
+] for Matrices);
 
 /// Each row's sum, over the lines of a table, of a weight matrix times the row's source.
 pub struct Product<'a, T> {
@@ -33,8 +39,8 @@ pub struct Product<'a, T> {
     pub rows: Rows,
     pub sources: (&'a Tensor<T>, Rows),
     pub weight: &'a Buffer,
-    /// The distance in `weight` between output channels, and between offsets. Input channels are side by side.
-    pub weight_steps: [usize; 2],
+    /// The distance in `weight` between output channels, between offsets, and between input channels.
+    pub weight_steps: [usize; 3],
     pub out_channels: usize,
     pub epilogue: Epilogue<'a>,
 }
@@ -55,10 +61,11 @@ impl<T: Float> Product<'_, T> {
             return Ok(output);
         }
         let in_channels = self.sources.0.shape()[1];
-        let [weight_column_step, weight_offset_step] = self.weight_steps.map(|step| step as u32);
+        let [weight_column_step, weight_offset_step, weight_channel_step] = self.weight_steps.map(|step| step as u32);
         let params = PassParams {
             weight_column_step,
             weight_offset_step,
+            weight_channel_step,
             offsets: self.table.offsets as u32,
             ..PassParams::new(self.rows, in_channels, self.out_channels)
         };
@@ -106,22 +113,16 @@ impl<T: Float> Product<'_, T> {
     }
 
     fn tile_plainly(&self, recording: &mut Recording, params: PassParams) -> Result<Tiling> {
-        let is_large = self.table.likely_rows(self.rows) >= tune("T_LARGE", 32768);
-        let code = match self.out_channels {
-            ..=16 => tune("T_16", 4_32_1_1_4),
-            17..=32 => tune("T_32", 8_16_4_1_4),
-            _ if is_large => tune("T_BIG", 16_16_4_1_4),
-            _ => tune("T_64", 16_16_2_1_8),
+        let (workers, rows, columns, depth) = match self.out_channels {
+            ..=16 => (128, 32, 16, 16),
+            17..=32 => (128, 64, 32, 16),
+            _ if self.table.likely_rows(self.rows) >= MIN_ROWS_FOR_TALL_TILES => (256, 64, 64, 16),
+            _ => (256, 32, 64, 32),
         };
-        let [lanes, teams, rows, quads, depth] =
-            [code / 100000, code / 1000 % 100, code / 100 % 10, code / 10 % 10, code % 10].map(|n| n as u32);
-        let (workers, rows, columns, depth) = (lanes * teams, teams * rows, 4 * lanes * quads, 4 * depth);
-        LANES.set(lanes);
-
         let elements =
             self.table.offsets * params.in_channels as usize * self.out_channels.next_multiple_of(columns as usize);
         let weight = recording.scratch("weight in f32", 4 * elements)?;
-        let pack = PACK_COLUMNS.with(params).element::<T>().constant("TILE_COLUMNS", columns).constant("LANES", lanes);
+        let pack = PACK_COLUMNS.with(params).element::<T>().constant("TILE_COLUMNS", columns);
         pack.read(self.weight).write(&weight).run(recording, elements.div_ceil(THREADS))?;
         Ok(Tiling { workers, rows, columns, depth, weight })
     }
@@ -131,7 +132,7 @@ impl<T: Float> Product<'_, T> {
         let elements = self.table.offsets * params.in_channels as usize * self.out_channels;
         let weight = recording.scratch("weight", 2 * elements)?;
         let pack = PACK_MATRICES.with(params).matrices(matrices).read(self.weight).write(&weight);
-        pack.run(recording, elements.div_ceil(4 * THREADS))?;
+        pack.run(recording, elements.div_ceil(THREADS))?;
 
         let side = matrices.side as u32;
         let depth = side << (params.in_channels / side).trailing_zeros().min(2);
@@ -145,14 +146,8 @@ impl<T: Float> Product<'_, T> {
     }
 }
 
-thread_local!(static LANES: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
-
 fn plain<'a, T: Float>(kernel: &'static Kernel<PassParams>, params: PassParams) -> Dispatch<'a, PassParams> {
-    kernel
-        .with(params)
-        .element::<T>()
-        .constant("IS_ALIGNED", params.in_channels.is_multiple_of(4))
-        .constant("LANES", LANES.get())
+    kernel.with(params).element::<T>().constant("IS_ALIGNED", params.in_channels.is_multiple_of(4))
 }
 
 impl Tiling {

@@ -174,7 +174,7 @@ impl Recording {
             rows: layer.outputs,
             sources: (&input.features, layer.inputs),
             weight: weight.whole("weight")?,
-            weight_steps: [map.by_output.offsets * layer.channels, layer.channels],
+            weight_steps: [map.by_output.offsets * layer.channels, layer.channels, 1],
             out_channels,
             epilogue: Epilogue { scale: scale?, bias: bias?, relu: options.relu },
         };

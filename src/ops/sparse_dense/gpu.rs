@@ -37,8 +37,12 @@ params! {
 
 kernel!(COPY: GridParams = ["sparse_dense/grid", "sparse_dense/copy"] for Float);
 kernel!(MARK: GridParams = ["sparse_dense/grid", "sparse/no_output", "sparse_dense/mark"] for Float);
-kernel!(SITE_TOTALS: GridParams = ["common/workgroup_scan", "sparse_dense/grid", "sparse_dense/list", "primitives/scan_totals"]);
-kernel!(LIST_SITES: GridParams = ["common/workgroup_scan", "sparse_dense/grid", "sparse_dense/list", "primitives/scan_apply"]);
+kernel!(SITE_TOTALS: GridParams = [
+    "common/workgroup_scan", "sparse_dense/grid", "sparse_dense/list", "primitives/scan_totals",
+]);
+kernel!(LIST_SITES: GridParams = [
+    "common/workgroup_scan", "sparse_dense/grid", "sparse_dense/list", "primitives/scan_apply",
+]);
 
 impl GridParams {
     /// For a dense tensor of this shape.

@@ -141,7 +141,8 @@ fn check_dense_gradient<Coords>(shape: &[usize], sites: &Sites<Coords>) -> Resul
     let (batch_size, spatial_shape) = (sites.batch_size(), sites.spatial_shape());
     require!(
         shape.first() == Some(&batch_size) && shape.get(2..) == Some(spatial_shape),
-        "grad_output must have the shape [batch_size, C, *spatial_shape], with {batch_size} and {spatial_shape:?}, but has {shape:?}"
+        "grad_output must have the shape [batch_size, C, *spatial_shape], with {batch_size} and {spatial_shape:?}, \
+         but has {shape:?}"
     );
     dense_shape(sites, shape[1])?;
     check_channel_count("grad_output", shape[1])
@@ -150,7 +151,8 @@ fn check_dense_gradient<Coords>(shape: &[usize], sites: &Sites<Coords>) -> Resul
 fn check_dense(shape: &[usize]) -> Result<()> {
     require!(
         (3..=2 + MAX_AXES).contains(&shape.len()) && !shape[2..].contains(&0),
-        "dense must have the shape [batch_size, C, *spatial_shape], with 1 to {MAX_AXES} spatial axes that are not empty, but has {shape:?}"
+        "dense must have the shape [batch_size, C, *spatial_shape], with 1 to {MAX_AXES} spatial axes that are not \
+         empty, but has {shape:?}"
     );
     let elements: usize = shape.iter().product();
     within_limit(

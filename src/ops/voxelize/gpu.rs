@@ -29,7 +29,9 @@ params! {
 
 kernel!(CELLS: PointParams = ["common/exact", "voxelize/points", "voxelize/cells"]);
 kernel!(GROUP: SiteParams = ["indice_pairs/sites", "indice_pairs/links", "voxelize/group", "primitives/sort_tiles"]);
-kernel!(START_TOTALS: PointParams = ["common/workgroup_scan", "voxelize/points", "voxelize/starts", "primitives/scan_totals"]);
+kernel!(START_TOTALS: PointParams = [
+    "common/workgroup_scan", "voxelize/points", "voxelize/starts", "primitives/scan_totals",
+]);
 kernel!(STARTS: PointParams = ["common/workgroup_scan", "voxelize/points", "voxelize/starts", "primitives/scan_apply"]);
 kernel!(DESCRIBE: PointParams = ["voxelize/points", "voxelize/describe"]);
 kernel!(GATHER: PointParams = ["voxelize/points", "voxelize/stored", "voxelize/gather"]);

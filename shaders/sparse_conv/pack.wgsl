@@ -1,0 +1,11 @@
+// pack.wgsl: reads a weight for the kernels that copy it into the order in which a product loads it.
+
+@group(0) @binding(2) var<storage, read> weight: array<Word>;
+
+// A non-finite weight becomes `largest`: see tile.wgsl.
+fn finite_weight(column: u32, offset: u32, channel: u32, largest: f32) -> f32 {
+    let element = column * params.weight_column_step + offset * params.weight_offset_step
+        + channel * params.weight_channel_step;
+    let value = widen(weight[word_of(element)], element);
+    return select(largest, value, is_finite(bitcast<u32>(value)));
+}
