@@ -190,7 +190,8 @@ proptest! {
         let (mut got, mut recording) = (device().upload_sites(&wanted).unwrap(), device().record());
         for (is_transposed, size, stride, padding, dilation) in chain {
             let kind = if is_transposed { anyops::ConvKind::Transposed } else { Regular };
-            let kernel = PairsOptions::new(kind, [size; 3]).stride([1, 1, stride]).padding([padding; 3]).dilation([dilation; 3]);
+            let kernel = PairsOptions::new(kind, [size; 3]).stride([1, 1, stride]);
+            let kernel = kernel.padding([padding; 3]).dilation([dilation; 3]);
             got = recording.site_map(&got, kernel.clone()).unwrap().output_sites().clone();
             wanted = cpu::site_map(&wanted, kernel).unwrap().output_sites().clone();
         }
