@@ -22,7 +22,7 @@ const RIVALS_PER_THREAD = SPAN / THREADS;
 
 var<workgroup> rival_count: u32;
 // The hull's sides, its lowest and highest group, and its worst rank, each as a key that grows outwards.
-var<workgroup> hull: array<atomic<u32>, 7>;
+var<workgroup> hull_keys: array<atomic<u32>, 7>;
 // Which rivals of the span touch the hull, and those rivals in rank order.
 var<workgroup> near_bits: array<atomic<u32>, SPAN_WORDS>;
 var<workgroup> near_count: u32;
@@ -50,28 +50,36 @@ fn count_rivals(block: u32) -> u32 {
 
 fn widen_hull(record: Ranked, rank: u32) {
     let sides = bitcast<vec4<u32>>(record.core);
-    atomicMax(&hull[0], ~ordered(sides.x));
-    atomicMax(&hull[1], ~ordered(sides.y));
-    atomicMax(&hull[2], ordered(sides.z));
-    atomicMax(&hull[3], ordered(sides.w));
+    atomicMax(&hull_keys[0], ~ordered(sides.x));
+    atomicMax(&hull_keys[1], ~ordered(sides.y));
+    atomicMax(&hull_keys[2], ordered(sides.z));
+    atomicMax(&hull_keys[3], ordered(sides.w));
     if GROUPED {
-        atomicMax(&hull[4], ~record.group);
-        atomicMax(&hull[5], record.group);
+        atomicMax(&hull_keys[4], ~record.group);
+        atomicMax(&hull_keys[5], record.group);
     }
-    atomicMax(&hull[6], rank);
+    atomicMax(&hull_keys[6], rank);
+}
+
+struct Hull {
+    sides: vec4<f32>,
+    groups: vec2<u32>,
+    worst_rank: u32,
+}
+
+fn read_hull() -> Hull {
+    let keys = vec4(~atomicLoad(&hull_keys[0]), ~atomicLoad(&hull_keys[1]), atomicLoad(&hull_keys[2]), atomicLoad(&hull_keys[3]));
+    let sides = vec4(from_ordered(keys.x), from_ordered(keys.y), from_ordered(keys.z), from_ordered(keys.w));
+    return Hull(sides, vec2(~atomicLoad(&hull_keys[4]), atomicLoad(&hull_keys[5])), atomicLoad(&hull_keys[6]));
 }
 
 // An empty hull has the worst rank 0, so its sides are never looked at.
-fn touches_hull(rank: u32, core: vec4<f32>, group: u32) -> bool {
-    if rank >= atomicLoad(&hull[6]) || (GROUPED && (~group > atomicLoad(&hull[4]) || group > atomicLoad(&hull[5]))) {
-        return false;
-    }
-    let low = vec2(from_ordered(~atomicLoad(&hull[0])), from_ordered(~atomicLoad(&hull[1])));
-    return cores_overlap(core, vec4(low, from_ordered(atomicLoad(&hull[2])), from_ordered(atomicLoad(&hull[3]))));
+fn touches(hull: Hull, rank: u32, core: vec4<f32>, group: u32) -> bool {
+    return rank < hull.worst_rank && (!GROUPED || (hull.groups.x <= group && group <= hull.groups.y)) && cores_overlap(core, hull.sides);
 }
 
 // Lists the span's rivals that touch the hull, and returns their number. `near_bits` must be clear.
-fn list_near_rivals(thread: u32, span_start: u32, rivals: u32) -> u32 {
+fn list_near_rivals(hull: Hull, thread: u32, span_start: u32, rivals: u32) -> u32 {
     var ranks: array<u32, RIVALS_PER_THREAD>;
     var cores: array<vec4<f32>, RIVALS_PER_THREAD>;
     var groups: array<u32, RIVALS_PER_THREAD>;
@@ -92,7 +100,7 @@ fn list_near_rivals(thread: u32, span_start: u32, rivals: u32) -> u32 {
     workgroupBarrier();
     for (var round = 0u; round < RIVALS_PER_THREAD; round++) {
         let seat = round * THREADS + thread;
-        is_out[round] = is_out[round] || span_start + seat >= rivals || !touches_hull(ranks[round], cores[round], groups[round]);
+        is_out[round] = is_out[round] || span_start + seat >= rivals || !touches(hull, ranks[round], cores[round], groups[round]);
         if !is_out[round] {
             atomicOr(&near_bits[seat / 32u], bit_of(seat));
         }
@@ -122,15 +130,22 @@ fn add_link(rank: u32, link: Link) {
     }
 }
 
+fn candidates_among_eight(record: Ranked, first: u32) -> u32 {
+    var candidates = 0u;
+    for (var step = 0u; step < 8u; step++) {
+        let is_rival = !GROUPED || near_groups[first + step] == record.group;
+        candidates |= select(0u, 1u << step, is_rival & cores_overlap(record.core, near_cores[first + step]));
+    }
+    return candidates;
+}
+
 // Returns whether the box is dropped. The list is in rank order, so the first find is the best.
 fn meet_near_rivals(record: Ranked, rank: u32, count: u32) -> bool {
     var link = Link(0u, 0u);
     for (var first = 0u; first < count && near_ranks[first] < rank; first += 32u) {
         var candidates = 0u;
-        for (var step = 0u; step < 32u; step++) {
-            let is_candidate = cores_overlap(record.core, near_cores[first + step])
-                & (!GROUPED | (near_groups[first + step] == record.group));
-            candidates |= select(0u, 1u << step, is_candidate);
+        for (var eight = 0u; eight < min(count - first, 32u); eight += 8u) {
+            candidates |= candidates_among_eight(record, first + eight) << eight;
         }
         // The cells past the list's end hold anything.
         candidates &= NONE >> (32u - min(count - first, 32u));
@@ -172,7 +187,7 @@ fn main(
         rival_count = count_rivals(block);
     }
     if thread < 7u {
-        atomicStore(&hull[thread], 0u);
+        atomicStore(&hull_keys[thread], 0u);
     }
     let rivals = workgroupUniformLoad(&rival_count);
     if first_span >= rivals {
@@ -189,11 +204,13 @@ fn main(
     if is_open {
         widen_hull(record, rank);
     }
+    workgroupBarrier();
+    let hull = read_hull();
     for (var span_start = first_span; span_start < rivals; span_start += params.span_step * SPAN) {
         if thread < SPAN_WORDS {
             atomicStore(&near_bits[thread], 0u);
         }
-        let count = list_near_rivals(thread, span_start, rivals);
+        let count = list_near_rivals(hull, thread, span_start, rivals);
         if is_open {
             is_open = !meet_near_rivals(record, rank, count);
         }
