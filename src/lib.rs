@@ -32,16 +32,19 @@ pub use ndarray;
 
 pub use element::{Element, Float};
 pub use error::{Error, ErrorKind};
+pub use ops::correlation::{CorrelationGradients, CorrelationMethod, CorrelationOptions, CorrelationPyramid};
 pub use ops::correlation_lookup::LookupOptions;
 pub use ops::indice_pairs::{ConvKind, Duplicates, PairsOptions, PairsOutput};
 pub use ops::nms::{NmsOptions, NmsOutput};
 pub use ops::roi_align::RoiAlignOptions;
 pub use runtime::{Adapter, Device, DeviceOptions, Recording};
+pub use runtime::MemoryUse;
 pub use tensor::Tensor;
 
 /// The ops on the CPU: the definitions that the shaders are tested against. They need no adapter.
 pub mod cpu {
-    pub use crate::ops::correlation_lookup::cpu::correlation_lookup;
+    pub use crate::ops::correlation::cpu::{correlation, correlation_backward, correlation_pyramid};
+    pub use crate::ops::correlation_lookup::cpu::{correlation_lookup, correlation_lookup_backward};
     pub use crate::ops::indice_pairs::cpu::indice_pairs;
     pub use crate::ops::nms::cpu::nms;
     pub use crate::ops::roi_align::cpu::roi_align;

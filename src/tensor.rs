@@ -37,6 +37,20 @@ pub(crate) struct Part {
     pub range: Range<usize>,
 }
 
+impl Part {
+    /// The one of a tensor's parts that holds `index`. If the tensor has no elements, it is the last.
+    pub fn holding(parts: &[Part], index: usize) -> &Part {
+        &parts[parts.partition_point(|part| part.range.end <= index).min(parts.len() - 1)]
+    }
+
+    /// Those of a tensor's parts that hold some of `range`, and what each holds of it.
+    pub fn sharing(parts: &[Part], range: Range<usize>) -> impl Iterator<Item = (&Part, Range<usize>)> {
+        let later = &parts[parts.partition_point(|part| part.range.end <= range.start)..];
+        let shares = later.iter().map(move |part| (part, part.range.start.max(range.start)..part.range.end.min(range.end)));
+        shares.take_while(|(_, share)| !share.is_empty())
+    }
+}
+
 /// The number of rows of an input, as kernels get it: see `live_rows` in `prelude.wgsl`.
 #[derive(Clone, Copy)]
 pub(crate) struct Rows {
@@ -229,14 +243,34 @@ impl Recording {
         Ok(Tensor { origin: Some(self.outcome().clone()), ..tensor })
     }
 
-    /// Checks that this recording may read `tensor`, in either memory order, and returns its shape.
-    pub(crate) fn accept_maps<T: Element>(&self, name: &str, tensor: &Tensor<T>) -> Result<Vec<usize>> {
-        require!(tensor.device.is_same(self.device()), "{name} is on another device than the recording");
-        let is_ours = tensor.origin.as_ref().is_some_and(|origin| origin.is_same(self.outcome()));
+    /// The rows of `first` and then those of `second`, in the buffers that they already have.
+    ///
+    /// Both must have been accepted, and agree in the other axes.
+    pub(crate) fn join_rows<T: Element>(&self, first: &Tensor<T>, second: &Tensor<T>) -> Tensor<T> {
+        let shift: usize = first.capacity.iter().product();
+        let shifted = |part: &Part| Part { range: part.range.start + shift..part.range.end + shift, ..part.clone() };
+        let parts = first.parts.iter().cloned().chain(second.parts.iter().map(shifted));
+        let mut parts: Vec<_> = parts.filter(|part| !part.range.is_empty()).collect();
+        if parts.is_empty() {
+            parts.clone_from(&first.parts);
+        }
+        let capacity = [&[first.capacity[0] + second.capacity[0]], &first.capacity[1..]].concat();
+        Tensor { capacity, parts, origin: Some(self.outcome().clone()), ..first.clone() }
+    }
+
+    /// Checks that this recording may read what `origin` computes on `device`.
+    pub(crate) fn accept_origin(&self, name: &str, device: &Device, origin: Option<&Outcome>) -> Result<()> {
+        require!(device.is_same(self.device()), "{name} is on another device than the recording");
         require!(
-            is_ours || !tensor.is_pending(),
+            origin.is_none_or(|origin| origin.is_same(self.outcome()) || origin.is_ready()),
             "{name} comes from another recording that has not finished, or failed"
         );
+        Ok(())
+    }
+
+    /// Checks that this recording may read `tensor`, in either memory order, and returns its shape.
+    pub(crate) fn accept_maps<T: Element>(&self, name: &str, tensor: &Tensor<T>) -> Result<Vec<usize>> {
+        self.accept_origin(name, &tensor.device, tensor.origin.as_ref())?;
         Ok(tensor.shape())
     }
 

@@ -17,6 +17,9 @@ fn widen_quad(quad: Quad) -> vec4<f32> {
     return vec4<f32>(quad);
 }
 
+// A finite value past the largest f16 may convert to that or to an infinity, so the choice is made here.
 fn store(index: u32, value: f32) {
-    output[index] = f16(value);
+    let bits = bitcast<u32>(value);
+    let overflows = (bits & 0x7fffffffu) >= 0x477ff000u && is_finite(bits);
+    output[index] = f16(bitcast<f32>(select(bits, (bits & 0x80000000u) | 0x7f800000u, overflows)));
 }

@@ -1,10 +1,12 @@
 //! Parallel building blocks that the ops share.
 
+mod copy;
 mod fill;
 mod scan;
 mod sort;
 mod transpose;
 
+pub(crate) use copy::{convert, select_rows, zeros};
 pub(crate) use fill::fill;
 pub(crate) use scan::Scan;
 pub(crate) use sort::{sort, sort_runs};

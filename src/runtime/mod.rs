@@ -14,6 +14,7 @@ mod transfer;
 
 pub use adapter::Adapter;
 pub use device::{Device, DeviceOptions};
+pub use pool::MemoryUse;
 pub use recording::Recording;
 
 pub(crate) use dispatch::Dispatch;

@@ -38,6 +38,11 @@ impl Buffer {
         &self.0.allocation
     }
 
+    /// A number that no other buffer has.
+    pub(crate) fn id(&self) -> u64 {
+        self.0.allocation.id
+    }
+
     pub(super) fn is_only_handle(&self) -> bool {
         Arc::strong_count(&self.0) == 1
     }
@@ -50,10 +55,27 @@ impl Drop for Loan {
     }
 }
 
+/// The device memory that a [`Device`] holds for tensors and scratch space, from [`Device::memory_use`].
+///
+/// It leaves out the driver's own memory, and the staging memory of uploads and downloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// Bytes that live tensors, pyramids and recordings hold.
+    pub in_use: u64,
+    /// Bytes that are kept for later calls.
+    pub idle: u64,
+    /// The most that the two have come to together since the device was opened.
+    pub peak: u64,
+}
+
 pub(super) struct Pool {
     /// By size, then id: a repeated call gets the same buffers, and so finds its bind groups cached.
     idle: BTreeMap<(u64, u64), Idle>,
     idle_bytes: u64,
+    /// Idle or on loan.
+    all_bytes: u64,
+    peak_bytes: u64,
     max_idle_bytes: u64,
     returns: u64,
     /// Kept here because they hold buffers alive, and must go when one is evicted.
@@ -69,7 +91,7 @@ impl Pool {
     pub fn new(adapter: &Adapter) -> Self {
         let has_own_memory = adapter.info.device_type == wgpu::DeviceType::DiscreteGpu;
         let max_idle_bytes = if has_own_memory { 2 << 30 } else { 512 << 20 };
-        Self { idle: BTreeMap::new(), idle_bytes: 0, max_idle_bytes, returns: 0, bind_groups: HashMap::new() }
+        Self { idle: BTreeMap::new(), idle_bytes: 0, all_bytes: 0, peak_bytes: 0, max_idle_bytes, returns: 0, bind_groups: HashMap::new() }
     }
 
     /// The bind group of the layout and buffers whose ids are `key`.
@@ -104,12 +126,32 @@ impl Pool {
         {
             self.idle.remove(&oldest);
             self.idle_bytes -= oldest.0;
+            self.all_bytes -= oldest.0;
             self.forget_bind_groups();
         }
     }
 }
 
 impl Device {
+    /// How much device memory this device holds.
+    ///
+    /// ```
+    /// use anyops::{Device, DeviceOptions, ndarray::Array1};
+    ///
+    /// let device = Device::open(DeviceOptions::new())?;
+    /// let tensor = device.upload(&Array1::<f32>::zeros(1024))?;
+    /// assert_eq!(device.memory_use().in_use, 4096);
+    /// drop(tensor);
+    /// assert_eq!((device.memory_use().in_use, device.memory_use().peak), (0, 4096));
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn memory_use(&self) -> MemoryUse {
+        self.with_gpu(|gpu| {
+            let pool = gpu.pool.lock();
+            MemoryUse { in_use: pool.all_bytes - pool.idle_bytes, idle: pool.idle_bytes, peak: pool.peak_bytes }
+        })
+    }
+
     /// The size of the buffer that serves a request: at most an eighth more, so that near sizes share buffers.
     pub(super) fn size_class(&self, bytes: usize) -> u64 {
         let step = (1_usize << bytes.max(1).ilog2().saturating_sub(3)).max(256);
@@ -136,7 +178,13 @@ impl Device {
     fn create_allocation(&self, size: u64) -> Result<Allocation> {
         use wgpu::BufferUsages as Usage;
         let usage = Usage::STORAGE | Usage::INDIRECT | Usage::COPY_SRC | Usage::COPY_DST;
-        self.try_gpu(|gpu| Allocation { id: unique_id(), raw: create_buffer(&gpu.device, size, usage) })
+        let raw = self.try_gpu(|gpu| create_buffer(&gpu.device, size, usage))?;
+        self.with_gpu(|gpu| {
+            let mut pool = gpu.pool.lock();
+            pool.all_bytes += size;
+            pool.peak_bytes = pool.peak_bytes.max(pool.all_bytes);
+        });
+        Ok(Allocation { id: unique_id(), raw })
     }
 }
 

@@ -19,6 +19,7 @@ const OPS: &[(&str, Prepare)] = &[
     // Sparse voxels
     ("indice_pairs", sparse::indice_pairs),
     // Correlation
+    ("correlation", correlation::correlation),
     ("correlation_lookup", correlation::correlation_lookup),
 ];
 

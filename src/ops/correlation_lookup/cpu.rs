@@ -1,6 +1,6 @@
-use ndarray::{Array4, ArrayRef4, ArrayView2, ArrayView5, indices, s};
+use ndarray::{Array4, Array5, ArrayRef4, ArrayView5, indices};
 
-use super::{LookupOptions, check, shapes_of};
+use super::{LookupOptions, Sizes, check, check_backward, shapes_of};
 use crate::element::Float;
 use crate::error::Result;
 
@@ -12,34 +12,55 @@ pub fn correlation_lookup<T: Float>(
     options: impl Into<LookupOptions>,
 ) -> Result<Array4<T>> {
     let sizes = check(&shapes_of(volumes), coords.shape(), &options.into())?;
+    let mut output = Array4::<f64>::zeros(sizes.output);
+    for_each_term(&sizes, coords, |term| output[term.output] += term.weight * volumes[term.level][term.cell].widen());
+    Ok(output.mapv(T::narrow))
+}
+
+/// The reference for [`Device::correlation_lookup_backward`](crate::Device::correlation_lookup_backward), with the
+/// same arguments and errors.
+pub fn correlation_lookup_backward<T: Float>(
+    grad_output: &ArrayRef4<T>,
+    planes: &[[usize; 2]],
+    coords: &ArrayRef4<f32>,
+    options: impl Into<LookupOptions>,
+) -> Result<Vec<Array5<T>>> {
+    let sizes = check_backward(grad_output.shape(), planes, coords.shape(), &options.into())?;
+    let mut grads: Vec<_> = (0..planes.len()).map(|level| Array5::<f64>::zeros(sizes.volume(level))).collect();
+    for_each_term(&sizes, coords, |term| grads[term.level][term.cell] += term.weight * grad_output[term.output].widen());
+    Ok(grads.into_iter().map(|grad| grad.mapv(T::narrow)).collect())
+}
+
+/// One cell of a volume, and its weight in one element of the output.
+pub struct Term {
+    pub output: [usize; 4],
+    pub level: usize,
+    pub cell: [usize; 5],
+    pub weight: f64,
+}
+
+/// The definition of a lookup: each element of the output is the sum of its terms.
+pub fn for_each_term(sizes: &Sizes, coords: &ArrayRef4<f32>, mut visit: impl FnMut(Term)) {
     let ([batch, _, height, width], side) = (sizes.output, sizes.side);
     let offset = |step: usize| step as f64 - sizes.radius as f64;
-    let mut output = Array4::default(sizes.output);
-    for (level, volume) in volumes.iter().enumerate() {
+    for (level, &[h, w]) in sizes.planes.iter().enumerate() {
         for (image, row, column) in indices((batch, height, width)) {
-            let plane = volume.slice(s![image, row, column, .., ..]);
             let [x, y] = [0, 1].map(|axis| f64::from(coords[[image, axis, row, column]]) / 2_f64.powi(level as i32));
             for (across, down) in indices((side, side)) {
-                let channel = (level * side + across) * side + down;
-                output[[image, channel, row, column]] =
-                    T::narrow(bilinear(&plane, y + offset(down), x + offset(across)));
+                let output = [image, (level * side + across) * side + down, row, column];
+                for (cell_y, y_weight) in neighbours(y + offset(down), h) {
+                    for (cell_x, x_weight) in neighbours(x + offset(across), w) {
+                        let cell = [image, row, column, cell_y, cell_x];
+                        visit(Term { output, level, cell, weight: y_weight * x_weight });
+                    }
+                }
             }
         }
     }
-    Ok(output)
 }
 
-/// Neighbours off the plane count as 0. Every neighbour of a non-finite position is off it.
-fn bilinear<T: Float>(plane: &ArrayView2<'_, T>, y: f64, x: f64) -> f64 {
-    let neighbours = |at: f64, size: usize| {
-        let on_plane = [at.floor(), at.floor() + 1.0].into_iter().filter(move |cell| (0.0..size as f64).contains(cell));
-        on_plane.map(move |cell| (cell as usize, 1.0 - (cell - at).abs()))
-    };
-    let mut sum = 0.0;
-    for (row, row_weight) in neighbours(y, plane.nrows()) {
-        for (column, column_weight) in neighbours(x, plane.ncols()) {
-            sum += row_weight * column_weight * plane[[row, column]].widen();
-        }
-    }
-    sum
+/// The cells on either side of a position that are on the plane, and their weights. A non-finite one has none.
+fn neighbours(at: f64, size: usize) -> impl Iterator<Item = (usize, f64)> {
+    let on_plane = [at.floor(), at.floor() + 1.0].into_iter().filter(move |cell| (0.0..size as f64).contains(cell));
+    on_plane.map(move |cell| (cell as usize, 1.0 - (cell - at).abs()))
 }

@@ -5,13 +5,13 @@ use std::ops::Range;
 use super::Sizes;
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{Recording, kernel, params};
+use crate::runtime::{Dispatch, Params, Recording, kernel, params};
 use crate::tensor::{Part, Tensor};
 
 const LEVELS_AT_ONCE: usize = 4;
 /// Wider windows are read in tiles of this side, which fit workgroup memory.
 const MAX_TILE_SIDE: usize = 9;
-/// `PIXELS` in `lookup.wgsl`.
+/// `PIXELS` in `blend.wgsl`.
 const TILE_PIXELS: usize = 16;
 
 params! {
@@ -32,7 +32,7 @@ params! {
     }
 }
 
-kernel!(LOOKUP: LookupParams = ["correlation_lookup/lookup"] for Float);
+kernel!(LOOKUP: LookupParams = ["correlation_lookup/position", "correlation_lookup/lookup", "correlation_lookup/blend"] for Float);
 
 pub fn correlation_lookup<T: Float>(
     recording: &mut Recording,
@@ -59,8 +59,6 @@ pub fn correlation_lookup<T: Float>(
         levels.push(parts);
     }
 
-    let tiles = sizes.side.div_ceil(MAX_TILE_SIDE);
-    let tile_side = sizes.side.div_ceil(tiles);
     for (group, (levels, planes)) in levels.chunks(LEVELS_AT_ONCE).zip(sizes.planes.chunks(LEVELS_AT_ONCE)).enumerate()
     {
         // Spare bindings repeat the last level.
@@ -69,8 +67,8 @@ pub fn correlation_lookup<T: Float>(
             let images = output.range.start / channels..output.range.end.div_ceil(channels);
             let pixels = images.start * image_pixels..images.end * image_pixels;
             for pixels in cut_at_parts(pixels, levels.iter().chain([&coords])) {
-                let volumes = each_binding.map(|level| part_with(&levels[level], pixels.start));
-                let coords = part_with(&coords, pixels.start);
+                let volumes = each_binding.map(|level| Part::holding(&levels[level], pixels.start));
+                let coords = Part::holding(&coords, pixels.start);
                 let params = LookupParams {
                     heights: each_binding.map(|level| planes[level][0] as u32),
                     widths: each_binding.map(|level| planes[level][1] as u32),
@@ -88,12 +86,18 @@ pub fn correlation_lookup<T: Float>(
                 };
                 let lookup = LOOKUP.with(params).element::<T>().write(&output.buffer).read(&coords.buffer);
                 let lookup = volumes.iter().fold(lookup, |lookup, part| lookup.read(&part.buffer));
-                let lookup = lookup.constant("SIDE", tile_side as u32);
-                lookup.run(recording, pixels.len().div_ceil(TILE_PIXELS) * levels.len() * tiles * tiles)?;
+                blend(recording, lookup, sizes.side, pixels.len(), levels.len())?;
             }
         }
     }
     Ok(output)
+}
+
+/// Runs a kernel made from `blend.wgsl` on windows of `side` offsets each way.
+pub fn blend<P: Params>(recording: &mut Recording, kernel: Dispatch<'_, P>, side: usize, pixels: usize, levels: usize) -> Result<()> {
+    let tiles = side.div_ceil(MAX_TILE_SIDE);
+    let kernel = kernel.constant("SIDE", side.div_ceil(tiles) as u32);
+    kernel.run(recording, pixels.div_ceil(TILE_PIXELS) * levels * tiles * tiles)
 }
 
 /// Cuts `range` so that each piece lies within one part of every tensor.
@@ -103,8 +107,4 @@ fn cut_at_parts<'a>(range: Range<usize>, tensors: impl Iterator<Item = &'a Vec<P
     cuts.sort_unstable();
     cuts.dedup();
     cuts.windows(2).map(|pair| pair[0]..pair[1]).collect()
-}
-
-fn part_with(parts: &[Part], index: usize) -> &Part {
-    &parts[parts.partition_point(|part| part.range.end <= index)]
 }

@@ -1,7 +1,9 @@
+mod backward;
 pub mod cpu;
-mod gpu;
+pub mod gpu;
+pub mod slabs;
 
-use ndarray::{Array4, ArrayRef4, ArrayView5};
+use ndarray::{Array4, Array5, ArrayRef4, ArrayView5};
 
 use crate::element::Float;
 use crate::error::{Result, invalid, output_within_limit, require, within_limit};
@@ -10,7 +12,7 @@ use crate::tensor::Tensor;
 
 const MAX_LEVELS: usize = 32;
 /// Up to here an `f32` holds every whole coordinate that a window can reach.
-const MAX_PLANE_SIDE: usize = 1 << 23;
+pub const MAX_PLANE_SIDE: usize = 1 << 23;
 
 /// The options of [`Device::correlation_lookup`]. A bare radius converts to them.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +71,39 @@ impl Device {
         recording.finish()?;
         output.download_as()
     }
+
+    /// The gradients of the volumes of [`correlation_lookup`](Self::correlation_lookup), given that of its output.
+    ///
+    /// They do not depend on the volumes' values, so `planes` gives only each level's `[h, w]`.
+    ///
+    /// # Errors
+    ///
+    /// Fails as the lookup does, or if `grad_output` does not have the shape of its output.
+    ///
+    /// # Example: halfway between two cells
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::array};
+    ///
+    /// let (grad_output, coords) = (array![[[[8.0_f32]]]], array![[[[0.5]], [[0.0]]]]);
+    /// let grads = Device::shared()?.correlation_lookup_backward(&grad_output, &[[1, 3]], &coords, 0)?;
+    /// assert_eq!(grads[0].flatten(), array![4.0, 4.0, 0.0]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn correlation_lookup_backward<T: Float>(
+        &self,
+        grad_output: &ArrayRef4<T>,
+        planes: &[[usize; 2]],
+        coords: &ArrayRef4<f32>,
+        options: impl Into<LookupOptions>,
+    ) -> Result<Vec<Array5<T>>> {
+        let options = options.into();
+        check_backward(grad_output.shape(), planes, coords.shape(), &options)?;
+        let mut recording = self.record();
+        let grads = recording.correlation_lookup_backward(&self.upload(grad_output)?, planes, &self.upload(coords)?, options)?;
+        recording.finish()?;
+        grads.iter().map(Tensor::download_as).collect()
+    }
 }
 
 impl Recording {
@@ -83,15 +118,48 @@ impl Recording {
         let sizes = check(&shapes, &self.accept("coords", coords)?, &options.into())?;
         gpu::correlation_lookup(self, volumes, coords, &sizes)
     }
+
+    /// Records [`Device::correlation_lookup_backward`].
+    pub fn correlation_lookup_backward<T: Float>(
+        &mut self,
+        grad_output: &Tensor<T>,
+        planes: &[[usize; 2]],
+        coords: &Tensor<f32>,
+        options: impl Into<LookupOptions>,
+    ) -> Result<Vec<Tensor<T>>> {
+        let grad_shape = self.accept("grad_output", grad_output)?;
+        let sizes = check_backward(&grad_shape, planes, &self.accept("coords", coords)?, &options.into())?;
+        backward::correlation_lookup_backward(self, grad_output, coords, &sizes)
+    }
 }
 
-struct Sizes {
-    radius: usize,
-    /// The cells along each side of a window.
-    side: usize,
+pub struct Sizes {
+    pub radius: usize,
+    /// The offsets along each side of a window.
+    pub side: usize,
     /// The height and width of each level's planes.
-    planes: Vec<[usize; 2]>,
-    output: [usize; 4],
+    pub planes: Vec<[usize; 2]>,
+    pub output: [usize; 4],
+}
+
+impl Sizes {
+    /// `pixels` is `[B, H, W]`.
+    pub fn new([batch, height, width]: [usize; 3], planes: Vec<[usize; 2]>, radius: usize) -> Result<Self> {
+        let side = radius.saturating_mul(2).saturating_add(1);
+        let output = [batch, side.saturating_mul(side).saturating_mul(planes.len()), height, width];
+        output_within_limit("coords and radius", &output)?;
+        Ok(Self { radius, side, planes, output })
+    }
+
+    pub fn check_grad_output(&self, shape: &[usize]) -> Result<()> {
+        require!(shape == self.output, "grad_output must have the output's shape, {:?}, but has {shape:?}", self.output);
+        Ok(())
+    }
+
+    fn volume(&self, level: usize) -> [usize; 5] {
+        let ([batch, _, height, width], [h, w]) = (self.output, self.planes[level]);
+        [batch, height, width, h, w]
+    }
 }
 
 fn shapes_of<T>(volumes: &[ArrayView5<'_, T>]) -> Vec<Vec<usize>> {
@@ -114,8 +182,14 @@ fn check(volumes: &[Vec<usize>], coords: &[usize], options: &LookupOptions) -> R
         )),
     };
     let planes = volumes.iter().enumerate().map(plane_of).collect::<Result<Vec<_>>>()?;
-    let side = options.radius.saturating_mul(2).saturating_add(1);
-    let output = [batch, side.saturating_mul(side).saturating_mul(planes.len()), height, width];
-    output_within_limit("coords and radius", &output)?;
-    Ok(Sizes { radius: options.radius, side, planes, output })
+    Sizes::new([batch, height, width], planes, options.radius)
+}
+
+fn check_backward(grad_output: &[usize], planes: &[[usize; 2]], coords: &[usize], options: &LookupOptions) -> Result<Sizes> {
+    let pixels = [0, 2, 3].map(|axis| coords.get(axis).copied().unwrap_or(0));
+    let volumes: Vec<_> = planes.iter().map(|plane| [&pixels[..], plane].concat()).collect();
+    let sizes = check(&volumes, coords, options)?;
+    sizes.check_grad_output(grad_output)?;
+    volumes.iter().try_for_each(|volume| output_within_limit("coords and planes", volume))?;
+    Ok(sizes)
 }

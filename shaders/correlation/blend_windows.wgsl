@@ -1,0 +1,15 @@
+// blend_windows.wgsl: the client of blend.wgsl that reads a slab's windows.
+
+@group(0) @binding(4) var<storage, read> windows: array<f32>;
+@group(0) @binding(5) var<storage, read_write> output: array<OutputWord>;
+
+// The last tile of a wide window may reach past it. What it loads there is never stored.
+fn load(level: u32, index: u32) -> f32 {
+    return windows[min(index, window_start(params.pixels, 0u) - 1u)];
+}
+
+fn column_of(level: u32, pixel: u32, offset: vec2<u32>) -> Column {
+    let centre = at_level(position_at(pixel), level);
+    let top = window_start(pixel, level) + offset.y * span() + offset.x;
+    return Column(centre, bitcast<vec2<u32>>(corner_of(centre)) + offset, plane_size(level), top, span());
+}

@@ -1,0 +1,103 @@
+// grad_second.wgsl: adds a slab's share to the packed gradient of every level of fmap2.
+//
+// A workgroup takes a strip of four cells and LANES quads of channels, and gathers from the windows that touch the
+// strip. Its teams take turns along the sorted windows and then add up in a fixed order, so every run agrees. No
+// two edges of a slab have the same frame. `count` is the number of strips in all levels.
+
+const LANES = 32u;
+const TEAMS = THREADS / LANES;
+
+@group(0) @binding(4) var<storage, read> windows: array<f32>;
+@group(0) @binding(5) var<storage, read> first: array<vec4<f32>>;
+@group(0) @binding(6) var<storage, read> sorted: array<vec2<u32>>;
+@group(0) @binding(7) var<storage, read> starts: array<u32>;
+@group(0) @binding(8) var<storage, read_write> grad_second: array<vec4<f32>>;
+
+var<workgroup> team_sums: array<vec4<f32>, THREADS>;
+
+struct Strip {
+    cell: vec2<u32>,
+    level: u32,
+}
+
+// Coarse levels come first: their strips have the most windows, and should start early.
+fn strip_of(index: u32) -> Strip {
+    var rest = index;
+    var level = params.levels - 1u;
+    while level > 0u && rest >= ceil_div(plane_size(level).x, 4u) * plane_size(level).y {
+        rest -= ceil_div(plane_size(level).x, 4u) * plane_size(level).y;
+        level--;
+    }
+    let across = ceil_div(plane_size(level).x, 4u);
+    return Strip(vec2(rest % across * 4u, rest / across), level);
+}
+
+// A choice and not a zero weight, so that a non-finite feature stays out of cells that its window does not touch.
+fn add(sum: vec4<f32>, features: vec4<f32>, row: u32, column: u32) -> vec4<f32> {
+    return select(sum, sum + windows[row + min(column, span() - 1u)] * features, column < span());
+}
+
+fn gather(edge: u32, strip: Strip, quad: u32, team: u32) -> mat4x4<f32> {
+    let grid = corner_grid(strip.level);
+    let keys = min(span() + 3u, grid.x - strip.cell.x);
+    let pixels = edges[params.first_edge + edge].first * params.image_pixels + params.first_pixel;
+    var key = first_key(edge, strip.level) + strip.cell.y * grid.x + strip.cell.x;
+    var sums = mat4x4<f32>();
+    for (var above = 1u; above <= span(); above++) {
+        let end = starts[key + keys];
+        for (var at = starts[key] + team; at < end; at += TEAMS) {
+            let entry = sorted[at];
+            let features = first[(pixels + entry.y) * params.depth + quad];
+            let row = window_start(edge * params.band + entry.y, strip.level) + (span() - above) * span();
+            let column = span() - 1u - (entry.x - key);
+            sums[0] = add(sums[0], features, row, column);
+            sums[1] = add(sums[1], features, row, column + 1u);
+            sums[2] = add(sums[2], features, row, column + 2u);
+            sums[3] = add(sums[3], features, row, column + 3u);
+        }
+        key += grid.x;
+    }
+    return sums;
+}
+
+fn add_teams(thread: u32, sum: vec4<f32>, at: u32, is_wanted: bool) {
+    team_sums[thread] = sum;
+    workgroupBarrier();
+    if thread < LANES && is_wanted {
+        var total = grad_second[at];
+        for (var team = 0u; team < TEAMS; team++) {
+            total += team_sums[team * LANES + thread];
+        }
+        grad_second[at] = total;
+    }
+    workgroupBarrier();
+}
+
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(num_workgroups) workgroups: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let index = workgroup_index(workgroup, workgroups);
+    let blocks = ceil_div(params.depth, LANES);
+    let edge_count = params.pixels / params.band;
+    if index / blocks / edge_count >= params.count {
+        return;
+    }
+    let strip = strip_of(index / blocks / edge_count);
+    let edge = index / blocks % edge_count;
+    let quad = index % blocks * LANES + thread % LANES;
+    var sums = mat4x4<f32>();
+    if quad < params.depth {
+        sums = gather(edge, strip, quad, thread / LANES);
+    }
+    let width = plane_size(strip.level).x;
+    let plane = edges[params.first_edge + edge].second * params.cells + level_start(strip.level);
+    let at = (plane + strip.cell.y * width + strip.cell.x) * params.depth + quad;
+    let cells = select(0u, width - strip.cell.x, quad < params.depth);
+    add_teams(thread, sums[0], at, cells > 0u);
+    add_teams(thread, sums[1], at + params.depth, cells > 1u);
+    add_teams(thread, sums[2], at + 2u * params.depth, cells > 2u);
+    add_teams(thread, sums[3], at + 3u * params.depth, cells > 3u);
+}

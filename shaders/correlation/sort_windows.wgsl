@@ -1,0 +1,11 @@
+// sort_windows.wgsl: the client of the sort that orders a slab's `count` windows by corner. The value is the pixel.
+
+@group(0) @binding(4) var<storage, read_write> sorted: array<vec2<u32>>;
+
+fn sort_entry(index: u32) -> vec2<u32> {
+    let level = index / params.pixels;
+    let pixel = index % params.pixels;
+    let corner = bitcast<vec2<u32>>(corner_of(at_level(position_at(pixel), level))) + span() - 1u;
+    let key = first_key(pixel / params.band, level) + corner.y * corner_grid(level).x + corner.x;
+    return vec2(select(NONE, key, all(corner < corner_grid(level))), pixel % params.band);
+}

@@ -1,0 +1,92 @@
+// blend.wgsl: blends the cells that each pixel's window touches into the output.
+//
+// A workgroup takes PIXELS pixels of one level, and a tile of SIDE by SIDE offsets: usually the whole window.
+// A window shares one pair of fractions, so each of its (SIDE + 1)^2 cells is loaded once:
+// 1. An invocation loads one column of one pixel's cells, and blends it vertically into workgroup memory.
+// 2. With pixels now the fast index, so that stores coalesce, it blends two neighbouring columns.
+//
+// The client says where the cells are, with `column_of` and `load`, and where a pixel goes, with `image_and_pixel`.
+
+const PIXELS = 16u;
+
+override SIDE: u32;
+// An odd stride spreads the pixels over the banks.
+override PIXEL_STRIDE: u32 = (SIDE * (SIDE + 1u)) | 1u;
+
+// Cells of a plane, from `cell` downwards.
+struct Column {
+    centre: vec2<f32>,
+    // Cells before the plane wrap around to huge numbers.
+    cell: vec2<u32>,
+    plane_size: vec2<u32>,
+    // What `load` takes for the first cell, and the step to the next.
+    top: u32,
+    stride: u32,
+}
+
+var<workgroup> columns: array<f32, PIXELS * PIXEL_STRIDE>;
+var<workgroup> x_fractions: array<f32, PIXELS>;
+
+fn blend_column(level: u32, pixel: u32, corner: vec2<u32>, seat: u32, column: u32) {
+    let source = column_of(level, pixel, corner + vec2(column, 0u));
+    let fractions = source.centre - floor(source.centre);
+    let rows = select(0u, source.plane_size.y, source.cell.x < source.plane_size.x);
+    var cells: array<f32, 10>;
+    for (var row = 0u; row <= SIDE; row++) {
+        if source.cell.y + row < rows {
+            cells[row] = load(level, source.top + row * source.stride);
+        }
+    }
+    for (var row = 0u; row < SIDE; row++) {
+        columns[seat * PIXEL_STRIDE + row * (SIDE + 1u) + column] = cells[row] * (1.0 - fractions.y) + cells[row + 1u] * fractions.y;
+    }
+    if column == 0u {
+        x_fractions[seat] = fractions.x;
+    }
+}
+
+fn store_column(level: u32, pixel: u32, corner: vec2<u32>, seat: u32, column: u32) {
+    let window = 2u * params.radius + 1u;
+    let channel = ((params.first_level + level) * window + corner.x + column) * window + corner.y;
+    let place = image_and_pixel(pixel);
+    let plane = place.x * params.channels + channel - params.first_output;
+    let top = plane * params.image_pixels + place.y;
+    let fraction = x_fractions[seat];
+    for (var row = 0u; row < SIDE; row++) {
+        let left = seat * PIXEL_STRIDE + row * (SIDE + 1u) + column;
+        let value = columns[left] * (1.0 - fraction) + columns[left + 1u] * fraction;
+        if (corner.y + row < window) & (plane + row < params.outputs) {
+            store(top + row * params.image_pixels, value);
+        }
+    }
+}
+
+@compute @workgroup_size(PIXELS * (SIDE + 1u))
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(num_workgroups) workgroups: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let window = 2u * params.radius + 1u;
+    let tiles = ceil_div(window, SIDE);
+    let index = workgroup_index(workgroup, workgroups);
+    let level = index % params.levels;
+    var block = index / params.levels;
+    var corner = vec2(0u);
+    if tiles > 1u {
+        corner = vec2(block % tiles, block / tiles % tiles) * SIDE;
+        block /= tiles * tiles;
+    }
+    let first = block * PIXELS;
+
+    let loading_seat = thread / (SIDE + 1u);
+    if first + loading_seat < params.pixels {
+        blend_column(level, first + loading_seat, corner, loading_seat, thread % (SIDE + 1u));
+    }
+    workgroupBarrier();
+    let seat = thread % PIXELS;
+    let column = thread / PIXELS;
+    if first + seat < params.pixels && column < SIDE && corner.x + column < window {
+        store_column(level, first + seat, corner, seat, column);
+    }
+}

@@ -1,0 +1,65 @@
+//! Making whole tensors of floats from others, across their buffers.
+
+use std::ops::Range;
+
+use super::{THREADS, fill};
+use crate::element::Float;
+use crate::error::Result;
+use crate::runtime::{Recording, kernel, params};
+use crate::tensor::{Part, Tensor};
+
+/// `ROUNDS` in `copy.wgsl`.
+const ROUNDS: usize = 8;
+
+params! {
+    struct CopyParams { source_start: u32, output_start: u32, count: u32 }
+}
+
+kernel!(COPY: CopyParams = ["common/raw_floats", "primitives/copy"] for Float);
+
+pub(crate) fn zeros<T: Float>(recording: &mut Recording, shape: &[usize]) -> Result<Tensor<T>> {
+    let output = recording.output(shape)?;
+    for part in output.parts("an element", 1)? {
+        fill(recording, &part.buffer, 0..(part.range.len() * size_of::<T>()).div_ceil(4), 0)?;
+    }
+    Ok(output)
+}
+
+/// `source` in another type.
+pub(crate) fn convert<S: Float, T: Float>(recording: &mut Recording, source: &Tensor<S>) -> Result<Tensor<T>> {
+    let shape = source.shape();
+    concatenate(recording, source, std::iter::once(0..shape.iter().product()), &shape)
+}
+
+/// The given places along the first axis of `source`, which must be in range.
+pub(crate) fn select_rows<T: Float>(recording: &mut Recording, source: &Tensor<T>, rows: &[usize]) -> Result<Tensor<T>> {
+    let shape = [&[rows.len()], &source.shape()[1..]].concat();
+    let row: usize = shape[1..].iter().product();
+    let runs = rows.chunk_by(|a, b| a + 1 == *b).map(|run| run[0] * row..(run[0] + run.len()) * row);
+    concatenate(recording, source, runs, &shape)
+}
+
+/// A tensor of `shape` that holds runs of the elements of `source`, one after another.
+fn concatenate<S: Float, T: Float>(
+    recording: &mut Recording,
+    source: &Tensor<S>,
+    runs: impl Iterator<Item = Range<usize>>,
+    shape: &[usize],
+) -> Result<Tensor<T>> {
+    let output = recording.output(shape)?;
+    let (sources, outputs) = (source.parts("an element", 1)?, output.parts("an element", 1)?);
+    let mut done = 0;
+    for (source, run) in runs.flat_map(|run| Part::sharing(&sources, run)) {
+        for (output, piece) in Part::sharing(&outputs, done..done + run.len()) {
+            let params = CopyParams {
+                source_start: (run.start - source.range.start + piece.start - done) as u32,
+                output_start: (piece.start - output.range.start) as u32,
+                count: piece.len() as u32,
+            };
+            let copy = COPY.with(params).element::<T>().constant("HALF", size_of::<S>() == 2);
+            copy.read(&source.buffer).write(&output.buffer).run(recording, piece.len().div_ceil(ROUNDS * THREADS))?;
+        }
+        done += run.len();
+    }
+    Ok(output)
+}
