@@ -2,6 +2,8 @@
 //!
 //! This crate serves the project's own tests, benches, examples and demo. It is no part of the API.
 
+mod flow;
+
 use std::collections::HashSet;
 use std::f32::consts::TAU;
 use std::ops::Range;

@@ -13,11 +13,19 @@ fn pyramid(seed: u64, [batch, height, width]: [usize; 3], planes: &[[usize; 2]])
     (volumes, generator.noise((batch, 2, height, width)) * (reach / 2.0 + 4.0) + reach / 2.0)
 }
 
+/// Compares the lookup and its backward pass with their references.
 fn check<T: Feature>(device: &Device, volumes: &[Array5<f32>], coords: &Array4<f32>, radius: usize) -> Array4<T> {
     let volumes: Vec<_> = volumes.iter().map(|volume| volume.mapv(T::from_f32)).collect();
     let views: Vec<_> = volumes.iter().map(|volume| volume.view()).collect();
     let got = device.correlation_lookup(&views, coords, radius).unwrap();
     assert_close(&got, &cpu::correlation_lookup(&views, coords, radius).unwrap());
+
+    let planes: Vec<_> = volumes.iter().map(|volume| [volume.dim().3, volume.dim().4]).collect();
+    let grad_output = Generator::new(9).noise(got.dim()).mapv(T::from_f32);
+    let grads = device.correlation_lookup_backward(&grad_output, &planes, coords, radius).unwrap();
+    let wanted = cpu::correlation_lookup_backward(&grad_output, &planes, coords, radius).unwrap();
+    assert_eq!(grads.len(), wanted.len());
+    grads.iter().zip(&wanted).for_each(|(grad, wanted)| assert_close(grad, wanted));
     got
 }
 
@@ -109,4 +117,18 @@ fn bad_arguments_are_refused_by_name() {
         assert_refused(on_device, cpu::correlation_lookup(volumes, &coords, radius), words);
     }
     assert_eq!(cpu::correlation_lookup(&[volume], &coords, 1 << 20).unwrap_err().kind(), ErrorKind::TooLarge);
+}
+
+#[test]
+fn bad_backward_arguments_are_refused_by_name() {
+    let coords = Array4::zeros((2, 2, 3, 4));
+    for (channels, planes, words) in [
+        (8, &[[5, 5]][..], &["grad_output", "[2, 9, 3, 4]", "[2, 8, 3, 4]"][..]),
+        (9, &[], &["at least one level"]),
+        (9, &[[1 << 20, 1 << 20]], &["planes", "limit"]),
+    ] {
+        let grad = Array4::<f32>::zeros((2, channels, 3, 4));
+        let on_device = device().correlation_lookup_backward(&grad, planes, &coords, 1);
+        assert_refused(on_device, cpu::correlation_lookup_backward(&grad, planes, &coords, 1), words);
+    }
 }

@@ -2,7 +2,9 @@
 
 mod common;
 
+mod correlation;
 mod correlation_lookup;
+mod correlation_pyramid;
 mod indice_pairs;
 mod nms;
 mod reported;
