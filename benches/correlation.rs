@@ -71,7 +71,10 @@ fn on_demand(criterion: &mut Criterion) {
     let inputs = |workload| Inputs::new(workload, CorrelationMethod::OnDemand, |value| value);
     for (name, workload) in [("droid", DROID), ("raft", RAFT), ("raft-1080p", RAFT_1080P), ("raft-4k", RAFT_4K)] {
         if let Some(used) = bench(criterion, &format!("on-demand/{name}"), || inputs(workload), Inputs::correlate) {
-            println!("Peak device memory, inputs and output included: {} MB\n", used.device.memory_use().peak / 1_000_000);
+            println!(
+                "Peak device memory, inputs and output included: {} MB\n",
+                used.device.memory_use().peak / 1_000_000
+            );
         }
     }
     let scattered = || inputs(RAFT).with_coords(&Generator::new(1).scattered([1, 55, 128], [55, 128]));
@@ -92,21 +95,35 @@ fn volumes<T: Float>(criterion: &mut Criterion, name: &str, workload: Workload, 
     let inputs = LazyCell::new(|| Inputs::new(workload, CorrelationMethod::Volume, narrow));
     bench(criterion, &format!("build/{name}"), || &*inputs, |on| on.build());
     // Each lookup is waited for, as a model needs its result for the next coordinates.
-    bench(criterion, &format!("build-and-12-lookups/{name}"), || &*inputs, |on| {
-        let pyramid = on.build();
-        (0..12).for_each(|_| drop(on.run(|ops| ops.pyramid_lookup(&pyramid, &on.coords))));
-    });
-    bench(criterion, &format!("lookup/{name}"), || inputs.build(), |pyramid| {
-        inputs.run(|ops| ops.pyramid_lookup(pyramid, &inputs.coords))
-    });
+    bench(
+        criterion,
+        &format!("build-and-12-lookups/{name}"),
+        || &*inputs,
+        |on| {
+            let pyramid = on.build();
+            (0..12).for_each(|_| drop(on.run(|ops| ops.pyramid_lookup(&pyramid, &on.coords))));
+        },
+    );
+    bench(
+        criterion,
+        &format!("lookup/{name}"),
+        || inputs.build(),
+        |pyramid| inputs.run(|ops| ops.pyramid_lookup(pyramid, &inputs.coords)),
+    );
     let most_edges: Vec<_> = (0..batch).filter(|edge| edge % 8 != 7).collect();
-    bench(criterion, &format!("select/{name}"), || inputs.build(), |pyramid| {
-        inputs.run(|ops| ops.pyramid_select(pyramid, &most_edges))
-    });
+    bench(
+        criterion,
+        &format!("select/{name}"),
+        || inputs.build(),
+        |pyramid| inputs.run(|ops| ops.pyramid_select(pyramid, &most_edges)),
+    );
     let planes: Vec<_> = (0..LEVELS).map(|level| [height >> level, width >> level]).collect();
-    bench(criterion, &format!("lookup-backward/{name}"), || inputs.correlate(), |grad| {
-        inputs.run(|ops| ops.correlation_lookup_backward(grad, &planes, &inputs.coords, radius))
-    });
+    bench(
+        criterion,
+        &format!("lookup-backward/{name}"),
+        || inputs.correlate(),
+        |grad| inputs.run(|ops| ops.correlation_lookup_backward(grad, &planes, &inputs.coords, radius)),
+    );
 }
 
 fn pyramids(criterion: &mut Criterion) {

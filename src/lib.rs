@@ -37,8 +37,8 @@ pub use ops::correlation_lookup::LookupOptions;
 pub use ops::indice_pairs::{ConvKind, Duplicates, PairsOptions, PairsOutput};
 pub use ops::nms::{NmsOptions, NmsOutput};
 pub use ops::roi_align::RoiAlignOptions;
-pub use runtime::{Adapter, Device, DeviceOptions, Recording};
 pub use runtime::MemoryUse;
+pub use runtime::{Adapter, Device, DeviceOptions, Recording};
 pub use tensor::Tensor;
 
 /// The ops on the CPU: the definitions that the shaders are tested against. They need no adapter.

@@ -46,7 +46,8 @@ impl Part {
     /// Those of a tensor's parts that hold some of `range`, and what each holds of it.
     pub fn sharing(parts: &[Part], range: Range<usize>) -> impl Iterator<Item = (&Part, Range<usize>)> {
         let later = &parts[parts.partition_point(|part| part.range.end <= range.start)..];
-        let shares = later.iter().map(move |part| (part, part.range.start.max(range.start)..part.range.end.min(range.end)));
+        let shares =
+            later.iter().map(move |part| (part, part.range.start.max(range.start)..part.range.end.min(range.end)));
         shares.take_while(|(_, share)| !share.is_empty())
     }
 }

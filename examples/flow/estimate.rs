@@ -30,7 +30,8 @@ pub fn flow(device: &Device, first: &Array2<f32>, second: &Array2<f32>) -> Resul
     let options = CorrelationOptions::new(RADIUS, 1).scale(1.0).volume_budget(64 << 20);
     let pyramid = device.correlation_pyramid(&features(first), &features(second), options)?;
     for _ in 0..LOOKUPS_PER_SCALE {
-        let coords = Array4::from_shape_fn((1, 2, height, width), |(_, axis, y, x)| [x, y][axis] as f32 + flow[[axis, y, x]]);
+        let coords =
+            Array4::from_shape_fn((1, 2, height, width), |(_, axis, y, x)| [x, y][axis] as f32 + flow[[axis, y, x]]);
         let mut scores = device.pyramid_lookup(&pyramid, &coords)?.remove_axis(Axis(0));
         // One patch is easily fooled, so its neighbours vote too.
         for mut plane in scores.outer_iter_mut() {

@@ -1,13 +1,12 @@
 // dense.wgsl: multiplies a tile's 32 pixels with every cell of its boxes, and keeps what the windows touch.
 //
 // The boxes from `first_level` to `end_level` make one list of cells, which `count` workgroups share in chunks.
-// An invocation keeps the sums of all 32 pixels for two cells in registers. It reads the cells' channels straight
+// An invocation keeps the sums of all 32 pixels for one cell in registers. It reads the cell's channels straight
 // from the map, a step ahead of their use; the pixels' channels pass through workgroup memory.
 
-override LANES: u32 = 64u;
-override CELLS: u32 = 2u;
+const CHUNK = 128u;
 // The quads of channels that are staged at once.
-override STAGE: u32 = 8u;
+const STAGE = 8u;
 
 // Whether `second` holds f16: pooled levels never do.
 override HALF_SECOND: bool;
@@ -24,10 +23,7 @@ struct Cell {
     features: u32,
 }
 
-// Four channels, or the sums of four pixels, for each of an invocation's cells.
-alias Pair = mat4x4<f32>;
-
-// Past the end of the list, a cell is one that no window touches.
+// Past the end of the list, it is one that is safe to load.
 fn cell_of(tile: u32, frame: u32, item: u32) -> Cell {
     var rest = item;
     var start = plane_start(frame, params.first_level);
@@ -40,88 +36,76 @@ fn cell_of(tile: u32, frame: u32, item: u32) -> Cell {
         rest -= found.z * found.w;
         start += plane_cells(level);
     }
-    return Cell(vec2(0x20000000), 16u, 0u);
+    return Cell();
 }
 
 fn second_at(index: u32) -> f32 {
     return float_in(second[word_at(index, HALF_SECOND)], index, HALF_SECOND);
 }
 
-fn second_quad(at: vec4<u32>) -> vec4<f32> {
+fn cell_quad(cell: Cell, channel: u32) -> vec4<f32> {
+    let at = cell.features + channel_steps(channel, channel_stride(params.first_level));
     return vec4(second_at(at.x), second_at(at.y), second_at(at.z), second_at(at.w));
 }
 
-fn second_pair(features: vec4<u32>, channel: u32) -> Pair {
-    let steps = channel_steps(channel, channel_stride(params.first_level));
-    return Pair(second_quad(features.x + steps), second_quad(features.y + steps), second_quad(features.z + steps), second_quad(features.w + steps));
-}
-
-fn add_quad(sum: vec4<f32>, pixels: mat4x4<f32>, cell: vec4<f32>) -> vec4<f32> {
-    return sum + pixels[0] * cell.x + pixels[1] * cell.y + pixels[2] * cell.z + pixels[3] * cell.w;
-}
-
-fn add(sums: Pair, at: u32, cells: Pair) -> Pair {
+// Adds four channels to the sums of four pixels.
+fn add_four(sums: vec4<f32>, at: u32, quad: vec4<f32>) -> vec4<f32> {
     let pixels = transpose(mat4x4(staged[at], staged[at + 1u], staged[at + 2u], staged[at + 3u]));
-    return Pair(add_quad(sums[0], pixels, cells[0]), add_quad(sums[1], pixels, cells[1]), add_quad(sums[2], pixels, cells[2]), add_quad(sums[3], pixels, cells[3]));
+    return sums + pixels[0] * quad.x + pixels[1] * quad.y + pixels[2] * quad.z + pixels[3] * quad.w;
 }
 
-fn put_pair(seat: u32, cells: array<Cell, 4>, sums: vec4<f32>) {
-    let taken = seats[seat];
-    put(taken, cells[0].level, cells[0].at, sums.x);
-    if CELLS > 1u { put(taken, cells[1].level, cells[1].at, sums.y); }
-    if CELLS > 2u { put(taken, cells[2].level, cells[2].at, sums.z); }
-    if CELLS > 3u { put(taken, cells[3].level, cells[3].at, sums.w); }
+// Written out, as sums stay in registers only if every index is a constant.
+fn add_sixteen(sums: mat4x4<f32>, at: u32, quad: vec4<f32>) -> mat4x4<f32> {
+    return mat4x4(
+        add_four(sums[0], at, quad),
+        add_four(sums[1], at + 4u, quad),
+        add_four(sums[2], at + 8u, quad),
+        add_four(sums[3], at + 12u, quad),
+    );
 }
 
-fn put_four(seat: u32, cells: array<Cell, 4>, sums: Pair) {
-    let by_seat = transpose(sums);
-    put_pair(seat, cells, by_seat[0]);
-    put_pair(seat + 1u, cells, by_seat[1]);
-    put_pair(seat + 2u, cells, by_seat[2]);
-    put_pair(seat + 3u, cells, by_seat[3]);
+fn put_four(seat: u32, cell: Cell, sums: vec4<f32>) {
+    put(seats[seat], cell.level, cell.at, sums.x);
+    put(seats[seat + 1u], cell.level, cell.at, sums.y);
+    put(seats[seat + 2u], cell.level, cell.at, sums.z);
+    put(seats[seat + 3u], cell.level, cell.at, sums.w);
 }
 
-fn multiply_chunk(thread: u32, cells: array<Cell, 4>, has_cells: bool) {
-    let features = vec4(cells[0].features, cells[1].features, cells[2].features, cells[3].features);
+fn put_sixteen(seat: u32, cell: Cell, sums: mat4x4<f32>) {
+    put_four(seat, cell, sums[0]);
+    put_four(seat + 4u, cell, sums[1]);
+    put_four(seat + 8u, cell, sums[2]);
+    put_four(seat + 12u, cell, sums[3]);
+}
+
+// An invocation without a cell only helps to stage.
+fn multiply(thread: u32, cell: Cell, has_cell: bool) {
     let own_pixel = seats[thread % SEATS].features;
-    var sums = array<Pair, 8>();
-    var ahead = second_pair(features, 0u);
+    var upper = mat4x4<f32>();
+    var lower = mat4x4<f32>();
+    var ahead = cell_quad(cell, 0u);
     for (var channel = 0u; channel < params.depth; channel += 4u * STAGE) {
-        for (var round = 0u; round < STAGE * SEATS / LANES; round++) {
-            let at = round * LANES + thread;
+        for (var round = 0u; round < STAGE * SEATS / CHUNK; round++) {
+            let at = round * CHUNK + thread;
             staged[at] = first_quad(own_pixel, channel + at / SEATS * 4u);
         }
         workgroupBarrier();
-        let quads = select(0u, min(STAGE, ceil_div(params.depth - channel, 4u)), has_cells);
+        let quads = select(0u, min(STAGE, ceil_div(params.depth - channel, 4u)), has_cell);
         for (var quad = 0u; quad < quads; quad++) {
             let now = ahead;
-            ahead = second_pair(features, channel + 4u * quad + 4u);
-            // Written out, as an array stays in registers only if every index is a constant.
-            let at = quad * SEATS;
-            sums[0] = add(sums[0], at, now);
-            sums[1] = add(sums[1], at + 4u, now);
-            sums[2] = add(sums[2], at + 8u, now);
-            sums[3] = add(sums[3], at + 12u, now);
-            sums[4] = add(sums[4], at + 16u, now);
-            sums[5] = add(sums[5], at + 20u, now);
-            sums[6] = add(sums[6], at + 24u, now);
-            sums[7] = add(sums[7], at + 28u, now);
+            ahead = cell_quad(cell, channel + 4u * quad + 4u);
+            upper = add_sixteen(upper, quad * SEATS, now);
+            lower = add_sixteen(lower, quad * SEATS + 16u, now);
         }
         workgroupBarrier();
     }
-    if has_cells {
-        put_four(0u, cells, sums[0]);
-        put_four(4u, cells, sums[1]);
-        put_four(8u, cells, sums[2]);
-        put_four(12u, cells, sums[3]);
-        put_four(16u, cells, sums[4]);
-        put_four(20u, cells, sums[5]);
-        put_four(24u, cells, sums[6]);
-        put_four(28u, cells, sums[7]);
+    if has_cell {
+        put_sixteen(0u, cell, upper);
+        put_sixteen(16u, cell, lower);
     }
 }
 
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(CHUNK)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(num_workgroups) workgroups: vec3<u32>,
@@ -137,7 +121,7 @@ fn main(
         let found = boxes[tile * params.levels + level];
         total += found.z * found.w;
     }
-    let first_chunk = index % params.count * CELLS * LANES;
+    let first_chunk = index % params.count * CHUNK;
     if first_chunk >= total {
         return;
     }
@@ -147,10 +131,7 @@ fn main(
     workgroupBarrier();
     let edge = edges[params.first_edge + tile / tiles_per_edge()];
     let frame = select(edge.pooled, edge.second, params.first_level == 0u);
-    for (var chunk = first_chunk; chunk < total; chunk += params.count * CELLS * LANES) {
-        // Each 32 invocations take consecutive cells, so that at the end of the list they can all rest.
-        let item = chunk + thread / 32u * 32u * CELLS + thread % 32u;
-        let cells = array(cell_of(tile, frame, item), cell_of(tile, frame, item + 32u), cell_of(tile, frame, item + 64u), cell_of(tile, frame, item + 96u));
-        multiply_chunk(thread, cells, item < total);
+    for (var chunk = first_chunk; chunk < total; chunk += params.count * CHUNK) {
+        multiply(thread, cell_of(tile, frame, chunk + thread), chunk + thread < total);
     }
 }

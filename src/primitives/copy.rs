@@ -32,7 +32,11 @@ pub(crate) fn convert<S: Float, T: Float>(recording: &mut Recording, source: &Te
 }
 
 /// The given places along the first axis of `source`, which must be in range.
-pub(crate) fn select_rows<T: Float>(recording: &mut Recording, source: &Tensor<T>, rows: &[usize]) -> Result<Tensor<T>> {
+pub(crate) fn select_rows<T: Float>(
+    recording: &mut Recording,
+    source: &Tensor<T>,
+    rows: &[usize],
+) -> Result<Tensor<T>> {
     let shape = [&[rows.len()], &source.shape()[1..]].concat();
     let row: usize = shape[1..].iter().product();
     let runs = rows.chunk_by(|a, b| a + 1 == *b).map(|run| run[0] * row..(run[0] + run.len()) * row);

@@ -91,7 +91,15 @@ impl Pool {
     pub fn new(adapter: &Adapter) -> Self {
         let has_own_memory = adapter.info.device_type == wgpu::DeviceType::DiscreteGpu;
         let max_idle_bytes = if has_own_memory { 2 << 30 } else { 512 << 20 };
-        Self { idle: BTreeMap::new(), idle_bytes: 0, all_bytes: 0, peak_bytes: 0, max_idle_bytes, returns: 0, bind_groups: HashMap::new() }
+        Self {
+            idle: BTreeMap::new(),
+            idle_bytes: 0,
+            all_bytes: 0,
+            peak_bytes: 0,
+            max_idle_bytes,
+            returns: 0,
+            bind_groups: HashMap::new(),
+        }
     }
 
     /// The bind group of the layout and buffers whose ids are `key`.

@@ -1,5 +1,5 @@
 use anyops::CorrelationMethod::{OnDemand, Volume};
-use anyops::ndarray::{Array4, ArrayRef4, Axis, array, aview1, indices, s};
+use anyops::ndarray::{Array4, ArrayRef4, Axis, array, aview1, s};
 use anyops::{CorrelationOptions, Device, DeviceOptions, ErrorKind, cpu, f16};
 use anyops_synthetic::Generator;
 use proptest::prelude::*;
@@ -16,7 +16,8 @@ impl Inputs {
     /// The upper half of each image has a smooth flow, and the lower half scattered coordinates.
     pub fn new(seed: u64, [batch, channels, height, width]: [usize; 4], [h, w]: [usize; 2]) -> Self {
         let mut generator = Generator::new(seed);
-        let (fmap1, fmap2) = (generator.noise((batch, channels, height, width)), generator.noise((batch, channels, h, w)));
+        let (fmap1, fmap2) =
+            (generator.noise((batch, channels, height, width)), generator.noise((batch, channels, h, w)));
         let mut coords = generator.flow(batch, height, width);
         let scattered = generator.scattered([batch, height / 2, width], [h, w]);
         coords.slice_mut(s![.., .., height.div_ceil(2).., ..]).assign(&scattered);
@@ -82,11 +83,12 @@ fn recovers_a_known_shift() {
     let (fmap1, fmap2) = (scene.slice(s![.., .., ..28, 3..]), scene.slice(s![.., .., 2.., ..37]));
     let still = Array4::from_shape_fn((1, 2, 28, 37), |(_, axis, y, x)| [x, y][axis] as f32);
     for method in [Volume, OnDemand] {
-        let scores = device().correlation(&fmap1, &fmap2, &still, CorrelationOptions::new(4, 1).method(method)).unwrap();
-        for (y, x) in indices((26, 34)) {
-            let window = scores.slice(s![0, .., y + 2, x]);
-            let best = (0..81).max_by(|&a, &b| window[a].total_cmp(&window[b])).unwrap() as i32;
-            assert_eq!([best / 9 - 4, best % 9 - 4], [3, -2], "{method:?} at {x}, {}", y + 2);
+        let scores =
+            device().correlation(&fmap1, &fmap2, &still, CorrelationOptions::new(4, 1).method(method)).unwrap();
+        for (y, x) in (2..28_usize).flat_map(|y| (0..34_usize).map(move |x| (y, x))) {
+            let window = scores.slice(s![0, .., y, x]).to_vec();
+            let best = (0..81_usize).max_by(|&a, &b| window[a].total_cmp(&window[b])).unwrap() as i32;
+            assert_eq!([best / 9 - 4, best % 9 - 4], [3, -2], "{method:?} at {x}, {y}");
         }
     }
 }
@@ -173,11 +175,17 @@ fn a_nan_feature_harms_only_what_it_touches() {
 fn f16_is_scaled_before_it_is_rounded_and_overflows_to_infinity() {
     let pixels = array![[[[1000.0, -1000.0, 255.875, 255.75]]]].mapv(f16::from_f32);
     let (cell, coords) = (array![[[[f16::from_f32(256.0)]]]], Array4::zeros((1, 2, 1, 4)));
-    let cases = [(0.0625, [16_000.0, -16_000.0, 4094.0, 4092.0]), (1.0004, [f32::INFINITY, -f32::INFINITY, f32::INFINITY, 65_504.0])];
+    let cases = [
+        (0.0625, [16_000.0, -16_000.0, 4094.0, 4092.0]),
+        (1.0004, [f32::INFINITY, -f32::INFINITY, f32::INFINITY, 65_504.0]),
+    ];
     for device in both_devices() {
         for ((scale, wanted), method) in cases.into_iter().flat_map(|case| [(case, Volume), (case, OnDemand)]) {
             let options = CorrelationOptions::new(0, 1).scale(scale).method(method);
-            assert_eq!(device.correlation(&pixels, &cell, &coords, options).unwrap().flatten().mapv(f32::from), aview1(&wanted));
+            assert_eq!(
+                device.correlation(&pixels, &cell, &coords, options).unwrap().flatten().mapv(f32::from),
+                aview1(&wanted)
+            );
         }
     }
 }
@@ -187,7 +195,7 @@ fn empty_input_gives_empty_output_and_zero_gradients() {
     let options = CorrelationOptions::new(3, 2);
     for shape in [[0, 3, 4, 5], [2, 3, 0, 5], [2, 0, 4, 5]] {
         let output = Inputs::new(16, shape, [6, 6]).check::<f32>(device(), &options);
-        assert_eq!(output, Array4::zeros((shape[0], 98, shape[2], shape[3])));
+        assert_eq!(output, Array4::<f32>::zeros((shape[0], 98, shape[2], shape[3])));
     }
     let no_edges = Inputs { coords: Array4::zeros((0, 2, 4, 5)), ..Inputs::new(17, [2, 3, 4, 5], [6, 6]) };
     assert_eq!(no_edges.check::<f32>(device(), &options.frames([], [])).shape(), [0, 98, 4, 5]);

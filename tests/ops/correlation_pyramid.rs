@@ -24,7 +24,13 @@ fn edit<T: Feature>(device: &Device, methods: [CorrelationMethod; 2]) -> Correla
     let none = recording.pyramid_select(&some, &[]).unwrap();
     let refilled = recording.pyramid_append(&none, &new).unwrap();
     recording.finish().unwrap();
-    for (pyramid, edges) in [(&old, &[0, 1, 2][..]), (&all, &[0, 1, 2, 3, 4]), (&some, &[4, 1, 2, 3, 1]), (&none, &[]), (&refilled, &[3, 4])] {
+    for (pyramid, edges) in [
+        (&old, &[0, 1, 2][..]),
+        (&all, &[0, 1, 2, 3, 4]),
+        (&some, &[4, 1, 2, 3, 1]),
+        (&none, &[]),
+        (&refilled, &[3, 4]),
+    ] {
         assert_eq!(pyramid.len(), edges.len());
         let got = device.pyramid_lookup(pyramid, &coords.select(Axis(0), edges)).unwrap();
         assert_close(&got, &wanted.select(Axis(0), edges));
@@ -99,7 +105,10 @@ fn bad_edits_are_refused_by_name() {
     assert_names(recording.pyramid_append(&pyramid, &build(1)), "levels: 1");
     assert_names(recording.pyramid_select(&pyramid, &[0, 2]), "edges[1] is 2, but there are 2 edges");
     assert_names(recording.pyramid_pair(&pyramid, &[0], &[2]), "jj[0] is 2");
-    assert_names(device().pyramid_lookup(&pyramid, &coords.slice(s![..1, .., .., ..])), "coords must have the shape [2,");
+    assert_names(
+        device().pyramid_lookup(&pyramid, &coords.slice(s![..1, .., .., ..])),
+        "coords must have the shape [2,",
+    );
     assert_names(cramped().pyramid_lookup(&pyramid, &coords), "pyramid is on another device");
     let unfinished = recording.pyramid_select(&pyramid, &[1, 0]).unwrap();
     assert_names(device().pyramid_lookup(&unfinished, &coords), "pyramid comes from another recording");

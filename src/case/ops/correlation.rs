@@ -34,11 +34,15 @@ pub fn correlation_lookup<'a>(case: &'a Case, target: Target<'_>) -> Result<Call
         let (coords, grad) = (device.upload(&coords)?, grad.map(|grad| device.upload(&grad)).transpose()?);
         Call::on(device, move |recording, _| {
             let output = recording.correlation_lookup(&volumes, &coords, radius)?;
-            outputs(output, grad.as_ref().map(|grad| recording.correlation_lookup_backward(grad, &planes, &coords, radius)))
+            outputs(
+                output,
+                grad.as_ref().map(|grad| recording.correlation_lookup_backward(grad, &planes, &coords, radius)),
+            )
         })
     }
 
-    let args = Arguments::new(case, &Signature { inputs: &["volume.N", "coords", "grad_output"], options: &["radius"] })?;
+    let args =
+        Arguments::new(case, &Signature { inputs: &["volume.N", "coords", "grad_output"], options: &["radius"] })?;
     if args.is_f16("volume.0") { of::<f16>(&args, target) } else { of::<f32>(&args, target) }
 }
 
@@ -56,7 +60,10 @@ pub fn correlation<'a>(case: &'a Case, target: Target<'_>) -> Result<Call<'a>> {
         let Some(device) = target.device() else {
             return Call::on_cpu(move |_| {
                 let output = cpu::correlation(&fmap1, &fmap2, &coords, options.clone())?;
-                outputs(output, grad.map(|grad| cpu::correlation_backward(&grad, &fmap1, &fmap2, &coords, options.clone())))
+                outputs(
+                    output,
+                    grad.map(|grad| cpu::correlation_backward(&grad, &fmap1, &fmap2, &coords, options.clone())),
+                )
             });
         };
         let (fmap1, fmap2, coords) = (device.upload(&fmap1)?, device.upload(&fmap2)?, device.upload(&coords)?);
@@ -86,7 +93,8 @@ fn correlation_options(args: &Arguments<'_>) -> Result<CorrelationOptions> {
         return Ok(options);
     }
     let frames = |name: &str| -> Result<Vec<usize>> {
-        let frame = |&number: &i32| number.try_into().map_err(|_| invalid!("{name} must not be negative, but has {number}"));
+        let frame =
+            |&number: &i32| number.try_into().map_err(|_| invalid!("{name} must not be negative, but has {number}"));
         args.integers::<Ix1>(name)?.iter().map(frame).collect()
     };
     Ok(options.frames(frames("ii")?, frames("jj")?))

@@ -102,7 +102,14 @@ fn corner_keys(layout: &Layout) -> usize {
 }
 
 /// Sorts a slab's windows by where they start, so that each cell of `fmap2` finds those that touch it.
-fn add_to_second(recording: &mut Recording, layout: &Layout, slab: &Slab, windows: &Buffer, first: &Buffer, sums: &Buffer) -> Result<()> {
+fn add_to_second(
+    recording: &mut Recording,
+    layout: &Layout,
+    slab: &Slab,
+    windows: &Buffer,
+    first: &Buffer,
+    sums: &Buffer,
+) -> Result<()> {
     let entries = slab.pixels() * layout.levels;
     let tiles = slab.bind(&SORT_WINDOWS, SlabParams { count: entries as u32, ..slab.params });
     let sorted = sort(recording, "the windows of coords", tiles, entries)?;

@@ -15,7 +15,8 @@ pub fn correlation<T: Float>(
     coords: &ArrayRef4<f32>,
     options: CorrelationOptions,
 ) -> Result<Array4<T>> {
-    let (Checked { layout, pairs }, sizes, _) = check_forward([fmap1.shape(), fmap2.shape(), coords.shape()], &options)?;
+    let (Checked { layout, pairs }, sizes, _) =
+        check_forward([fmap1.shape(), fmap2.shape(), coords.shape()], &options)?;
     let (first, levels) = (by_pixel(fmap1), levels_of(fmap2, layout.levels));
     let mut output = Array4::<f64>::zeros(sizes.output);
     for_each_term(&sizes, coords, |term| {

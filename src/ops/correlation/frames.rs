@@ -74,7 +74,11 @@ pub struct Frames {
 
 impl Frames {
     /// The frames of `fmap1` and of `fmap2`.
-    pub fn both<T: Float>(recording: &mut Recording, [fmap1, fmap2]: [&Tensor<T>; 2], checked: &Checked) -> Result<[Self; 2]> {
+    pub fn both<T: Float>(
+        recording: &mut Recording,
+        [fmap1, fmap2]: [&Tensor<T>; 2],
+        checked: &Checked,
+    ) -> Result<[Self; 2]> {
         let used = |side: usize| checked.pairs.iter().map(|pair| pair[side]).collect();
         let unpooled = Layout { plane: checked.layout.image, levels: 1, ..checked.layout };
         Ok([
@@ -83,7 +87,13 @@ impl Frames {
         ])
     }
 
-    fn pool<T: Float>(recording: &mut Recording, what: &str, maps: &Tensor<T>, mut numbers: Vec<usize>, layout: &Layout) -> Result<Self> {
+    fn pool<T: Float>(
+        recording: &mut Recording,
+        what: &str,
+        maps: &Tensor<T>,
+        mut numbers: Vec<usize>,
+        layout: &Layout,
+    ) -> Result<Self> {
         numbers.sort_unstable();
         numbers.dedup();
         let ([h, w], channels) = (layout.plane, layout.channels);
@@ -121,7 +131,12 @@ impl Frames {
 }
 
 /// Pools `fmap2`, and returns the edges. The maps themselves are read where they are.
-pub fn prepare<T: Float>(recording: &mut Recording, fmap1: &Tensor<T>, fmap2: &Tensor<T>, checked: &Checked) -> Result<Vec<Edge>> {
+pub fn prepare<T: Float>(
+    recording: &mut Recording,
+    fmap1: &Tensor<T>,
+    fmap2: &Tensor<T>,
+    checked: &Checked,
+) -> Result<Vec<Edge>> {
     let [first, second] = Frames::both(recording, [fmap1, fmap2], checked)?;
     let edge = |&[i, j]: &[usize; 2]| Edge {
         first: first.maps[first.slot(i)].clone(),

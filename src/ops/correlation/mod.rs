@@ -71,7 +71,8 @@ impl Device {
     ) -> Result<Array4<T>> {
         check_forward([fmap1.shape(), fmap2.shape(), coords.shape()], &options)?;
         let mut recording = self.record();
-        let output = recording.correlation(&self.upload(fmap1)?, &self.upload(fmap2)?, &self.upload(coords)?, options)?;
+        let output =
+            recording.correlation(&self.upload(fmap1)?, &self.upload(fmap2)?, &self.upload(coords)?, options)?;
         recording.finish()?;
         output.download_as()
     }
@@ -157,14 +158,21 @@ impl Recording {
 }
 
 /// The flag says whether to build volumes.
-fn check_forward([fmap1, fmap2, coords]: [&[usize]; 3], options: &CorrelationOptions) -> Result<(Checked, Sizes, bool)> {
+fn check_forward(
+    [fmap1, fmap2, coords]: [&[usize]; 3],
+    options: &CorrelationOptions,
+) -> Result<(Checked, Sizes, bool)> {
     let checked = check(fmap1, fmap2, options)?;
     let sizes = checked.layout.check_coords(checked.pairs.len(), coords)?;
     let by_volume = options.wants_volumes(&checked, size_of::<f32>(), BUDGET_FOR_ONE_LOOKUP)?;
     Ok((checked, sizes, by_volume))
 }
 
-fn check_backward(grad_output: &[usize], shapes: [&[usize]; 3], options: &CorrelationOptions) -> Result<(Checked, Sizes)> {
+fn check_backward(
+    grad_output: &[usize],
+    shapes: [&[usize]; 3],
+    options: &CorrelationOptions,
+) -> Result<(Checked, Sizes)> {
     let (checked, sizes, _) = check_forward(shapes, &options.clone().method(CorrelationMethod::OnDemand))?;
     sizes.check_grad_output(grad_output)?;
     output_within_limit("the gradient of fmap1", shapes[0])?;

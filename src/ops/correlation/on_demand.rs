@@ -16,7 +16,8 @@ use crate::tensor::Tensor;
 
 /// The width of a tile in `tiles.wgsl`.
 const TILE_COLUMNS: usize = 8;
-fn tune(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }
+/// As in `dense.wgsl`.
+const CHUNK: usize = 128;
 /// As in `survey.wgsl`.
 const MAX_BOX_WINDOWS: usize = 12;
 const MAX_BOX_SPARE: usize = 128;
@@ -36,7 +37,13 @@ kernel!(BLEND: SlabParams = [
     "correlation/levels", "correlation/blend_windows", "correlation_lookup/blend",
 ] for Float);
 
-pub fn lookup<T: Float>(recording: &mut Recording, layout: &Layout, edges: &[Edge], coords: &Tensor<f32>, sizes: &Sizes) -> Result<Tensor<T>> {
+pub fn lookup<T: Float>(
+    recording: &mut Recording,
+    layout: &Layout,
+    edges: &[Edge],
+    coords: &Tensor<f32>,
+    sizes: &Sizes,
+) -> Result<Tensor<T>> {
     if sizes.output.contains(&0) || layout.channels == 0 {
         return zeros(recording, &sizes.output);
     }
@@ -63,7 +70,8 @@ fn multiply(recording: &mut Recording, layout: &Layout, slab: &Slab, lead: &Edge
     let windows = slab.windows(recording)?;
     let boxes = recording.scratch("the boxes of the tiles of fmap1", 16 * tiles * layout.levels)?;
     let params = layout.complete(slab.params);
-    let bind = |kernel, params| slab.bind(kernel, params).constant("HALF", is_half).write(&windows).read(&lead.first.buffer);
+    let bind =
+        |kernel, params| slab.bind(kernel, params).constant("HALF", is_half).write(&windows).read(&lead.first.buffer);
 
     let survey = bind(&SURVEY, SlabParams { count: tiles as u32, ..params });
     survey.read(&lead.second.buffer).read(&lead.pooled.buffer).write(&boxes).run(recording, tiles)?;
@@ -71,7 +79,6 @@ fn multiply(recording: &mut Recording, layout: &Layout, slab: &Slab, lead: &Edge
         let shares = workgroups_per_tile(layout, levels.clone());
         let (first_level, end_level) = (levels.start as u32, levels.end as u32);
         let dense = bind(&DENSE, SlabParams { first_level, end_level, count: shares as u32, ..params });
-        let dense = dense.constant("LANES", tune("T_LANES", 64) as u32).constant("CELLS", tune("T_CELLS", 2) as u32).constant("STAGE", tune("T_STAGE", 8) as u32);
         let dense = dense.constant("HALF_SECOND", is_half && levels.start == 0).read(lead.holding_level(levels.start));
         dense.read(&boxes).run(recording, tiles * shares)?;
     }
@@ -80,7 +87,6 @@ fn multiply(recording: &mut Recording, layout: &Layout, slab: &Slab, lead: &Edge
 
 /// Enough for each to take one chunk of a smooth flow's boxes, and not too many of the largest boxes.
 fn workgroups_per_tile(layout: &Layout, levels: Range<usize>) -> usize {
-    #[allow(non_snake_case)] let CHUNK = tune("T_LANES", 64) * tune("T_CELLS", 2);
     let (mut usual, mut most) = (0, 0);
     for (level, [h, w]) in layout.planes().enumerate().take(levels.end).skip(levels.start) {
         let grown = |tile_side: usize| layout.span() + ((tile_side + TILE_ROWS) >> level);

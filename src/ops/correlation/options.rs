@@ -177,12 +177,19 @@ pub fn check(fmap1: &[usize], fmap2: &[usize], options: &CorrelationOptions) -> 
     require!(scale.is_finite(), "scale must be finite, but is {scale}");
     let layout = Layout { channels, image: [height, width], plane: [h, w], levels, radius, scale };
     let products = layout.products_per_pixel();
-    within_limit("the number of products per pixel for this radius, levels and channels", products, MAX_PRODUCTS_PER_PIXEL)?;
+    within_limit(
+        "the number of products per pixel for this radius, levels and channels",
+        products,
+        MAX_PRODUCTS_PER_PIXEL,
+    )?;
 
     let pairs = match &options.frames {
         Some([ii, jj]) => check_pairs([ii, jj], [(frames1, "frames of fmap1"), (frames2, "frames of fmap2")])?,
         None => {
-            require!(frames1 == frames2, "fmap2 must have the batch size of fmap1, {frames1}, but has the shape {fmap2:?}");
+            require!(
+                frames1 == frames2,
+                "fmap2 must have the batch size of fmap1, {frames1}, but has the shape {fmap2:?}"
+            );
             check_edge_count(frames1)?;
             (0..frames1).map(|frame| [frame; 2]).collect()
         }

@@ -100,7 +100,12 @@ impl Device {
     /// }
     /// # Ok::<(), anyops::Error>(())
     /// ```
-    pub fn correlation_pyramid<T: Float>(&self, fmap1: &ArrayRef4<T>, fmap2: &ArrayRef4<T>, options: CorrelationOptions) -> Result<CorrelationPyramid<T>> {
+    pub fn correlation_pyramid<T: Float>(
+        &self,
+        fmap1: &ArrayRef4<T>,
+        fmap2: &ArrayRef4<T>,
+        options: CorrelationOptions,
+    ) -> Result<CorrelationPyramid<T>> {
         let checked = check(fmap1.shape(), fmap2.shape(), &options)?;
         options.wants_volumes(&checked, size_of::<T>(), BUDGET_FOR_A_PYRAMID)?;
         let mut recording = self.record();
@@ -116,7 +121,11 @@ impl Device {
     /// # Errors
     ///
     /// Fails if `coords` has another shape, or if the pyramid is on another device.
-    pub fn pyramid_lookup<T: Float>(&self, pyramid: &CorrelationPyramid<T>, coords: &ArrayRef4<f32>) -> Result<Array4<T>> {
+    pub fn pyramid_lookup<T: Float>(
+        &self,
+        pyramid: &CorrelationPyramid<T>,
+        coords: &ArrayRef4<f32>,
+    ) -> Result<Array4<T>> {
         pyramid.layout.check_coords(pyramid.len(), coords.shape())?;
         let mut recording = self.record();
         let output = recording.pyramid_lookup(pyramid, &self.upload(coords)?)?;
@@ -127,7 +136,12 @@ impl Device {
 
 impl Recording {
     /// Records [`Device::correlation_pyramid`].
-    pub fn correlation_pyramid<T: Float>(&mut self, fmap1: &Tensor<T>, fmap2: &Tensor<T>, options: CorrelationOptions) -> Result<CorrelationPyramid<T>> {
+    pub fn correlation_pyramid<T: Float>(
+        &mut self,
+        fmap1: &Tensor<T>,
+        fmap2: &Tensor<T>,
+        options: CorrelationOptions,
+    ) -> Result<CorrelationPyramid<T>> {
         let checked = check(&self.accept("fmap1", fmap1)?, &self.accept("fmap2", fmap2)?, &options)?;
         let by_volume = options.wants_volumes(&checked, size_of::<T>(), BUDGET_FOR_A_PYRAMID)?;
         let edges = frames::prepare(self, fmap1, fmap2, &checked)?;
@@ -136,7 +150,11 @@ impl Recording {
     }
 
     /// Records [`Device::pyramid_lookup`].
-    pub fn pyramid_lookup<T: Float>(&mut self, pyramid: &CorrelationPyramid<T>, coords: &Tensor<f32>) -> Result<Tensor<T>> {
+    pub fn pyramid_lookup<T: Float>(
+        &mut self,
+        pyramid: &CorrelationPyramid<T>,
+        coords: &Tensor<f32>,
+    ) -> Result<Tensor<T>> {
         self.accept_pyramid("pyramid", pyramid)?;
         let sizes = pyramid.layout.check_coords(pyramid.len(), &self.accept("coords", coords)?)?;
         match &pyramid.volumes {
@@ -152,7 +170,11 @@ impl Recording {
     /// # Errors
     ///
     /// Fails if the two differ in the sizes of a frame, or in radius, levels or scale.
-    pub fn pyramid_append<T: Float>(&mut self, pyramid: &CorrelationPyramid<T>, other: &CorrelationPyramid<T>) -> Result<CorrelationPyramid<T>> {
+    pub fn pyramid_append<T: Float>(
+        &mut self,
+        pyramid: &CorrelationPyramid<T>,
+        other: &CorrelationPyramid<T>,
+    ) -> Result<CorrelationPyramid<T>> {
         self.accept_pyramid("pyramid", pyramid)?;
         self.accept_pyramid("other", other)?;
         let layout = pyramid.layout;
@@ -177,7 +199,11 @@ impl Recording {
     /// # Errors
     ///
     /// Fails if an edge is out of range.
-    pub fn pyramid_select<T: Float>(&mut self, pyramid: &CorrelationPyramid<T>, edges: &[usize]) -> Result<CorrelationPyramid<T>> {
+    pub fn pyramid_select<T: Float>(
+        &mut self,
+        pyramid: &CorrelationPyramid<T>,
+        edges: &[usize],
+    ) -> Result<CorrelationPyramid<T>> {
         self.accept_pyramid("pyramid", pyramid)?;
         check_indices("edges", edges, (pyramid.len(), "edges in the pyramid"))?;
         let volumes = pyramid.volumes.as_ref().map(|volumes| {
@@ -214,7 +240,12 @@ impl Recording {
     /// assert_eq!(output.download()?.flatten(), array![6.0, 10.0]);
     /// # Ok::<(), anyops::Error>(())
     /// ```
-    pub fn pyramid_pair<T: Float>(&mut self, pyramid: &CorrelationPyramid<T>, ii: &[usize], jj: &[usize]) -> Result<CorrelationPyramid<T>> {
+    pub fn pyramid_pair<T: Float>(
+        &mut self,
+        pyramid: &CorrelationPyramid<T>,
+        ii: &[usize],
+        jj: &[usize],
+    ) -> Result<CorrelationPyramid<T>> {
         self.accept_pyramid("pyramid", pyramid)?;
         let pairs = check_pairs([ii, jj], [(pyramid.len(), "edges in the pyramid"); 2])?;
         let edge = |[i, j]: [usize; 2]| Edge { first: pyramid.edges[i].first.clone(), ..pyramid.edges[j].clone() };

@@ -42,7 +42,8 @@ pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edg
         return shapes.map(|shape| zeros(recording, &shape)).collect();
     }
     let volumes = shapes.map(|shape| recording.output(&shape)).collect::<Result<Vec<Tensor<V>>>>()?;
-    let rows = edges.iter().map(Edge::indices).map(|[first, second, pooled]| [0, first, second, pooled].map(|at| at as u32));
+    let rows =
+        edges.iter().map(Edge::indices).map(|[first, second, pooled]| [0, first, second, pooled].map(|at| at as u32));
     let table = upload_edges(recording, &rows.collect::<Vec<_>>())?;
     let is_half = size_of::<T>() == 2;
     let mut pace = Pace::default();

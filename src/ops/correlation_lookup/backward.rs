@@ -60,7 +60,9 @@ pub fn correlation_lookup_backward<T: Float>(
                     pixels: pixels.len() as u32,
                 };
                 let write = GRAD_VOLUME.with(params).element::<T>().read(slab.coords()).read(&windows);
-                write.write(&part.buffer).run(recording, (pixels.len() * (h * w).div_ceil(ROUNDS)).div_ceil(THREADS))?;
+                write
+                    .write(&part.buffer)
+                    .run(recording, (pixels.len() * (h * w).div_ceil(ROUNDS)).div_ceil(THREADS))?;
             }
         }
     }

@@ -27,7 +27,9 @@ pub fn correlation_lookup_backward<T: Float>(
 ) -> Result<Vec<Array5<T>>> {
     let sizes = check_backward(grad_output.shape(), planes, coords.shape(), &options.into())?;
     let mut grads: Vec<_> = (0..planes.len()).map(|level| Array5::<f64>::zeros(sizes.volume(level))).collect();
-    for_each_term(&sizes, coords, |term| grads[term.level][term.cell] += term.weight * grad_output[term.output].widen());
+    for_each_term(&sizes, coords, |term| {
+        grads[term.level][term.cell] += term.weight * grad_output[term.output].widen()
+    });
     Ok(grads.into_iter().map(|grad| grad.mapv(T::narrow)).collect())
 }
 

@@ -94,7 +94,13 @@ pub fn correlation_lookup<T: Float>(
 }
 
 /// Runs a kernel made from `blend.wgsl` on windows of `side` offsets each way.
-pub fn blend<P: Params>(recording: &mut Recording, kernel: Dispatch<'_, P>, side: usize, pixels: usize, levels: usize) -> Result<()> {
+pub fn blend<P: Params>(
+    recording: &mut Recording,
+    kernel: Dispatch<'_, P>,
+    side: usize,
+    pixels: usize,
+    levels: usize,
+) -> Result<()> {
     let tiles = side.div_ceil(MAX_TILE_SIDE);
     let kernel = kernel.constant("SIDE", side.div_ceil(tiles) as u32);
     kernel.run(recording, pixels.div_ceil(TILE_PIXELS) * levels * tiles * tiles)

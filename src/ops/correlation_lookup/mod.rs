@@ -100,7 +100,12 @@ impl Device {
         let options = options.into();
         check_backward(grad_output.shape(), planes, coords.shape(), &options)?;
         let mut recording = self.record();
-        let grads = recording.correlation_lookup_backward(&self.upload(grad_output)?, planes, &self.upload(coords)?, options)?;
+        let grads = recording.correlation_lookup_backward(
+            &self.upload(grad_output)?,
+            planes,
+            &self.upload(coords)?,
+            options,
+        )?;
         recording.finish()?;
         grads.iter().map(Tensor::download_as).collect()
     }
@@ -152,7 +157,11 @@ impl Sizes {
     }
 
     pub fn check_grad_output(&self, shape: &[usize]) -> Result<()> {
-        require!(shape == self.output, "grad_output must have the output's shape, {:?}, but has {shape:?}", self.output);
+        require!(
+            shape == self.output,
+            "grad_output must have the output's shape, {:?}, but has {shape:?}",
+            self.output
+        );
         Ok(())
     }
 
@@ -185,7 +194,12 @@ fn check(volumes: &[Vec<usize>], coords: &[usize], options: &LookupOptions) -> R
     Sizes::new([batch, height, width], planes, options.radius)
 }
 
-fn check_backward(grad_output: &[usize], planes: &[[usize; 2]], coords: &[usize], options: &LookupOptions) -> Result<Sizes> {
+fn check_backward(
+    grad_output: &[usize],
+    planes: &[[usize; 2]],
+    coords: &[usize],
+    options: &LookupOptions,
+) -> Result<Sizes> {
     let pixels = [0, 2, 3].map(|axis| coords.get(axis).copied().unwrap_or(0));
     let volumes: Vec<_> = planes.iter().map(|plane| [&pixels[..], plane].concat()).collect();
     let sizes = check(&volumes, coords, options)?;
