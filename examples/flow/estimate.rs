@@ -35,7 +35,7 @@ pub fn flow(device: &Device, first: &Array2<f32>, second: &Array2<f32>) -> Resul
         let mut scores = device.pyramid_lookup(&pyramid, &coords)?.remove_axis(Axis(0));
         // One patch is easily fooled, so its neighbours vote too.
         for mut plane in scores.outer_iter_mut() {
-            plane.assign(&blur_rows(blur_rows(plane.view()).t()).t());
+            blur_rows(blur_rows(plane.view()).t()).t().assign_to(&mut plane);
         }
         for (y, x) in indices((height, width)) {
             let [dx, dy] = best_step(|across, down| scores[[across * SIDE + down, y, x]]);
@@ -43,7 +43,7 @@ pub fn flow(device: &Device, first: &Array2<f32>, second: &Array2<f32>) -> Resul
             flow[[1, y, x]] += dy;
         }
         for mut plane in flow.outer_iter_mut() {
-            plane.assign(&median_filter(plane.view()));
+            median_filter(plane.view()).assign_to(&mut plane);
         }
     }
     Ok(flow)
@@ -67,7 +67,7 @@ fn features(image: &Array2<f32>) -> Array4<f32> {
         let mut patch = features.slice_mut(s![0, .., y, x]);
         patch.iter_mut().zip(around(image.view(), (y, x), PATCH)).for_each(|(feature, value)| *feature = value);
         patch -= patch.sum() / patch.len() as f32;
-        patch /= (patch.dot(&patch) + NOISE * NOISE).sqrt();
+        patch /= (patch.pow2().sum() + NOISE * NOISE).sqrt();
     }
     features
 }
