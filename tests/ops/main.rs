@@ -2,11 +2,16 @@
 
 mod common;
 
+mod box_iou;
+mod chains;
 mod correlation;
 mod correlation_lookup;
 mod correlation_pyramid;
 mod indice_pairs;
 mod nms;
+mod nms_rotated;
 mod reported;
 mod roi_align;
+mod roi_family;
 mod runtime;
+mod soft_nms;
