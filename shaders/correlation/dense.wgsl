@@ -1,10 +1,11 @@
 // dense.wgsl: multiplies a tile's 32 pixels with every cell of its boxes, and keeps what the windows touch.
 //
 // The boxes from `first_level` to `end_level` make one list of cells, which `count` workgroups share in chunks.
-// An invocation keeps the sums of all 32 pixels for one cell in registers. It reads the cell's channels straight
+// An invocation keeps the sums of all 32 pixels for two cells in registers. It reads the cells' channels straight
 // from the map, a step ahead of their use; the pixels' channels pass through workgroup memory.
 
-const CHUNK = 128u;
+const LANES = 128u;
+const CHUNK = 2u * LANES;
 // The quads of channels that are staged at once.
 const STAGE = 8u;
 
@@ -23,7 +24,10 @@ struct Cell {
     features: u32,
 }
 
-// Past the end of the list, it is one that is safe to load.
+// Four channels, or the sums of four pixels, for each of an invocation's cells.
+alias Pair = mat2x4<f32>;
+
+// Past the end of the list, it is a cell that is safe to load and that no window touches.
 fn cell_of(tile: u32, frame: u32, item: u32) -> Cell {
     var rest = item;
     var start = plane_start(frame, params.first_level);
@@ -36,7 +40,7 @@ fn cell_of(tile: u32, frame: u32, item: u32) -> Cell {
         rest -= found.z * found.w;
         start += plane_cells(level);
     }
-    return Cell();
+    return Cell(vec2(0x20000000), 16u, 0u);
 }
 
 fn second_at(index: u32) -> f32 {
@@ -48,64 +52,70 @@ fn cell_quad(cell: Cell, channel: u32) -> vec4<f32> {
     return vec4(second_at(at.x), second_at(at.y), second_at(at.z), second_at(at.w));
 }
 
-// Adds four channels to the sums of four pixels.
-fn add_four(sums: vec4<f32>, at: u32, quad: vec4<f32>) -> vec4<f32> {
-    let pixels = transpose(mat4x4(staged[at], staged[at + 1u], staged[at + 2u], staged[at + 3u]));
+fn add_quad(sums: vec4<f32>, pixels: mat4x4<f32>, quad: vec4<f32>) -> vec4<f32> {
     return sums + pixels[0] * quad.x + pixels[1] * quad.y + pixels[2] * quad.z + pixels[3] * quad.w;
 }
 
-// Written out, as sums stay in registers only if every index is a constant.
-fn add_sixteen(sums: mat4x4<f32>, at: u32, quad: vec4<f32>) -> mat4x4<f32> {
-    return mat4x4(
-        add_four(sums[0], at, quad),
-        add_four(sums[1], at + 4u, quad),
-        add_four(sums[2], at + 8u, quad),
-        add_four(sums[3], at + 12u, quad),
-    );
+// Adds four channels to the sums of the four pixels staged from `at` on.
+fn add(sums: Pair, at: u32, quads: Pair) -> Pair {
+    let pixels = transpose(mat4x4(staged[at], staged[at + 1u], staged[at + 2u], staged[at + 3u]));
+    return Pair(add_quad(sums[0], pixels, quads[0]), add_quad(sums[1], pixels, quads[1]));
 }
 
-fn put_four(seat: u32, cell: Cell, sums: vec4<f32>) {
-    put(seats[seat], cell.level, cell.at, sums.x);
-    put(seats[seat + 1u], cell.level, cell.at, sums.y);
-    put(seats[seat + 2u], cell.level, cell.at, sums.z);
-    put(seats[seat + 3u], cell.level, cell.at, sums.w);
+fn put_pair(seat: Seat, cells: array<Cell, 2>, sums: vec2<f32>) {
+    put(seat, cells[0].level, cells[0].at, sums.x);
+    put(seat, cells[1].level, cells[1].at, sums.y);
 }
 
-fn put_sixteen(seat: u32, cell: Cell, sums: mat4x4<f32>) {
-    put_four(seat, cell, sums[0]);
-    put_four(seat + 4u, cell, sums[1]);
-    put_four(seat + 8u, cell, sums[2]);
-    put_four(seat + 12u, cell, sums[3]);
+fn put_four(seat: u32, cells: array<Cell, 2>, sums: Pair) {
+    let by_seat = transpose(sums);
+    put_pair(seats[seat], cells, by_seat[0]);
+    put_pair(seats[seat + 1u], cells, by_seat[1]);
+    put_pair(seats[seat + 2u], cells, by_seat[2]);
+    put_pair(seats[seat + 3u], cells, by_seat[3]);
 }
 
-// An invocation without a cell only helps to stage.
-fn multiply(thread: u32, cell: Cell, has_cell: bool) {
+// An invocation without cells only helps to stage.
+fn multiply(thread: u32, cells: array<Cell, 2>, has_cells: bool) {
     let own_pixel = seats[thread % SEATS].features;
-    var upper = mat4x4<f32>();
-    var lower = mat4x4<f32>();
-    var ahead = cell_quad(cell, 0u);
+    // It stays in registers only if every index is a constant, so the loops over it are written out.
+    var sums = array<Pair, 8>();
+    var ahead = Pair(cell_quad(cells[0], 0u), cell_quad(cells[1], 0u));
     for (var channel = 0u; channel < params.depth; channel += 4u * STAGE) {
-        for (var round = 0u; round < STAGE * SEATS / CHUNK; round++) {
-            let at = round * CHUNK + thread;
+        for (var round = 0u; round < STAGE * SEATS / LANES; round++) {
+            let at = round * LANES + thread;
             staged[at] = first_quad(own_pixel, channel + at / SEATS * 4u);
         }
         workgroupBarrier();
-        let quads = select(0u, min(STAGE, ceil_div(params.depth - channel, 4u)), has_cell);
+        let quads = select(0u, min(STAGE, ceil_div(params.depth - channel, 4u)), has_cells);
         for (var quad = 0u; quad < quads; quad++) {
             let now = ahead;
-            ahead = cell_quad(cell, channel + 4u * quad + 4u);
-            upper = add_sixteen(upper, quad * SEATS, now);
-            lower = add_sixteen(lower, quad * SEATS + 16u, now);
+            let next = channel + 4u * quad + 4u;
+            ahead = Pair(cell_quad(cells[0], next), cell_quad(cells[1], next));
+            sums[0] = add(sums[0], quad * SEATS, now);
+            sums[1] = add(sums[1], quad * SEATS + 4u, now);
+            sums[2] = add(sums[2], quad * SEATS + 8u, now);
+            sums[3] = add(sums[3], quad * SEATS + 12u, now);
+            sums[4] = add(sums[4], quad * SEATS + 16u, now);
+            sums[5] = add(sums[5], quad * SEATS + 20u, now);
+            sums[6] = add(sums[6], quad * SEATS + 24u, now);
+            sums[7] = add(sums[7], quad * SEATS + 28u, now);
         }
         workgroupBarrier();
     }
-    if has_cell {
-        put_sixteen(0u, cell, upper);
-        put_sixteen(16u, cell, lower);
+    if has_cells {
+        put_four(0u, cells, sums[0]);
+        put_four(4u, cells, sums[1]);
+        put_four(8u, cells, sums[2]);
+        put_four(12u, cells, sums[3]);
+        put_four(16u, cells, sums[4]);
+        put_four(20u, cells, sums[5]);
+        put_four(24u, cells, sums[6]);
+        put_four(28u, cells, sums[7]);
     }
 }
 
-@compute @workgroup_size(CHUNK)
+@compute @workgroup_size(LANES)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(num_workgroups) workgroups: vec3<u32>,
@@ -132,6 +142,8 @@ fn main(
     let edge = edges[params.first_edge + tile / tiles_per_edge()];
     let frame = select(edge.pooled, edge.second, params.first_level == 0u);
     for (var chunk = first_chunk; chunk < total; chunk += params.count * CHUNK) {
-        multiply(thread, cell_of(tile, frame, chunk + thread), chunk + thread < total);
+        // Each 32 invocations take consecutive cells, so that past the end of the list they can all rest.
+        let item = chunk + thread / 32u * 64u + thread % 32u;
+        multiply(thread, array(cell_of(tile, frame, item), cell_of(tile, frame, item + 32u)), item < total);
     }
 }

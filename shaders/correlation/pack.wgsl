@@ -21,7 +21,11 @@ fn main(at: Invocation) {
     let share = share_of(global_index(at), params.cells);
     if share.frame < params.frames && share.cell < params.cells && share.quad < params.quads {
         let first = params.first_channel + 4u * share.quad;
-        packed[((params.first_packed + share.frame) * params.cells + share.cell) * params.quads + share.quad] =
-            vec4(feature(share, first), feature(share, first + 1u), feature(share, first + 2u), feature(share, first + 3u));
+        packed[((params.first_packed + share.frame) * params.cells + share.cell) * params.quads + share.quad] = vec4(
+            feature(share, first),
+            feature(share, first + 1u),
+            feature(share, first + 2u),
+            feature(share, first + 3u),
+        );
     }
 }

@@ -38,7 +38,8 @@ fn blend_column(level: u32, pixel: u32, corner: vec2<u32>, seat: u32, column: u3
         }
     }
     for (var row = 0u; row < SIDE; row++) {
-        columns[seat * PIXEL_STRIDE + row * (SIDE + 1u) + column] = cells[row] * (1.0 - fractions.y) + cells[row + 1u] * fractions.y;
+        let blended = cells[row] * (1.0 - fractions.y) + cells[row + 1u] * fractions.y;
+        columns[seat * PIXEL_STRIDE + row * (SIDE + 1u) + column] = blended;
     }
     if column == 0u {
         x_fractions[seat] = fractions.x;

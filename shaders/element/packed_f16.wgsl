@@ -20,7 +20,8 @@ fn widen_quad(quad: Quad) -> vec4<f32> {
 fn f16_bits(value: f32) -> u32 {
     let bits = bitcast<u32>(value);
     let beyond = ((bits >> 16u) & 0x8000u) | select(0x7c00u, 0x7e00u, is_nan(bits));
-    return select(pack2x16float(vec2(clamp(value, -65504.0, 65504.0), 0.0)), beyond, (bits & 0x7fffffffu) >= 0x477ff000u);
+    let within = pack2x16float(vec2(clamp(value, -65504.0, 65504.0), 0.0));
+    return select(within, beyond, (bits & 0x7fffffffu) >= 0x477ff000u);
 }
 
 // Another invocation may own the other half of the word, so only this half is cleared and set.

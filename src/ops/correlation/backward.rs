@@ -69,6 +69,7 @@ pub fn gradients<T: Float>(
             ((turns[edge], i.buffer.id(), j.buffer.id()), [i.index, j.index, 0])
         };
         for mut slab in slabs::plan(recording, sizes, (coords, grad_output), max_edges, describe)? {
+            // Both gathers load for each product, which makes it several times as slow as one in a box.
             pace.make_room(recording, 8 * slab.pixels() * layout.products_per_pixel());
             slab.params = SlabParams { depth: quads.len() as u32, ..layout.complete(slab.params) };
             let [i, j] = slots[slab.lead];

@@ -17,7 +17,7 @@ use crate::tensor::Tensor;
 /// The width of a tile in `tiles.wgsl`.
 const TILE_COLUMNS: usize = 8;
 /// As in `dense.wgsl`.
-const CHUNK: usize = 128;
+const CHUNK: usize = 256;
 /// As in `survey.wgsl`.
 const MAX_BOX_WINDOWS: usize = 12;
 const MAX_BOX_SPARE: usize = 128;
@@ -51,8 +51,8 @@ pub fn lookup<T: Float>(
     let describe = |edge: usize| (edges[edge].buffers(), edges[edge].indices());
     let mut pace = Pace::default();
     for slab in slabs::plan(recording, sizes, (coords, &output), usize::MAX, describe)? {
-        // A product for a scattered window costs as much as a box's worth.
-        pace.make_room(recording, slab.pixels() * layout.products_per_pixel() * MAX_BOX_WINDOWS / 4);
+        // Boxes hold about three times the products that their windows need.
+        pace.make_room(recording, 3 * slab.pixels() * layout.products_per_pixel());
         let windows = multiply(recording, layout, &slab, &edges[slab.lead], size_of::<T>() == 2)?;
         for (output, params) in slab.outputs() {
             let kernel = slab.bind(&BLEND, layout.complete(params)).element::<T>().read(&windows).write(output);

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel, params};
 use crate::tensor::{Part, Tensor};
 
-const MAX_WINDOW_BYTES: usize = 256 << 20;
+const MAX_WINDOW_BYTES: usize = 192 << 20;
 /// A workgroup may have to walk all the windows of a band, and software adapters cut long loops short.
 const MAX_BAND: usize = 1 << 17;
 /// The height of a tile in `tiles.wgsl`.
