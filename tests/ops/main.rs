@@ -4,7 +4,9 @@ mod common;
 
 mod box_iou;
 mod chains;
+mod correlation;
 mod correlation_lookup;
+mod correlation_pyramid;
 mod indice_pairs;
 mod nms;
 mod nms_rotated;
