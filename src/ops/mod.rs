@@ -4,6 +4,7 @@
 pub mod box_formats;
 pub mod box_iou;
 mod boxes;
+pub mod correlation;
 pub mod correlation_lookup;
 pub mod gather_rows;
 pub mod indice_pairs;

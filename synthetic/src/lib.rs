@@ -2,6 +2,7 @@
 //!
 //! This crate serves the project's own tests, benches, examples and demo. It is no part of the API.
 
+mod flow;
 mod lidar;
 
 use std::collections::HashSet;

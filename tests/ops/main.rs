@@ -5,7 +5,9 @@ mod sparse_common;
 
 mod box_iou;
 mod chains;
+mod correlation;
 mod correlation_lookup;
+mod correlation_pyramid;
 mod indice_pairs;
 mod nms;
 mod nms_rotated;

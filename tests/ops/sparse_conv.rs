@@ -6,7 +6,7 @@ use anyops::{
 use anyops_synthetic::Generator;
 use proptest::prelude::*;
 
-use crate::common::{Feature, assert_close, assert_refused, assert_same, cramped, device, seeded};
+use crate::common::{Feature, assert_close, assert_refused, assert_same, cramped, device, open, seeded};
 use crate::sparse_common::{Maps, down, eighths, rows_for, same, sites, up, window};
 
 /// `shape` is that of the weight.
@@ -198,6 +198,14 @@ proptest! {
         recording.finish().unwrap();
         assert_same(got.download().unwrap().coords(), wanted.coords());
     }
+}
+
+#[test]
+fn a_thousand_sites_on_a_huge_grid_need_a_few_megabytes() {
+    let device = open(anyops::DeviceOptions::new());
+    check_forward::<f32>(&Maps::new(&device, &sites(1000, [4096; 3]), down()), &[16, 3, 3, 3, 16]);
+    let peak = device.memory_use().peak;
+    assert!(peak < 3 << 20, "{peak} bytes");
 }
 
 #[test]

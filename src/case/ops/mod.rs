@@ -36,6 +36,7 @@ const OPS: &[(&str, Prepare)] = &[
     ("sparse_to_dense", voxels::sparse_to_dense),
     ("dense_to_sparse", voxels::dense_to_sparse),
     // Correlation
+    ("correlation", correlation::correlation),
     ("correlation_lookup", correlation::correlation_lookup),
 ];
 
