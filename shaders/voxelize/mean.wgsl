@@ -9,11 +9,13 @@ fn main(at: Invocation) {
     if voxel >= live_voxels() {
         return;
     }
+    // Loaded once: on llvmpipe's GL, a value that a loop's condition loads can read as 0 after the loop.
+    let count = counts[voxel];
     // A voxel's points are close together, so their differences add up with little rounding.
     let first = bitcast<f32>(stored_bits(voxel, 0u, index % params.columns));
     var sum = 0.0;
-    for (var place = 1u; place < counts[voxel]; place++) {
+    for (var place = 1u; place < count; place++) {
         sum += bitcast<f32>(stored_bits(voxel, place, index % params.columns)) - first;
     }
-    means[index] = first + sum / f32(counts[voxel]);
+    means[index] = first + sum / f32(count);
 }
