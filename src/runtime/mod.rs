@@ -23,5 +23,6 @@ pub(crate) use kernel::check_kernel;
 pub(crate) use kernel::{Kernel, Params, kernel, params};
 pub(crate) use pool::Buffer;
 pub(crate) use recording::{Outcome, Slot};
+#[cfg(feature = "case")]
 pub(crate) use timing::Timestamps;
 pub(crate) use transfer::{Waiting, block_on};

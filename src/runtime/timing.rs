@@ -5,7 +5,6 @@ use super::pool::create_buffer;
 
 /// What a recording times on the device.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(feature = "case"), expect(dead_code, reason = "only case files are timed"))]
 pub(crate) enum Timestamps {
     Off,
     /// One span, from the first dispatch to the last.
