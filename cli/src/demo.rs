@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use anyops::case::{Case, Target, Timing};
 use anyops::{Device, Error, ErrorKind};
 
-use crate::workloads::{Size, differences_from_reference, generate};
+use crate::workloads::{differences_from_reference, for_demo};
 use crate::{Status, microseconds, refuse};
 
 const REPEAT: NonZeroUsize = NonZeroUsize::new(5).unwrap();
@@ -29,7 +29,7 @@ pub fn run(out: &mut impl Write) -> io::Result<Status> {
     writeln!(out)?;
     write_row(out, ["op", "workload", "device µs", "wall µs", "CPU µs", "answers"])?;
     let mut status = Status::Matched;
-    for workload in generate(Size::Demo) {
+    for workload in for_demo() {
         let Measured { on_cpu, on_device, differences } = match measure(&workload.case, device.as_ref()) {
             Ok(measured) => measured,
             Err(error) => return Ok(refuse(format_args!("{}: {error}", workload.case.op()))),

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use anyops::case::Target;
+use anyops::case::{Case, Target};
 use anyops::{Adapter, Device, DeviceOptions};
 
-use crate::workloads::{Size, Workload, differences_from_reference, generate};
+use crate::workloads::{differences_from_reference, for_self_test};
 use crate::{Status, refuse};
 
 pub fn run(out: &mut impl Write) -> io::Result<Status> {
@@ -13,11 +13,11 @@ pub fn run(out: &mut impl Write) -> io::Result<Status> {
         Ok(adapters) => adapters,
         Err(error) => return Ok(refuse(error)),
     };
-    let workloads = generate(Size::Quick);
+    let cases = for_self_test();
     let mut status = Status::Matched;
     for (index, adapter) in adapters.into_iter().enumerate() {
         describe(out, &adapter, index == 0)?;
-        if !self_test(out, adapter, &workloads)? {
+        if !self_test(out, adapter, &cases)? {
             status = Status::Mismatched;
         }
         writeln!(out)?;
@@ -43,14 +43,14 @@ fn describe(out: &mut impl Write, adapter: &Adapter, is_default: bool) -> io::Re
 }
 
 /// Returns whether every op matched its reference.
-fn self_test(out: &mut impl Write, adapter: Adapter, workloads: &[Workload]) -> io::Result<bool> {
+fn self_test(out: &mut impl Write, adapter: Adapter, cases: &[Case]) -> io::Result<bool> {
     let device = Device::open(DeviceOptions::new().adapter(adapter));
     let mut all_passed = true;
-    for (index, Workload { case, .. }) in workloads.iter().enumerate() {
+    for (index, case) in cases.iter().enumerate() {
         let differences = device.clone().and_then(|device| differences_from_reference(case, Target::Device(&device)));
         let faults = differences.unwrap_or_else(|error| vec![error.to_string()]);
         let verdict = if faults.is_empty() { "ok".into() } else { format!("FAILED: {}", faults.join("; ")) };
-        writeln!(out, "  {:<10} {:<19} {verdict}", if index == 0 { "self-test" } else { "" }, case.op())?;
+        writeln!(out, "  {:<10} {:<22} {verdict}", if index == 0 { "self-test" } else { "" }, case.op())?;
         all_passed &= faults.is_empty();
     }
     Ok(all_passed)

@@ -22,7 +22,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run each op on a generated workload, check it and time it (the default)
+    /// Run four ops on generated workloads, check them and time them (the default)
     Demo,
     /// List the adapters and test each op on each
     Doctor,

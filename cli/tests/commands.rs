@@ -189,7 +189,7 @@ fn out_writes_every_output_and_spares_the_case() {
 fn doctor_describes_and_tests_the_adapters() {
     let run = anyops(Path::new("."), "doctor", &[]);
     assert_eq!(run.status, 0, "{}{}", run.out, run.errors);
-    assert_has(&run.out, &["(the default)", "back end", "driver", "features", "limits", "correlation_lookup  ok"]);
+    assert_has(&run.out, &["(the default)", "back end", "driver", "features", "limits", "correlation_lookup", " ok\n"]);
 }
 
 #[test]
