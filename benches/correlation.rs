@@ -94,10 +94,16 @@ fn volumes<T: Float>(criterion: &mut Criterion, name: &str, workload: Workload, 
     let ([batch, _, height, width], radius) = workload;
     let inputs = LazyCell::new(|| Inputs::new(workload, CorrelationMethod::Volume, narrow));
     bench(criterion, &format!("build/{name}"), || &*inputs, |on| on.build());
-    // Each lookup is waited for, as a model needs its result for the next coordinates.
+    let in_one_submission = |on: &&Inputs<T>| {
+        on.run(|ops| {
+            let pyramid = ops.correlation_pyramid(&on.fmap1, &on.fmap2, on.options.clone())?;
+            (0..12).map(|_| ops.pyramid_lookup(&pyramid, &on.coords)).collect::<Result<Vec<_>, _>>()
+        })
+    };
+    bench(criterion, &format!("build-and-12-lookups/{name}/one-wait"), || &*inputs, in_one_submission);
     bench(
         criterion,
-        &format!("build-and-12-lookups/{name}"),
+        &format!("build-and-12-lookups/{name}/each-waited-for"),
         || &*inputs,
         |on| {
             let pyramid = on.build();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ndarray::{Array, ArrayRef4, Dimension};
 
@@ -12,6 +12,9 @@ use crate::element::Element;
 use crate::error::Result;
 use crate::runtime::{Device, Recording, Timestamps};
 use crate::tensor::Tensor;
+
+/// One short run is not enough for the clocks and caches to recover from loading a case.
+const WARM_UP: Duration = Duration::from_millis(100);
 
 /// Where a case runs.
 #[derive(Clone, Copy, Debug)]
@@ -137,7 +140,10 @@ impl Prepared<'_> {
     ///
     /// Timestamps cost wall time, so device time comes from as many runs again.
     pub fn time(&self, repeat: NonZeroUsize) -> Result<Timing> {
-        self.run(true, Timestamps::Off)?;
+        let start = Instant::now();
+        while start.elapsed() < WARM_UP {
+            self.run(true, Timestamps::Off)?;
+        }
         let walls = (0..repeat.get()).map(|_| Ok(self.run(true, Timestamps::Off)?.wall_us));
         let wall_us = median(walls.collect::<Result<_>>()?);
         Ok(Timing { wall_us, device_us: self.spans(repeat, Timestamps::Whole)?.first().map(|&(_, time)| time) })

@@ -125,6 +125,8 @@ impl Device {
             required_features: features & adapter.raw.features(),
             required_limits: limits,
             experimental_features,
+            // The pool already spares warm calls any allocation, so large reserves would only lie idle.
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
 
