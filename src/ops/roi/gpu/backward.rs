@@ -1,7 +1,7 @@
 //! Gathering each pixel's gradient, in a fixed order.
 //!
 //! A pass takes some rows of cells of a chunk of ROIs: as many as the tables hold and one pixel may loop over, should
-//! they all touch it. On a GPU one pass nearly always does.
+//! they all touch it. On a GPU one pass usually does.
 
 use super::{Chunk, Job, RoiParams, Tables, chunks};
 use crate::element::Float;
@@ -16,6 +16,8 @@ const TILE: [usize; 2] = [4, 8];
 const TILE_CHANNELS: usize = 32;
 /// Each invocation of a workgroup loads one word of a band.
 const MAX_CHUNK: usize = 32 * THREADS;
+/// The room for a chunk's transposed gradients, and for its winners.
+const CELL_BYTES: usize = 256 << 20;
 
 kernel!(BANDS: RoiParams = ["roi/tables", "roi/tiles", "roi/spans", "roi/bands"]);
 kernel!(ROTATED_BANDS: RoiParams = ["common/trigonometry", "roi/tables", "roi/tiles", "roi/frame", "roi/spans_rotated", "roi/bands"]);
@@ -103,7 +105,7 @@ impl Job<'_> {
         let by_tables = levels
             .iter()
             .map(|level| level.rois_that_fit(recording, self.inverse_bytes_per_roi(level).max(self.band_count(level))));
-        by_tables.fold(MAX_CHUNK.min(recording.device().buffer_limit() / cell_bytes), usize::min)
+        by_tables.fold(MAX_CHUNK.min(CELL_BYTES.min(recording.device().buffer_limit()) / cell_bytes), usize::min)
     }
 
     fn inverse_bytes_per_roi(&self, level: &RoiParams) -> usize {
