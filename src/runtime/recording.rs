@@ -103,6 +103,14 @@ impl Device {
             outcome: Outcome::default(),
         }
     }
+
+    /// Records one op and waits for it, as the array level does.
+    pub(crate) fn run_alone<Output>(&self, op: impl FnOnce(&mut Recording) -> Result<Output>) -> Result<Output> {
+        let mut recording = self.record();
+        let output = op(&mut recording)?;
+        recording.finish()?;
+        Ok(output)
+    }
 }
 
 impl Recording {

@@ -46,9 +46,7 @@ impl Device {
     /// # Ok::<(), anyops::Error>(())
     /// ```
     pub fn boxes_from_centres(&self, boxes: &ArrayRef2<f32>) -> Result<Array2<f32>> {
-        let mut recording = self.record();
-        let corners = recording.boxes_from_centres(&self.upload(boxes)?)?;
-        recording.finish()?;
+        let corners = self.run_alone(|recording| recording.boxes_from_centres(&self.upload(boxes)?))?;
         corners.download_as()
     }
 
@@ -62,9 +60,7 @@ impl Device {
     /// Fails if `boxes` has other than four columns, or if `images` is not `N` long.
     pub fn boxes_to_rois(&self, boxes: &ArrayRef2<f32>, images: Option<&ArrayRef1<i32>>) -> Result<Array2<f32>> {
         let images = images.map(|images| self.upload(images)).transpose()?;
-        let mut recording = self.record();
-        let rois = recording.boxes_to_rois(&self.upload(boxes)?, images.as_ref())?;
-        recording.finish()?;
+        let rois = self.run_alone(|recording| recording.boxes_to_rois(&self.upload(boxes)?, images.as_ref()))?;
         rois.download_as()
     }
 }

@@ -101,9 +101,8 @@ impl Device {
 
     fn measure_pairs(&self, a: &ArrayRef2<f32>, b: &ArrayRef2<f32>, measure: Measure) -> Result<Array2<f32>> {
         check(a.shape(), b.shape(), measure)?;
-        let mut recording = self.record();
-        let output = recording.measure_pairs(&self.upload(a)?, &self.upload(b)?, measure)?;
-        recording.finish()?;
+        let output =
+            self.run_alone(|recording| recording.measure_pairs(&self.upload(a)?, &self.upload(b)?, measure))?;
         output.download_as()
     }
 }

@@ -70,10 +70,9 @@ impl Device {
         options: CorrelationOptions,
     ) -> Result<Array4<T>> {
         check_forward([fmap1.shape(), fmap2.shape(), coords.shape()], &options)?;
-        let mut recording = self.record();
-        let output =
-            recording.correlation(&self.upload(fmap1)?, &self.upload(fmap2)?, &self.upload(coords)?, options)?;
-        recording.finish()?;
+        let output = self.run_alone(|recording| {
+            recording.correlation(&self.upload(fmap1)?, &self.upload(fmap2)?, &self.upload(coords)?, options)
+        })?;
         output.download_as()
     }
 
@@ -108,9 +107,9 @@ impl Device {
     ) -> Result<CorrelationGradients<Array4<T>>> {
         check_backward(grad_output.shape(), [fmap1.shape(), fmap2.shape(), coords.shape()], &options)?;
         let (grad_output, fmap1, fmap2) = (self.upload(grad_output)?, self.upload(fmap1)?, self.upload(fmap2)?);
-        let mut recording = self.record();
-        let grads = recording.correlation_backward(&grad_output, &fmap1, &fmap2, &self.upload(coords)?, options)?;
-        recording.finish()?;
+        let grads = self.run_alone(|recording| {
+            recording.correlation_backward(&grad_output, &fmap1, &fmap2, &self.upload(coords)?, options)
+        })?;
         Ok(CorrelationGradients { fmap1: grads.fmap1.download_as()?, fmap2: grads.fmap2.download_as()? })
     }
 }

@@ -108,10 +108,7 @@ impl Device {
     ) -> Result<CorrelationPyramid<T>> {
         let checked = check(fmap1.shape(), fmap2.shape(), &options)?;
         options.wants_volumes(&checked, size_of::<T>(), BUDGET_FOR_A_PYRAMID)?;
-        let mut recording = self.record();
-        let pyramid = recording.correlation_pyramid(&self.upload(fmap1)?, &self.upload(fmap2)?, options)?;
-        recording.finish()?;
-        Ok(pyramid)
+        self.run_alone(|recording| recording.correlation_pyramid(&self.upload(fmap1)?, &self.upload(fmap2)?, options))
     }
 
     /// The [`correlation`](Self::correlation) of a pyramid's edges at `[edges, 2, H, W]` coordinates.
@@ -127,9 +124,7 @@ impl Device {
         coords: &ArrayRef4<f32>,
     ) -> Result<Array4<T>> {
         pyramid.layout.check_coords(pyramid.len(), coords.shape())?;
-        let mut recording = self.record();
-        let output = recording.pyramid_lookup(pyramid, &self.upload(coords)?)?;
-        recording.finish()?;
+        let output = self.run_alone(|recording| recording.pyramid_lookup(pyramid, &self.upload(coords)?))?;
         output.download_as()
     }
 }

@@ -66,9 +66,8 @@ impl Device {
         let options = options.into();
         check(&shapes_of(volumes), coords.shape(), &options)?;
         let volumes = volumes.iter().map(|volume| self.upload(volume)).collect::<Result<Vec<_>>>()?;
-        let mut recording = self.record();
-        let output = recording.correlation_lookup(&volumes, &self.upload(coords)?, options)?;
-        recording.finish()?;
+        let output =
+            self.run_alone(|recording| recording.correlation_lookup(&volumes, &self.upload(coords)?, options))?;
         output.download_as()
     }
 
@@ -99,14 +98,9 @@ impl Device {
     ) -> Result<Vec<Array5<T>>> {
         let options = options.into();
         check_backward(grad_output.shape(), planes, coords.shape(), &options)?;
-        let mut recording = self.record();
-        let grads = recording.correlation_lookup_backward(
-            &self.upload(grad_output)?,
-            planes,
-            &self.upload(coords)?,
-            options,
-        )?;
-        recording.finish()?;
+        let grads = self.run_alone(|recording| {
+            recording.correlation_lookup_backward(&self.upload(grad_output)?, planes, &self.upload(coords)?, options)
+        })?;
         grads.iter().map(Tensor::download_as).collect()
     }
 }

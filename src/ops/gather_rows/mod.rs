@@ -22,9 +22,7 @@ impl Device {
         rows: &ArrayRef1<i32>,
     ) -> Result<Array<T, D>> {
         check(source.shape(), rows.shape())?;
-        let mut recording = self.record();
-        let output = recording.gather_rows(&self.upload(source)?, &self.upload(rows)?)?;
-        recording.finish()?;
+        let output = self.run_alone(|recording| recording.gather_rows(&self.upload(source)?, &self.upload(rows)?))?;
         output.download_as()
     }
 }

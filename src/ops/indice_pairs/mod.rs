@@ -146,9 +146,8 @@ impl Device {
     ) -> Result<PairsOutput> {
         let options = options.into();
         check(coords.shape(), batch_size, spatial_shape, &options)?;
-        let mut recording = self.record();
-        let found = recording.indice_pairs(&self.upload(coords)?, batch_size, spatial_shape, options)?;
-        recording.finish()?;
+        let found = self
+            .run_alone(|recording| recording.indice_pairs(&self.upload(coords)?, batch_size, spatial_shape, options))?;
         Ok(PairsOutput {
             out_coords: found.out_coords.download_as()?,
             out_shape: found.out_shape,

@@ -160,9 +160,9 @@ impl Device {
         check(kind, boxes.shape(), scores.map(|scores| scores.shape()), groups.map(|groups| groups.shape()), options)?;
         let scores = scores.map(|scores| self.upload(scores)).transpose()?;
         let groups = groups.map(|groups| self.upload(groups)).transpose()?;
-        let mut recording = self.record();
-        let found = recording.suppress(kind, &self.upload(boxes)?, scores.as_ref(), groups.as_ref(), options)?;
-        recording.finish()?;
+        let found = self.run_alone(|recording| {
+            recording.suppress(kind, &self.upload(boxes)?, scores.as_ref(), groups.as_ref(), options)
+        })?;
         Ok(NmsOutput {
             keep: found.keep.download_as()?,
             owner: found.owner.map(|owner| owner.download_as()).transpose()?,

@@ -56,9 +56,7 @@ impl Device {
     ) -> Result<Array4<T>> {
         spec.check(&shapes_of(features), rois.shape())?;
         let features = features.iter().map(|level| self.upload_maps(level)).collect::<Result<Vec<_>>>()?;
-        let mut recording = self.record();
-        let output = recording.pool_regions(&features, &self.upload(rois)?, spec)?;
-        recording.finish()?;
+        let output = self.run_alone(|recording| recording.pool_regions(&features, &self.upload(rois)?, spec))?;
         output.download_as()
     }
 
@@ -72,9 +70,9 @@ impl Device {
         spec.check_backward(grad_output.shape(), &maps.shapes, rois.shape())?;
         let values = maps.values.map(|features| self.upload_maps(features)).transpose()?;
         let maps = Maps { shapes: maps.shapes, values: values.as_ref() };
-        let mut recording = self.record();
-        let gradients = recording.spread_regions(&self.upload(grad_output)?, maps, &self.upload(rois)?, spec)?;
-        recording.finish()?;
+        let gradients = self.run_alone(|recording| {
+            recording.spread_regions(&self.upload(grad_output)?, maps, &self.upload(rois)?, spec)
+        })?;
         gradients.iter().map(Tensor::download_as).collect()
     }
 }

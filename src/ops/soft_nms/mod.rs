@@ -101,9 +101,8 @@ impl Device {
     ) -> Result<SoftNmsOutput> {
         let options = options.into();
         check(boxes.shape(), Some(scores.shape()), &options)?;
-        let mut recording = self.record();
-        let found = recording.soft_nms(&self.upload(boxes)?, &self.upload(scores)?, options)?;
-        recording.finish()?;
+        let found =
+            self.run_alone(|recording| recording.soft_nms(&self.upload(boxes)?, &self.upload(scores)?, options))?;
         Ok(SoftNmsOutput { keep: found.keep.download_as()?, scores: found.scores.download_as()? })
     }
 }

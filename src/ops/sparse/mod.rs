@@ -143,14 +143,6 @@ impl Device {
     pub fn upload_sparse<T: Float>(&self, array: &SparseArray<T>) -> Result<SparseTensor<T>> {
         Ok(SparseTensor::new(self.upload_sites(&array.sites)?, self.upload(&array.features)?))
     }
-
-    /// Runs one op in a recording of its own.
-    pub(super) fn run_alone<Output>(&self, op: impl FnOnce(&mut Recording) -> Result<Output>) -> Result<Output> {
-        let mut recording = self.record();
-        let output = op(&mut recording)?;
-        recording.finish()?;
-        Ok(output)
-    }
 }
 
 impl Recording {
