@@ -17,3 +17,10 @@ pub mod sparse_conv;
 pub mod sparse_dense;
 pub mod sparse_max_pool;
 pub mod voxelize;
+
+use ndarray::{ArrayView, Dimension};
+
+/// The shapes of a pyramid's levels, in the form that tensors give theirs to an op's check.
+fn shapes_of<T, D: Dimension>(levels: &[ArrayView<'_, T, D>]) -> Vec<Vec<usize>> {
+    levels.iter().map(|level| level.shape().to_vec()).collect()
+}

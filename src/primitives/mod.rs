@@ -10,7 +10,7 @@ pub(crate) use copy::{convert, select_rows, zeros};
 pub(crate) use fill::fill;
 pub(crate) use scan::Scan;
 pub(crate) use sort::{sort, sort_runs};
-pub(crate) use transpose::{Matrices, transpose};
+pub(crate) use transpose::{MatrixStack, transpose};
 
 /// The invocations in a workgroup: `THREADS` in `prelude.wgsl`.
 pub(crate) const THREADS: usize = 256;

@@ -11,15 +11,15 @@ params! {
 kernel!(TRANSPOSE: TransposeParams = ["primitives/transpose"] for Float);
 
 /// Some of the row-major matrices that a buffer holds one after another.
-pub(crate) struct Matrices {
+pub(crate) struct MatrixStack {
     pub range: Range<usize>,
     pub rows: usize,
     pub columns: usize,
 }
 
 /// Transposes each matrix into a new buffer. Each new row is padded, with anything, to a multiple of four elements.
-pub(crate) fn transpose<T: Float>(recording: &mut Recording, input: &Buffer, matrices: Matrices) -> Result<Buffer> {
-    let Matrices { range, rows, columns } = matrices;
+pub(crate) fn transpose<T: Float>(recording: &mut Recording, input: &Buffer, matrices: MatrixStack) -> Result<Buffer> {
+    let MatrixStack { range, rows, columns } = matrices;
     let bytes = range.len() * rows.next_multiple_of(4) * columns * size_of::<T>();
     let output = recording.scratch("a transposed copy", bytes)?;
     let [first_matrix, matrices] = [range.start, range.len()].map(|count| count as u32);
@@ -35,14 +35,14 @@ mod tests {
     use ndarray::{Array3, s};
 
     use super::super::testing::{device, download, upload};
-    use super::{Matrices, transpose};
+    use super::{MatrixStack, transpose};
     use crate::element::Float;
 
     fn check<T: Float + PartialEq>([count, rows, columns]: [usize; 3]) {
         let values =
             Array3::from_shape_fn((1 + count, rows, columns), |(m, r, c)| T::narrow((m * 400 + r * 7 + c) as f64));
         let mut recording = device().record();
-        let all_but_first = Matrices { range: 1..1 + count, rows, columns };
+        let all_but_first = MatrixStack { range: 1..1 + count, rows, columns };
         let output = transpose::<T>(&mut recording, &upload(values.as_slice().unwrap()), all_but_first).unwrap();
         recording.finish().unwrap();
         let padded = [count, columns, rows.next_multiple_of(4)];

@@ -8,8 +8,8 @@ use super::recording::Recording;
 use crate::element::Float;
 use crate::error::{Result, within_limit};
 
-/// WebGPU's default limit on workgroups along one axis of a dispatch.
-const MAX_WORKGROUPS: usize = 65_535;
+/// WebGPU's default limit on workgroups along one axis of a dispatch. An indirect one is not folded to fit it.
+pub(crate) const MAX_WORKGROUPS: usize = 65_535;
 
 /// A kernel with its parameters and buffers. Buffers are bound in the order given, from binding 2 on.
 #[derive(Clone)]

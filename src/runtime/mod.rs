@@ -18,7 +18,7 @@ pub use device::{Device, DeviceOptions};
 pub use pool::MemoryUse;
 pub use recording::Recording;
 
-pub(crate) use dispatch::Dispatch;
+pub(crate) use dispatch::{Dispatch, MAX_WORKGROUPS};
 #[cfg(test)]
 pub(crate) use kernel::check_kernel;
 pub(crate) use kernel::{Kernel, Params, kernel, params};

@@ -1,8 +1,9 @@
 use ndarray::{Array4, Array5, ArrayRef4, ArrayView5, indices};
 
-use super::{LookupOptions, Sizes, check, check_backward, shapes_of};
+use super::{LookupOptions, Sizes, check, check_backward};
 use crate::element::Float;
 use crate::error::Result;
+use crate::ops::shapes_of;
 
 /// The reference for [`Device::correlation_lookup`](crate::Device::correlation_lookup), with the same arguments and
 /// errors.

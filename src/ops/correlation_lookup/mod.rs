@@ -7,6 +7,7 @@ use ndarray::{Array4, Array5, ArrayRef4, ArrayView5};
 
 use crate::element::Float;
 use crate::error::{Result, invalid, output_within_limit, require, within_limit};
+use crate::ops::shapes_of;
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
@@ -163,10 +164,6 @@ impl Sizes {
         let ([batch, _, height, width], [h, w]) = (self.output, self.planes[level]);
         [batch, height, width, h, w]
     }
-}
-
-fn shapes_of<T>(volumes: &[ArrayView5<'_, T>]) -> Vec<Vec<usize>> {
-    volumes.iter().map(|volume| volume.shape().to_vec()).collect()
 }
 
 fn check(volumes: &[Vec<usize>], coords: &[usize], options: &LookupOptions) -> Result<Sizes> {

@@ -6,6 +6,7 @@ use super::gpu;
 use super::spec::Spec;
 use crate::element::Float;
 use crate::error::{Result, require};
+use crate::ops::shapes_of;
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
@@ -41,10 +42,6 @@ impl<'a, T: Float> From<&'a Tensor<T>> for Maps<&'a Tensor<T>> {
 
 pub fn only<T>(mut levels: Vec<T>) -> T {
     levels.swap_remove(0)
-}
-
-pub fn shapes_of<T>(features: &[ArrayView4<'_, T>]) -> Vec<Vec<usize>> {
-    features.iter().map(|level| level.shape().to_vec()).collect()
 }
 
 impl Device {

@@ -9,7 +9,7 @@ use crate::ops::indice_pairs::hash::Trust;
 use crate::ops::site_map::Ancestry;
 use crate::ops::sparse::Sites;
 use crate::ops::sparse::rows::count_sites;
-use crate::primitives::{Scan, THREADS, fill};
+use crate::primitives::{Scan, THREADS, fill, zeros};
 use crate::runtime::{Buffer, Recording, kernel, params};
 use crate::tensor::{Part, Rows, Tensor};
 
@@ -70,10 +70,7 @@ pub fn spread<T: Float>(
 ) -> Result<Tensor<T>> {
     let sites = CheckedSites::new(recording, sites)?;
     let shape = dense_shape(sites.sites, recording.accept_features(name, features, sites.rows)?)?;
-    let dense = recording.output(&shape)?;
-    for part in dense.parts("an element", 1)? {
-        fill(recording, &part.buffer, 0..(part.range.len() * size_of::<T>()).div_ceil(4), 0)?;
-    }
+    let dense = zeros(recording, &shape)?;
     sites.copy(recording, features, &dense, true)?;
     Ok(dense)
 }

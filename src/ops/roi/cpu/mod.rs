@@ -5,10 +5,11 @@ mod upright;
 
 use ndarray::{Array4, ArrayRef2, ArrayRef4, ArrayView2, ArrayView4, s};
 
-use super::calls::{Maps, shapes_of};
+use super::calls::Maps;
 use super::spec::{Sampling, Sizes, Spec, bad_batch_index};
 use crate::element::Float;
 use crate::error::Result;
+use crate::ops::shapes_of;
 
 pub fn pool_regions<T: Float>(features: &[ArrayView4<'_, T>], rois: &ArrayRef2<f32>, spec: &Spec) -> Result<Array4<T>> {
     let sizes = spec.check(&shapes_of(features), rois.shape())?;

@@ -7,7 +7,7 @@ use super::{Chunk, Job, RoiParams, Tables, chunks};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::roi::spec::Sampling;
-use crate::primitives::{Matrices, THREADS, fill, transpose};
+use crate::primitives::{MatrixStack, THREADS, transpose, zeros};
 use crate::runtime::{Buffer, Recording, kernel};
 use crate::tensor::Tensor;
 
@@ -52,19 +52,11 @@ impl Job<'_> {
         features: Option<&Tensor<T>>,
     ) -> Result<Vec<Tensor<T>>> {
         let levels = 0..self.sizes.maps.len();
+        if self.sizes.rois == 0 {
+            return levels.map(|level| zeros(recording, &self.sizes.features(level))).collect();
+        }
         let outputs =
             levels.clone().map(|level| recording.output(&self.sizes.features(level))).collect::<Result<Vec<_>>>()?;
-        if self.sizes.rois == 0 {
-            for part in outputs
-                .iter()
-                .map(|output: &Tensor<T>| output.parts("an element", 1))
-                .collect::<Result<Vec<_>>>()?
-                .concat()
-            {
-                fill(recording, &part.buffer, 0..(part.range.len() * size_of::<T>()).div_ceil(4), 0)?;
-            }
-            return Ok(outputs);
-        }
         let channels_last = features.is_some_and(Tensor::is_channels_last);
         let params: Vec<_> = levels.clone().map(|level| self.level_params(level, channels_last)).collect();
         let (rows, steps) = (self.spec.output_size[0], recording.device().adapter().loop_budget());
@@ -145,7 +137,7 @@ impl Job<'_> {
         transpose::<T>(
             recording,
             &chunk.part.buffer,
-            Matrices { range, rows: self.sizes.channels, columns: self.cells() },
+            MatrixStack { range, rows: self.sizes.channels, columns: self.cells() },
         )
     }
 

@@ -4,12 +4,10 @@ use super::{Job, RoiParams, Tables, chunks};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::roi::spec::Sampling;
-use crate::primitives::{Matrices, THREADS, transpose};
-use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel};
+use crate::primitives::{MatrixStack, THREADS, transpose};
+use crate::runtime::{Buffer, Dispatch, Kernel, MAX_WORKGROUPS, Recording, kernel};
 use crate::tensor::{Part, Tensor};
 
-/// WebGPU's default limit on each axis of an indirect dispatch, which cannot be folded.
-const MAX_WORKGROUPS: usize = 65_535;
 /// The most cells that `pool_pixels.wgsl` can stage in 16 KiB, and the channels that it takes.
 const MAX_TILE_CELLS: usize = 63;
 const TILE_CHANNELS: usize = 64;
@@ -105,7 +103,7 @@ impl Job<'_> {
             return Ok((parts, features.is_channels_last()));
         }
         for part in &mut parts {
-            let images = Matrices { range: 0..part.range.len() / channels, rows: channels, columns: height * width };
+            let images = MatrixStack { range: 0..part.range.len() / channels, rows: channels, columns: height * width };
             part.buffer = transpose::<T>(recording, &part.buffer, images)?;
         }
         Ok((parts, true))
