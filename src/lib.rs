@@ -22,6 +22,8 @@
 pub mod case;
 mod element;
 mod error;
+#[cfg(feature = "wgpu31")]
+pub mod interop;
 mod ops;
 mod primitives;
 mod runtime;

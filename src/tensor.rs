@@ -1,5 +1,8 @@
 //! Typed, shaped device memory, and its way to and from ndarray.
 
+#[cfg(feature = "wgpu31")]
+mod lent;
+
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -183,10 +186,15 @@ impl<T: Element> Tensor<T> {
 /// Cuts an array into runs of at most `limit` elements, along the outermost axis that allows it.
 fn cut(shape: &[usize], limit: usize) -> impl Iterator<Item = Range<usize>> + use<> {
     let total: usize = shape.iter().product();
-    let inner_blocks = (0..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>());
-    let block = inner_blocks.filter(|&block| block <= limit).max().unwrap_or(1).max(1);
+    let block = block_within(shape, limit);
     let step = limit / block * block;
     (0..total.max(1)).step_by(step).map(move |start| start..total.min(start + step))
+}
+
+/// The elements in the largest run of inner axes that has at most `limit`.
+fn block_within(shape: &[usize], limit: usize) -> usize {
+    let inner_blocks = (0..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>());
+    inner_blocks.filter(|&block| block <= limit).max().unwrap_or(1).max(1)
 }
 
 impl<T: Element> fmt::Debug for Tensor<T> {

@@ -26,7 +26,12 @@ impl Case {
         case.map_err(|error| file_error(format_args!("cannot read {}: {error}", path.display())))
     }
 
-    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+    /// Reads a case from the bytes of its file.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ErrorKind::File`] if they are cut off, or are not a case of a known format.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let damaged = |error| file_error(format_args!("it is cut off, damaged or not a safetensors file ({error})"));
         let (_, header) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
         let metadata: BTreeMap<_, _> = header.metadata().clone().unwrap_or_default().into_iter().collect();

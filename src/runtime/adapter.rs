@@ -3,9 +3,12 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use super::platform::block_on;
 use crate::error::{Error, ErrorKind, Result};
 
-const INSTALL_HINT: &str = if cfg!(target_os = "windows") {
+const INSTALL_HINT: &str = if cfg!(target_family = "wasm") {
+    "Use a browser that has WebGPU turned on, and serve the page over HTTPS or from localhost."
+} else if cfg!(target_os = "windows") {
     "Install your GPU maker's current driver, which brings Direct3D 12 and Vulkan."
 } else if cfg!(target_vendor = "apple") {
     "Metal is part of the system: update it, and in a virtual machine turn on GPU acceleration."
@@ -19,7 +22,7 @@ const INSTALL_HINT: &str = if cfg!(target_os = "windows") {
 /// A GPU, or a program that stands in for one, as one back end sees it.
 #[derive(Clone, Debug)]
 pub struct Adapter {
-    pub(super) raw: wgpu::Adapter,
+    pub(crate) raw: wgpu::Adapter,
     pub(super) info: wgpu::AdapterInfo,
 }
 
@@ -35,7 +38,21 @@ impl Adapter {
     pub fn all() -> Result<Vec<Adapter>> {
         // One instance for the process, never dropped: some drivers crash on several, or on teardown at exit.
         static FOUND: OnceLock<Result<Vec<Adapter>>> = OnceLock::new();
-        FOUND.get_or_init(|| pollster::block_on(find_adapters())).clone()
+        FOUND.get_or_init(|| block_on(|_| find_adapters())).clone()
+    }
+
+    pub(super) async fn best() -> Result<Adapter> {
+        // A browser's adapter opens only one device, so each is asked for anew.
+        let mut all = if cfg!(target_family = "wasm") { find_adapters().await? } else { Self::all()? };
+        Ok(all.swap_remove(0))
+    }
+
+    pub(crate) fn new(raw: wgpu::Adapter) -> Self {
+        let mut info = raw.get_info();
+        if info.name.is_empty() {
+            info.name = "the browser's adapter".into();
+        }
+        Self { raw, info }
     }
 
     /// The name that the driver gives.
@@ -43,7 +60,7 @@ impl Adapter {
         &self.info.name
     }
 
-    /// The graphics API: `vulkan`, `metal`, `dx12` or `gl`.
+    /// The graphics API: `vulkan`, `metal`, `dx12`, `gl`, or `webgpu` in a browser.
     pub fn backend(&self) -> &str {
         self.info.backend.to_str()
     }
@@ -89,11 +106,8 @@ impl Adapter {
     }
 
     fn can_run_ops(&self) -> bool {
-        let (has, needs) = (self.raw.limits(), wgpu::Limits::default());
         self.raw.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
-            && has.max_storage_buffers_per_shader_stage >= needs.max_storage_buffers_per_shader_stage
-            && has.max_compute_invocations_per_workgroup >= needs.max_compute_invocations_per_workgroup
-            && has.max_compute_workgroup_storage_size >= needs.max_compute_workgroup_storage_size
+            && shortfall(&self.raw.limits()).is_none()
     }
 
     fn preference(&self) -> impl Ord + use<> {
@@ -113,6 +127,22 @@ impl fmt::Display for Adapter {
     }
 }
 
+/// The first limit that kernels need at WebGPU's default and that is below it: its name, its value and the default.
+pub(super) fn shortfall(has: &wgpu::Limits) -> Option<(&'static str, u32, u32)> {
+    let needs = wgpu::Limits::default();
+    macro_rules! compare {
+        ($($limit:ident),+) => { [$((stringify!($limit), has.$limit, needs.$limit)),+] };
+    }
+    let limits = compare!(
+        max_storage_buffers_per_shader_stage,
+        max_compute_invocations_per_workgroup,
+        max_compute_workgroup_storage_size,
+        max_compute_workgroup_size_x,
+        max_compute_workgroups_per_dimension
+    );
+    limits.into_iter().find(|(_, has, needs)| has < needs)
+}
+
 async fn find_adapters() -> Result<Vec<Adapter>> {
     // No flags: the default ones add a checking pass to each indirect dispatch, and our shaders bound those counts.
     let descriptor = wgpu::InstanceDescriptor {
@@ -121,7 +151,7 @@ async fn find_adapters() -> Result<Vec<Adapter>> {
     };
     let instance = wgpu::Instance::new(descriptor.with_env());
     let found = instance.enumerate_adapters(wgpu::Backends::all()).await;
-    let found: Vec<_> = found.into_iter().map(|raw| Adapter { info: raw.get_info(), raw }).collect();
+    let found: Vec<_> = found.into_iter().map(Adapter::new).collect();
 
     let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
     let is_usable = |adapter: &&Adapter| adapter.can_run_ops() && adapter.name().to_lowercase().contains(&wanted);

@@ -1,5 +1,7 @@
 //! Describing one run of a kernel and adding it to a recording.
 
+use std::sync::Arc;
+
 use super::kernel::{Kernel, PARAMS_BYTES, Params, Storage};
 use super::matrices::Matrices;
 use super::pipelines::{Pipeline, Variant};
@@ -26,15 +28,15 @@ pub(crate) struct Dispatch<'a, P: 'static> {
 
 /// A recorded dispatch.
 pub(super) struct Command {
-    pub pipeline: Pipeline,
-    pub buffers: Vec<Allocation>,
+    pub pipeline: Arc<Pipeline>,
+    pub buffers: Vec<Arc<Allocation>>,
     pub params_offset: u32,
     pub workgroups: Workgroups,
 }
 
 pub(super) enum Workgroups {
     Direct(u32, u32),
-    Indirect(Allocation),
+    Indirect(Arc<Allocation>),
 }
 
 impl<P: Params> Kernel<P> {
@@ -102,7 +104,7 @@ impl<'a, P: Params> Dispatch<'a, P> {
         let device = recording.device();
         let storage = self.element_bytes.map(|bytes| match bytes {
             4 => Storage::F32,
-            _ if device.with_gpu(|gpu| gpu.device.features().contains(wgpu::Features::SHADER_F16)) => Storage::F16,
+            _ if device.has_f16() => Storage::F16,
             _ => Storage::PackedF16,
         });
         let storage = self.matrices.map(|matrices| Storage::Matrices(matrices.side)).or(storage);

@@ -1,11 +1,13 @@
 //! The small buffers that one running recording needs for itself.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
-use super::device::Gpu;
+use super::device::{Device, Gpu};
 use super::dispatch::Command;
 use super::kernel::PARAMS_BYTES;
-use super::pool::{create_buffer, unique_id};
+use super::pool::{Pool, create_buffer, unique_id};
+use crate::error::Result;
 
 pub(super) struct Frame {
     id: u64,
@@ -17,19 +19,14 @@ pub(super) struct Frame {
     pub read_back: wgpu::Buffer,
 }
 
-impl Frame {
-    /// An idle frame, or a new one, that holds `params` and has room for the report.
-    pub fn take(gpu: &Gpu, params: &[u8], report_bytes: u64) -> Self {
-        let fits = |frame: &Frame| frame.params.size() >= params.len() as u64 && frame.report.size() >= report_bytes;
-        let idle = gpu.idle_frames.lock().pop().filter(fits);
-        let mut frame = idle.unwrap_or_else(|| Self::new(&gpu.device, params.len() as u64, report_bytes));
-        if frame.uploaded_params != params {
-            gpu.queue.write_buffer(&frame.params, 0, params);
-            params.clone_into(&mut frame.uploaded_params);
-        }
-        frame
-    }
+/// A frame in use. Unless it is [given back](Self::give_back) its state is unknown, and it is dropped for good.
+pub(super) struct BusyFrame {
+    /// Taken only on the way out.
+    frame: Option<Frame>,
+    pool: Arc<Pool>,
+}
 
+impl Frame {
     fn new(device: &wgpu::Device, params_bytes: u64, report_bytes: u64) -> Self {
         use wgpu::BufferUsages as Usage;
         let params_bytes = params_bytes.next_power_of_two().max(128 * PARAMS_BYTES as u64);
@@ -43,18 +40,69 @@ impl Frame {
         }
     }
 
-    pub fn bind_group(&self, gpu: &Gpu, command: &Command) -> wgpu::BindGroup {
-        let ids = [self.id, command.pipeline.id].into_iter().chain(command.buffers.iter().map(|buffer| buffer.id));
-        gpu.pool.lock().bind_group(ids.collect(), || {
-            let params =
-                wgpu::BufferBinding { buffer: &self.params, offset: 0, size: NonZeroU64::new(PARAMS_BYTES as u64) };
-            let own = command.buffers.iter().map(|buffer| buffer.raw.as_entire_binding());
-            let resources =
-                [wgpu::BindingResource::Buffer(params), self.report.as_entire_binding()].into_iter().chain(own);
-            let entries: Vec<_> =
-                (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-            let layout = &command.pipeline.layout;
-            gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
+    fn bind_group(&self, gpu: &Gpu, command: &Command) -> wgpu::BindGroup {
+        let range = |buffer, offset, size| wgpu::BufferBinding { buffer, offset, size: NonZeroU64::new(size) };
+        let shared = [range(&self.params, 0, PARAMS_BYTES as u64), self.report.as_entire_buffer_binding()];
+        let own = command.buffers.iter().map(|buffer| range(&buffer.raw, buffer.offset, buffer.size));
+        let resources = shared.into_iter().chain(own).map(wgpu::BindingResource::Buffer);
+        let entries: Vec<_> =
+            (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+        let layout = &command.pipeline.layout;
+        gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
+    }
+}
+
+impl BusyFrame {
+    /// An idle frame, or a new one, with room for the parameters and the report.
+    pub fn take(device: &Device, params_bytes: u64, report_bytes: u64) -> Result<Self> {
+        let busy = |frame| Self { frame: Some(frame), pool: device.pool().clone() };
+        let fits = |idle: &Self| idle.params.size() >= params_bytes && idle.report.size() >= report_bytes;
+        if let Some(idle) = device.pool().with(|stock| stock.frames.pop()).map(busy).filter(fits) {
+            return Ok(idle);
+        }
+        device.making_room(|| device.try_gpu(|gpu| Frame::new(&gpu.device, params_bytes, report_bytes))).map(busy)
+    }
+
+    /// Uploads the parameters, and returns each command's bind group.
+    pub fn bind(&mut self, gpu: &Gpu, params: &[u8], commands: &[Command]) -> Vec<wgpu::BindGroup> {
+        let frame = self.frame.as_mut().expect("a busy frame has not been given back");
+        if frame.uploaded_params != params {
+            gpu.queue.write_buffer(&frame.params, 0, params);
+            params.clone_into(&mut frame.uploaded_params);
+        }
+        let mut key = vec![];
+        self.pool.with(|stock| {
+            let bind = |command: &Command| {
+                key.clear();
+                key.extend([frame.id, command.pipeline.id]);
+                key.extend(command.buffers.iter().map(|buffer| buffer.id));
+                stock.bind_group(&key, || frame.bind_group(gpu, command))
+            };
+            commands.iter().map(bind).collect()
         })
+    }
+
+    pub fn give_back(mut self) {
+        self.pool.with(|stock| stock.frames.extend(self.frame.take()));
+    }
+}
+
+impl std::ops::Deref for BusyFrame {
+    type Target = Frame;
+
+    fn deref(&self) -> &Frame {
+        self.frame.as_ref().expect("a busy frame has not been given back")
+    }
+}
+
+impl Drop for BusyFrame {
+    fn drop(&mut self) {
+        // This also drops any bind group that was made during a failure, and so may be invalid.
+        if let Some(frame) = self.frame.take() {
+            self.pool.with(move |stock| {
+                stock.forget(frame.id);
+                drop(frame);
+            });
+        }
     }
 }

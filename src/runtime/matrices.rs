@@ -31,10 +31,10 @@ impl Matrices {
         .union(wgpu::Features::SUBGROUP)
         .union(wgpu::Features::SHADER_F16);
 
-    /// The largest that the adapter has.
-    pub(super) fn of(adapter: &Adapter) -> Option<Self> {
+    /// The largest that the adapter has, if `features` allows any.
+    pub(super) fn of(adapter: &Adapter, features: wgpu::Features) -> Option<Self> {
         // Kernels load matrices from arrays of vectors, which only SPIR-V allows.
-        if adapter.info.backend != wgpu::Backend::Vulkan || !adapter.raw.features().contains(Self::FEATURES) {
+        if adapter.info.backend != wgpu::Backend::Vulkan || !features.contains(Self::FEATURES) {
             return None;
         }
         let offered = adapter.raw.cooperative_matrix_properties();

@@ -1,12 +1,17 @@
-//! Devices, memory, pipelines and submissions: the only code that names wgpu.
+//! Devices, memory, pipelines and submissions: with `interop`, the only code that names wgpu.
 
 mod adapter;
 mod device;
 mod dispatch;
+#[cfg(feature = "wgpu31")]
+mod encoded;
+mod faults;
 mod frame;
 mod kernel;
 mod matrices;
+mod open;
 mod pipelines;
+mod platform;
 mod pool;
 mod recording;
 mod submit;
@@ -14,7 +19,10 @@ mod timing;
 mod transfer;
 
 pub use adapter::Adapter;
-pub use device::{Device, DeviceOptions};
+pub use device::Device;
+#[cfg(feature = "wgpu31")]
+pub use encoded::Encoded;
+pub use open::DeviceOptions;
 pub use pool::MemoryUse;
 pub use recording::Recording;
 
@@ -23,8 +31,10 @@ pub(crate) use dispatch::{Dispatch, MAX_WORKGROUPS};
 pub(crate) use kernel::check_kernel;
 pub(crate) use kernel::{Kernel, Params, kernel, params};
 pub(crate) use matrices::Matrices;
+pub(crate) use platform::{Waiting, block_on};
+#[cfg(feature = "wgpu31")]
+pub(crate) use pool::Allocator;
 pub(crate) use pool::Buffer;
 pub(crate) use recording::{Outcome, Slot};
 #[cfg(feature = "case")]
 pub(crate) use timing::Timestamps;
-pub(crate) use transfer::{Waiting, block_on};

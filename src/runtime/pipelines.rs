@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use super::device::{Device, Gpu};
 use super::kernel::{Kernel, PARAMS_BYTES, Storage};
@@ -18,7 +19,6 @@ pub(super) struct Variant {
     pub writes: Vec<bool>,
 }
 
-#[derive(Clone)]
 pub(super) struct Pipeline {
     pub id: u64,
     pub name: &'static str,
@@ -26,16 +26,16 @@ pub(super) struct Pipeline {
     pub layout: wgpu::BindGroupLayout,
 }
 
-pub(super) type Pipelines = HashMap<Variant, Pipeline>;
+pub(super) type Pipelines = HashMap<Variant, Arc<Pipeline>>;
 
 impl Device {
-    pub(super) fn pipeline<P>(&self, kernel: &Kernel<P>, variant: Variant) -> Result<Pipeline> {
+    pub(super) fn pipeline<P>(&self, kernel: &Kernel<P>, variant: Variant) -> Result<Arc<Pipeline>> {
         if let Some(pipeline) = self.with_gpu(|gpu| gpu.pipelines.lock().get(&variant).cloned()) {
             return Ok(pipeline);
         }
         tracing::debug!(kernel.name, ?variant.storage, ?variant.constants, "compiling");
         let pipeline = self.try_gpu(|gpu| compile(gpu, kernel.source(variant.storage), &variant, self.is_plain()))?;
-        Ok(self.with_gpu(|gpu| gpu.pipelines.lock().entry(variant).or_insert(pipeline).clone()))
+        Ok(self.with_gpu(|gpu| gpu.pipelines.lock().entry(variant).or_insert(Arc::new(pipeline)).clone()))
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::device::Device;
 use super::dispatch::Command;
+use super::faults::Faults;
+use super::platform::{Waiting, block_on};
 use super::pool::Buffer;
 use super::timing::Timestamps;
-use super::transfer::{Waiting, block_on};
 use crate::error::{Error, Result};
 
 /// Ops on [`Tensor`](crate::Tensor)s, to be run together by [`finish`](Self::finish).
@@ -34,16 +34,16 @@ use crate::error::{Error, Result};
 /// ```
 #[must_use = "nothing runs until `finish` is called"]
 pub struct Recording {
-    device: Device,
     pub(super) commands: Vec<Command>,
     /// The commands before which a new submission starts.
     pub(super) breaks: Vec<usize>,
     pub(super) params: Vec<u8>,
     pub(super) report_words: usize,
     /// Every buffer that a command uses, by id, so that nobody else borrows it before the submission.
-    held: BTreeMap<u64, Buffer>,
-    faults: Vec<Fault>,
+    pub(super) held: BTreeMap<u64, Buffer>,
+    pub(super) faults: Faults,
     outcome: Outcome,
+    device: Device,
 }
 
 /// A word of the recording's report: a small buffer that starts as zeros, and that the host reads when the work ends.
@@ -74,20 +74,14 @@ impl Outcome {
         self.0.get().map(|report| report[slot.0 as usize] as usize)
     }
 
+    pub(super) fn publish(&self, report: Vec<u32>) {
+        self.0.get_or_init(|| report);
+    }
+
     pub fn is_same(&self, other: &Outcome) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
-
-/// A rule about the rows of an input that only the device can check.
-struct Fault {
-    slot: Slot,
-    input: Buffer,
-    row_words: usize,
-    describe: Box<DescribeRow>,
-}
-
-type DescribeRow = dyn Fn(usize, &[u32]) -> Error + Send + Sync;
 
 impl Device {
     /// Starts a chain of ops on tensors.
@@ -99,7 +93,7 @@ impl Device {
             params: vec![],
             report_words: 1,
             held: BTreeMap::new(),
-            faults: vec![],
+            faults: Faults::default(),
             outcome: Outcome::default(),
         }
     }
@@ -136,17 +130,10 @@ impl Recording {
 
     async fn run(self, timestamps: Timestamps, waiting: Waiting) -> Result<Vec<(&'static str, f64)>> {
         let (report, spans) = self.submit(timestamps, waiting).await?;
-        for fault in &self.faults {
-            let flagged = report[fault.slot.0 as usize];
-            if flagged != 0 {
-                let row = !flagged as usize;
-                let mut words = vec![0; fault.row_words];
-                let bytes = bytemuck::cast_slice_mut(&mut words);
-                self.device.read(&fault.input, row * bytes.len(), bytes, waiting).await?;
-                return Err((fault.describe)(row, &words));
-            }
+        if let Some((fault, row)) = self.faults.first_in(&report) {
+            return Err(fault.describe(&self.device, row, waiting).await);
         }
-        self.outcome.0.get_or_init(|| report);
+        self.outcome.publish(report);
         Ok(spans)
     }
 
@@ -160,8 +147,8 @@ impl Recording {
 
     /// A buffer with any contents. One that earlier commands of this recording have done with is used again.
     pub(crate) fn scratch(&mut self, what: &str, bytes: usize) -> Result<Buffer> {
-        let sizes: Range<u64> = bytes as u64..self.device.size_class(bytes) + 1;
-        let is_free = |held: &&Buffer| held.is_only_handle() && sizes.contains(&held.allocation().raw.size());
+        let sizes = bytes as u64..=self.device.size_class(bytes);
+        let is_free = |held: &&Buffer| sizes.contains(&held.allocation().size) && held.is_spare();
         match self.held.values().find(is_free) {
             Some(buffer) => Ok(buffer.clone()),
             None => self.device.allocate(what, bytes),
@@ -188,7 +175,7 @@ impl Recording {
         describe: impl Fn(usize, &[u32]) -> Error + Send + Sync + 'static,
     ) -> Slot {
         let slot = self.slots(1);
-        self.faults.push(Fault { slot, input: input.clone(), row_words, describe: Box::new(describe) });
+        self.faults.watch(slot, input, row_words, describe);
         slot
     }
 

@@ -28,7 +28,7 @@ impl Stopwatch {
         let count = 2 * passes.len() as u32;
         let is_possible = gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY)
             && (1..=wgpu::QUERY_SET_MAX_QUERIES).contains(&count);
-        if mode == Timestamps::Off || !is_possible {
+        if !is_possible {
             return None;
         }
         let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };

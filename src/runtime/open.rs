@@ -1,0 +1,163 @@
+//! Opening a device, or taking one that a host has opened.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::adapter::{Adapter, shortfall};
+use super::device::{Device, Gpu, Shared, Turns};
+use super::matrices::Matrices;
+use super::platform::block_on;
+use super::pool::{Allocator, Pool};
+use crate::error::{Error, ErrorKind, Result, invalid, require};
+
+/// Shaders index a buffer with 32-bit integers, some of them signed.
+const LARGEST_BUFFER: u64 = 1 << 31;
+const SMALLEST_BUFFER_LIMIT: u64 = 1 << 16;
+
+/// How [`Device::open`] chooses and sets up a device.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceOptions {
+    adapter: Option<Adapter>,
+    plain: bool,
+    max_buffer_bytes: Option<usize>,
+}
+
+impl DeviceOptions {
+    /// The best adapter, with everything that it offers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Opens this adapter in place of the best one.
+    pub fn adapter(self, adapter: Adapter) -> Self {
+        Self { adapter: Some(adapter), ..self }
+    }
+
+    /// Keeps to what every WebGPU device has: the default limits, no optional shader feature, and wgpu's bounds and
+    /// loop checks in every shader. The answers are the same.
+    pub fn plain(self, plain: bool) -> Self {
+        Self { plain, ..self }
+    }
+
+    /// Lowers the size of the largest buffer, to no less than 64 KiB. Larger tensors span several buffers.
+    pub fn max_buffer_bytes(self, bytes: usize) -> Self {
+        Self { max_buffer_bytes: Some(bytes), ..self }
+    }
+}
+
+impl Adapter {
+    /// What to ask of this adapter.
+    pub(crate) fn descriptor(&self, plain: bool) -> wgpu::DeviceDescriptor<'static> {
+        let mut features = wgpu::Features::TIMESTAMP_QUERY;
+        let mut limits = self.raw.limits();
+        if plain {
+            limits = limits.or_worse_values_from(&wgpu::Limits::default());
+        } else {
+            features |= wgpu::Features::SHADER_F16;
+        }
+        let mut experimental_features = wgpu::ExperimentalFeatures::disabled();
+        if !plain && Matrices::of(self, self.raw.features()).is_some() {
+            features |= Matrices::FEATURES;
+            // SAFETY: this admits that wgpu may have bugs in cooperative matrices. This crate's kernels use them in a
+            // configuration that the adapter lists, and within their buffers.
+            #[expect(unsafe_code)]
+            let enabled = unsafe { wgpu::ExperimentalFeatures::enabled() };
+            experimental_features = enabled;
+        }
+        wgpu::DeviceDescriptor {
+            label: Some("anyops"),
+            required_features: features & self.raw.features(),
+            required_limits: limits,
+            experimental_features,
+            // The pool already spares warm calls any allocation, so large reserves would only lie idle.
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        }
+    }
+}
+
+impl Device {
+    /// The process's device on the best adapter. It is opened on the first call and stays open. If it is lost, the
+    /// next call opens another.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Device::open`].
+    pub fn shared() -> Result<Device> {
+        static SHARED: Mutex<Option<Device>> = Mutex::new(None);
+        let mut shared = SHARED.lock();
+        // The lost device goes first, as its memory may be needed.
+        shared.take_if(|device| device.is_lost());
+        match &*shared {
+            Some(device) => Ok(device.clone()),
+            None => Ok(shared.insert(Device::open(DeviceOptions::new())?).clone()),
+        }
+    }
+
+    /// Opens a device of its own. Most programs want [`Device::shared`].
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ErrorKind::NoAdapter`], saying what to install, if no adapter can run the ops. Nothing falls
+    /// back to the CPU unasked: that is what [`cpu`](crate::cpu) is for.
+    pub fn open(options: DeviceOptions) -> Result<Device> {
+        block_on(|_| Self::open_async(options))
+    }
+
+    /// Like [`open`](Self::open), for a browser, where nothing may block. Elsewhere it is ready at its first poll.
+    pub async fn open_async(options: DeviceOptions) -> Result<Device> {
+        let adapter = match &options.adapter {
+            Some(adapter) => adapter.clone(),
+            None => Adapter::best().await?,
+        };
+        // Natively the work is done by the call, and not by its future.
+        let opening = Turns::of(&adapter).take(|| adapter.raw.request_device(&adapter.descriptor(options.plain)));
+        let (device, queue) = opening
+            .await
+            .map_err(|error| Error::new(ErrorKind::Device, format_args!("cannot open {adapter}: {error}")))?;
+        let opened = Turns::of(&adapter).take(|| Self::around(adapter, device, queue, &options, None))?;
+        let reason = Arc::clone(&opened.0.loss);
+        opened.with_gpu(|gpu| gpu.device.set_device_lost_callback(move |_, message| _ = reason.set(message)));
+        Ok(opened)
+    }
+
+    /// Runs ops on an open wgpu device, within the features and limits that it was opened with.
+    pub(crate) fn around(
+        adapter: Adapter,
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        options: &DeviceOptions,
+        allocator: Option<Box<Allocator>>,
+    ) -> Result<Device> {
+        let mut limits = device.limits();
+        if let Some((limit, has, needs)) = shortfall(&limits) {
+            return Err(invalid!("the ops need WebGPU's default {limit} of {needs}, but the device has {has}"));
+        }
+        let mut features = device.features();
+        if options.plain {
+            (limits, features) = (limits.or_worse_values_from(&wgpu::Limits::default()), wgpu::Features::empty());
+        }
+        let sizes = [
+            ("max_buffer_bytes", options.max_buffer_bytes.map_or(u64::MAX, |bytes| bytes as u64)),
+            ("max_buffer_size", limits.max_buffer_size),
+            ("max_storage_buffer_binding_size", limits.max_storage_buffer_binding_size),
+        ];
+        let mut buffer_limit = LARGEST_BUFFER;
+        for (name, bytes) in sizes {
+            require!(bytes >= SMALLEST_BUFFER_LIMIT, "{name} must be at least {SMALLEST_BUFFER_LIMIT}, but is {bytes}");
+            buffer_limit = buffer_limit.min(bytes);
+        }
+        tracing::debug!(%adapter, options.plain, "opened a device");
+        Ok(Device(Arc::new(Shared {
+            plain: options.plain,
+            has_f16: features.contains(wgpu::Features::SHADER_F16),
+            matrices: Matrices::of(&adapter, features),
+            buffer_limit: buffer_limit as usize / 256 * 256,
+            loss: Arc::new(OnceLock::new()),
+            pool: Arc::new(Pool::new(&adapter, allocator)),
+            gpu: Some(Gpu { device, queue, pipelines: Mutex::default(), scopes: Default::default() }),
+            adapter,
+        })))
+    }
+}

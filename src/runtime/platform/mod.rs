@@ -1,0 +1,15 @@
+//! What differs between a native program, which may block and has threads, and a page in a browser.
+
+#[cfg_attr(target_family = "wasm", path = "web.rs")]
+#[cfg_attr(not(target_family = "wasm"), path = "native.rs")]
+mod current;
+
+pub(crate) use current::*;
+
+/// Who waits for the device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waiting {
+    #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "a page cannot block"))]
+    ThisThread,
+    InBackground,
+}

@@ -1,0 +1,90 @@
+//! Tensors whose memory a host fills, lends or reads.
+
+use std::marker::PhantomData;
+
+use super::{Part, Tensor, cut};
+use crate::element::Element;
+use crate::error::{Result, require, within_limit};
+use crate::runtime::Device;
+
+/// More than any device holds, and little enough that no size in bytes overflows.
+const MAX_ELEMENTS: u64 = 1 << 40;
+
+impl<T: Element> Tensor<T> {
+    /// A tensor from the pool that holds whatever its buffers last held.
+    pub(crate) fn uninitialized(device: &Device, shape: &[usize], channels_last: bool) -> Result<Self> {
+        let stored = Self::stored_shape(device, shape, channels_last)?;
+        let tensor = Self::allocate(device, &stored, |bytes| device.allocate("a tensor", bytes))?;
+        Ok(Self { capacity: shape.to_vec(), channels_last, ..tensor })
+    }
+
+    /// A tensor over the start of a host's slice. One that is larger than a binding is bound a range at a time.
+    pub(crate) fn over(
+        device: &Device,
+        slice: wgpu::BufferSlice<'_>,
+        shape: &[usize],
+        channels_last: bool,
+    ) -> Result<Self> {
+        let stored = Self::stored_shape(device, shape, channels_last)?;
+        let alignment = device.raw().0.limits().min_storage_buffer_offset_alignment as usize;
+        let (raw, offset) = (slice.buffer(), slice.offset());
+        let needs = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC;
+        require!(raw.usage().contains(needs), "the buffer's usage must have {needs:?}, but is {:?}", raw.usage());
+        require!(offset % alignment as u64 == 0, "the slice must start at a multiple of {alignment}, not at {offset}");
+        let bytes_of = |elements: usize| (elements as u64 * size_of::<T>() as u64).next_multiple_of(4);
+        let total = stored.iter().product();
+        require!(
+            bytes_of(total) <= slice.size(),
+            "a tensor of shape {shape:?} takes {} bytes, but the slice has {}",
+            bytes_of(total),
+            slice.size()
+        );
+        if total == 0 {
+            return Self::uninitialized(device, shape, channels_last);
+        }
+
+        let limit = device.buffer_limit() / size_of::<T>();
+        let mut step = total;
+        if total > limit {
+            // Each range holds whole blocks of inner axes, and starts where a binding may.
+            let block = super::block_within(&stored, limit);
+            let blocks = alignment >> (block * size_of::<T>()).trailing_zeros().min(alignment.ilog2());
+            let what = format!("the size in bytes of the least aligned run of whole rows of a {shape:?} tensor");
+            within_limit(what, block.saturating_mul(blocks * size_of::<T>()), device.buffer_limit())?;
+            step = limit / (block * blocks) * (block * blocks);
+        }
+        let parts = cut(&[total], step).map(|range| Part {
+            buffer: device.borrow(raw, offset + bytes_of(range.start), bytes_of(range.len())),
+            range,
+        });
+        Ok(Self {
+            device: device.clone(),
+            capacity: shape.to_vec(),
+            channels_last,
+            parts: parts.collect(),
+            origin: None,
+            counted: None,
+            element: PhantomData,
+        })
+    }
+
+    /// The room along each axis, and the parts with their ranges of elements.
+    pub(crate) fn memory(&self) -> (&[usize], &[Part]) {
+        (&self.capacity, &self.parts)
+    }
+
+    /// Checks a shape, and returns it in memory order.
+    fn stored_shape(device: &Device, shape: &[usize], channels_last: bool) -> Result<Vec<usize>> {
+        let elements = |axes: &[usize]| axes.iter().fold(1, |all: usize, &size| all.saturating_mul(size.max(1)));
+        let limit = usize::try_from(MAX_ELEMENTS).unwrap_or(usize::MAX / 2);
+        within_limit(format_args!("the size of a {shape:?} tensor"), elements(shape), limit)?;
+        let mut stored = shape.to_vec();
+        if channels_last {
+            require!(shape.len() == 4, "a channels-last shape must be [N, C, H, W], but is {shape:?}");
+            let image_bytes = shape[1..].iter().product::<usize>().saturating_mul(size_of::<T>());
+            within_limit("the size in bytes of one channels-last image", image_bytes, device.buffer_limit())?;
+            stored[1..].rotate_left(1);
+        }
+        Ok(stored)
+    }
+}
