@@ -15,7 +15,7 @@ fn turns_of(radians: u32) -> u32 {
     let exponent = i32((radians >> 23u) & 0xffu) - 150;
     let low = inverse_tau_bits(exponent + 32);
     let halves = vec2(significand >> 16u, significand & 0xffffu);
-    let middle = (halves.x * (low & 0xffffu) >> 1u) + (halves.y * (low >> 16u) >> 1u);
+    let middle = ((halves.x * (low & 0xffffu)) >> 1u) + ((halves.y * (low >> 16u)) >> 1u);
     let turns = significand * inverse_tau_bits(exponent) + halves.x * (low >> 16u) + ((middle + 0x4000u) >> 15u);
     return select(turns, 0u - turns, radians >= 0x80000000u);
 }
