@@ -70,7 +70,7 @@ pub fn gradients<T: Float>(
         };
         for mut slab in slabs::plan(recording, sizes, (coords, grad_output), max_edges, describe)? {
             // Both gathers load for each product, which makes it several times as slow as one in a box.
-            pace.make_room(recording, 8 * slab.pixels() * layout.products_per_pixel());
+            pace.make_room(recording, 8 * slab.pixels() as u64 * layout.products_per_pixel() as u64);
             slab.params = SlabParams { depth: quads.len() as u32, ..layout.complete(slab.params) };
             let [i, j] = slots[slab.lead];
             let windows = slab.spread::<T>(recording)?;

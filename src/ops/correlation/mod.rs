@@ -23,7 +23,7 @@ use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
 /// The products after which a submission ends, so that slow devices stay clear of the system's watchdog.
-const PRODUCTS_PER_SUBMISSION: usize = 1 << 35;
+const PRODUCTS_PER_SUBMISSION: u64 = 1 << 35;
 
 /// What [`Device::correlation_backward`] gives. From [`Recording::correlation_backward`] the fields are tensors.
 #[derive(Clone, Debug, PartialEq)]
@@ -181,10 +181,10 @@ fn check_backward(
 
 /// Counts the products of a call, and ends the submission before it grows too long.
 #[derive(Default)]
-struct Pace(usize);
+struct Pace(u64);
 
 impl Pace {
-    fn make_room(&mut self, recording: &mut Recording, products: usize) {
+    fn make_room(&mut self, recording: &mut Recording, products: u64) {
         if self.0 > 0 && self.0 + products > PRODUCTS_PER_SUBMISSION {
             recording.break_submission();
             self.0 = 0;

@@ -52,7 +52,7 @@ pub fn lookup<T: Float>(
     let mut pace = Pace::default();
     for slab in slabs::plan(recording, sizes, (coords, &output), usize::MAX, describe)? {
         // Boxes hold about three times the products that their windows need.
-        pace.make_room(recording, 3 * slab.pixels() * layout.products_per_pixel());
+        pace.make_room(recording, 3 * slab.pixels() as u64 * layout.products_per_pixel() as u64);
         let windows = multiply(recording, layout, &slab, &edges[slab.lead], size_of::<T>() == 2)?;
         for (output, params) in slab.outputs() {
             let kernel = slab.bind(&BLEND, layout.complete(params)).element::<T>().read(&windows).write(output);

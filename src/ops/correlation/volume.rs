@@ -48,8 +48,9 @@ pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edg
     let is_half = size_of::<T>() == 2;
     let mut pace = Pace::default();
     for (level, (volume, [h, w])) in volumes.iter().zip(layout.planes()).enumerate() {
-        let products_per_pixel = h * w * layout.channels;
-        let most_pixels = (PRODUCTS_PER_SUBMISSION / products_per_pixel).next_multiple_of(BLOCK).max(BLOCK);
+        let products_per_pixel = (h * w) as u64 * layout.channels as u64;
+        let most_pixels =
+            ((PRODUCTS_PER_SUBMISSION / products_per_pixel).min(1 << 30) as usize).next_multiple_of(BLOCK).max(BLOCK);
         for part in volume.parts("one plane of a volume", h * w)? {
             let mut start = part.range.start;
             while start < part.range.end {
@@ -72,7 +73,7 @@ pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edg
                 let product = VOLUME.with(params).element::<V>().constant("HALF", is_half);
                 let product = product.constant("HALF_SECOND", is_half && level == 0).read(&table);
                 let product = product.read(&lead.first.buffer).read(lead.holding_level(level)).write(&part.buffer);
-                pace.make_room(recording, count * band * products_per_pixel);
+                pace.make_room(recording, (count * band) as u64 * products_per_pixel);
                 product.run(recording, count * band.div_ceil(BLOCK) * (h * w).div_ceil(BLOCK))?;
                 start += count * band;
             }
