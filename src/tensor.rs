@@ -2,6 +2,7 @@
 
 #[cfg(feature = "wgpu31")]
 mod lent;
+mod strided;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,7 +12,7 @@ use ndarray::{Array, ArrayD, ArrayRef, ArrayRef4, Axis, Dimension, Slice};
 
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result, invalid, require, within_limit};
-use crate::runtime::{Buffer, Device, Outcome, Recording, Slot, Waiting, block_on};
+use crate::runtime::{Buffer, Device, Outcome, Recording, Run, Slot, Source, Waiting, block_on};
 
 /// An array on a [`Device`]: uploaded, or the output of an op in a [`Recording`].
 ///
@@ -100,7 +101,7 @@ impl<T: Element> Tensor<T> {
         Ok(self.download()?.into_dimensionality().expect("an op knows the rank of its outputs"))
     }
 
-    async fn read(&self, waiting: Waiting) -> Result<ArrayD<T>> {
+    pub(crate) async fn read(&self, waiting: Waiting) -> Result<ArrayD<T>> {
         require!(!self.is_pending(), "the tensor has no values: its recording has not finished, or failed");
         let shape = self.shape();
         // Rows past the count are not fetched. Spare room along an inner axis is cut off afterwards.
@@ -109,13 +110,11 @@ impl<T: Element> Tensor<T> {
         if self.channels_last {
             stored[1..].rotate_left(1);
         }
-        let mut elements = vec![T::default(); stored.iter().product()];
-        for part in &self.parts {
-            let wanted = part.range.start..part.range.end.min(elements.len());
-            if !wanted.is_empty() {
-                self.device.read(&part.buffer, 0, bytemuck::cast_slice_mut(&mut elements[wanted]), waiting).await?;
-            }
-        }
+        let total: usize = stored.iter().product();
+        let wanted = Part::sharing(&self.parts, 0..total);
+        let runs: Vec<_> =
+            wanted.map(|(part, share)| Run { buffer: &part.buffer, first_byte: 0, elements: share.len() }).collect();
+        let elements = self.device.read(&runs, waiting).await?;
         let mut array = ArrayD::from_shape_vec(stored, elements).expect("the elements fill the shape");
         if self.channels_last {
             return Ok(array.permuted_axes(vec![0, 3, 1, 2]));
@@ -211,10 +210,16 @@ impl Device {
     /// Fails if the device is out of memory.
     pub fn upload<T: Element, D: Dimension>(&self, array: &ArrayRef<T, D>) -> Result<Tensor<T>> {
         let tensor = Tensor::allocate(self, array.shape(), |bytes| self.allocate("a tensor", bytes))?;
-        let array = array.as_standard_layout();
-        let elements = array.as_slice().expect("the standard layout is contiguous");
-        for part in &tensor.parts {
-            self.write(&part.buffer, bytemuck::cast_slice(&elements[part.range.clone()]))?;
+        let array = array.view();
+        for Part { buffer, range } in &tensor.parts {
+            let gather = |offset: usize, bytes: &mut [u8]| {
+                strided::gather(&array, range.start + offset / size_of::<T>(), bytemuck::cast_slice_mut(bytes));
+            };
+            let source = match array.as_slice() {
+                Some(elements) => Source::Contiguous(bytemuck::cast_slice(&elements[range.clone()])),
+                None => Source::Scattered(range.len() * size_of::<T>(), &gather),
+            };
+            self.write_from(buffer, source)?;
         }
         Ok(tensor)
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use ndarray::{Array, ArrayRef4, Dimension};
@@ -10,7 +11,7 @@ use ndarray::{Array, ArrayRef4, Dimension};
 use super::{Case, Value};
 use crate::element::Element;
 use crate::error::Result;
-use crate::runtime::{Device, Recording, Timestamps};
+use crate::runtime::{Device, Recording, Timestamps, Waiting, block_on};
 use crate::tensor::Tensor;
 
 /// One short run is not enough for the clocks and caches to recover from loading a case.
@@ -69,18 +70,20 @@ pub struct Timing {
 
 /// An array or a tensor that an op returned.
 pub(super) trait Output: 'static {
-    fn to_value(&self) -> Result<Value>;
+    fn to_value(&self, waiting: Waiting) -> Fetching<'_>;
 }
 
+type Fetching<'a> = Pin<Box<dyn Future<Output = Result<Value>> + 'a>>;
+
 impl<T: Element, D: Dimension + 'static> Output for Array<T, D> {
-    fn to_value(&self) -> Result<Value> {
-        Ok(self.into())
+    fn to_value(&self, _: Waiting) -> Fetching<'_> {
+        Box::pin(async move { Ok(self.into()) })
     }
 }
 
 impl<T: Element> Output for Tensor<T> {
-    fn to_value(&self) -> Result<Value> {
-        Ok(Value::from(&self.download()?))
+    fn to_value(&self, waiting: Waiting) -> Fetching<'_> {
+        Box::pin(async move { Ok(Value::from(&self.read(waiting).await?)) })
     }
 }
 
@@ -114,7 +117,6 @@ pub struct Prepared<'a>(Call<'a>);
 
 struct Run {
     outputs: Vec<Named>,
-    wall_us: f64,
     spans: Vec<(&'static str, f64)>,
 }
 
@@ -132,19 +134,31 @@ impl Case {
 impl Prepared<'_> {
     /// Runs the op and fetches every output.
     pub fn outputs(&self) -> Result<Outputs> {
-        let outputs = self.run(false, Timestamps::Off)?.outputs.into_iter();
-        outputs.map(|(name, output)| Ok((name, output.to_value()?))).collect::<Result<_>>().map(Outputs)
+        block_on(|waiting| self.fetch(waiting))
+    }
+
+    /// Like [`outputs`](Self::outputs), without blocking the thread on a device, as a browser requires.
+    pub async fn outputs_async(&self) -> Result<Outputs> {
+        self.fetch(Waiting::InBackground).await
+    }
+
+    async fn fetch(&self, waiting: Waiting) -> Result<Outputs> {
+        let mut values = BTreeMap::new();
+        for (name, output) in self.run(false, Timestamps::Off, waiting).await?.outputs {
+            values.insert(name, output.to_value(waiting).await?);
+        }
+        Ok(Outputs(values))
     }
 
     /// Times `repeat` warm runs. NMS leaves out `owner` here, unless the case expects it.
     ///
     /// Timestamps cost wall time, so device time comes from as many runs again.
     pub fn time(&self, repeat: NonZeroUsize) -> Result<Timing> {
-        let start = Instant::now();
-        while start.elapsed() < WARM_UP {
-            self.run(true, Timestamps::Off)?;
+        let mut warm_up = Duration::ZERO;
+        while warm_up < WARM_UP {
+            warm_up += self.wall_time()?.max(Duration::from_micros(1));
         }
-        let walls = (0..repeat.get()).map(|_| Ok(self.run(true, Timestamps::Off)?.wall_us));
+        let walls = (0..repeat.get()).map(|_| Ok(self.wall_time()?.as_secs_f64() * 1e6));
         let wall_us = median(walls.collect::<Result<_>>()?);
         Ok(Timing { wall_us, device_us: self.spans(repeat, Timestamps::Whole)?.first().map(|&(_, time)| time) })
     }
@@ -162,7 +176,7 @@ impl Prepared<'_> {
         }
         let mut runs: Vec<Vec<_>> = vec![];
         for _ in 0..repeat.get() {
-            match self.run(true, timestamps)?.spans {
+            match block_on(|waiting| self.run(true, timestamps, waiting))?.spans {
                 spans if spans.is_empty() => return Ok(vec![]),
                 spans => runs.push(spans),
             }
@@ -171,16 +185,24 @@ impl Prepared<'_> {
         Ok(runs[0].iter().enumerate().map(|(span, &(name, _))| (name, median(times(span)))).collect())
     }
 
-    fn run(&self, is_timed: bool, timestamps: Timestamps) -> Result<Run> {
-        let start = Instant::now();
+    fn wall_time(&self) -> Result<Duration> {
+        // The clock is read only where blocking is allowed: a browser has neither.
+        block_on(|waiting| async move {
+            let start = Instant::now();
+            let _outputs = self.run(true, Timestamps::Off, waiting).await?;
+            Ok(start.elapsed())
+        })
+    }
+
+    async fn run(&self, is_timed: bool, timestamps: Timestamps, waiting: Waiting) -> Result<Run> {
         let (outputs, spans) = match &self.0 {
             Call::Cpu(call) => (call(is_timed)?, vec![]),
             Call::Device(device, call) => {
                 let mut recording = device.record();
-                (call(&mut recording, is_timed)?, recording.finish_timed(timestamps)?)
+                (call(&mut recording, is_timed)?, recording.run(timestamps, waiting).await?)
             }
         };
-        Ok(Run { outputs, wall_us: start.elapsed().as_secs_f64() * 1e6, spans })
+        Ok(Run { outputs, spans })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Raw buffers for the tests of the primitives.
 
 use crate::Device;
-use crate::runtime::{Buffer, block_on};
+use crate::runtime::{Buffer, Run, block_on};
 
 pub fn device() -> Device {
     Device::shared().unwrap_or_else(|error| panic!("{error}"))
@@ -13,10 +13,9 @@ pub fn upload<T: bytemuck::Pod>(values: &[T]) -> Buffer {
     buffer
 }
 
-pub fn download<T: bytemuck::Pod>(buffer: &Buffer, count: usize) -> Vec<T> {
-    let (device, mut values) = (device(), vec![T::zeroed(); count]);
-    block_on(|waiting| device.read(buffer, 0, bytemuck::cast_slice_mut(&mut values), waiting)).unwrap();
-    values
+pub fn download<T: bytemuck::Pod + Send>(buffer: &Buffer, count: usize) -> Vec<T> {
+    let (device, runs) = (device(), [Run { buffer, first_byte: 0, elements: count }]);
+    block_on(|waiting| device.read(&runs, waiting)).unwrap()
 }
 
 /// Well-mixed bits that depend only on `index`.

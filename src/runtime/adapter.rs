@@ -149,7 +149,7 @@ async fn find_adapters() -> Result<Vec<Adapter>> {
         flags: wgpu::InstanceFlags::empty(),
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     };
-    let instance = wgpu::Instance::new(descriptor.with_env());
+    let instance = wgpu::util::new_instance_with_webgpu_detection(descriptor.with_env()).await;
     let found = instance.enumerate_adapters(wgpu::Backends::all()).await;
     let found: Vec<_> = found.into_iter().map(Adapter::new).collect();
 

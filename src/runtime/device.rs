@@ -1,6 +1,7 @@
 //! An open device, and turning its failures into errors.
 
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, ReentrantMutex};
@@ -8,7 +9,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 use super::adapter::Adapter;
 use super::matrices::Matrices;
 use super::pipelines::Pipelines;
-use super::platform::{self, Scopes};
+use super::platform::{self, Scopes, Submission};
 use super::pool::Pool;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -38,16 +39,19 @@ pub(super) struct Gpu {
     pub queue: wgpu::Queue,
     pub pipelines: Mutex<Pipelines>,
     pub scopes: Scopes,
+    /// Roughly, the staging memory that wgpu holds for writes to the queue.
+    pub unsubmitted_bytes: AtomicUsize,
 }
 
 impl Gpu {
-    /// Keeps the errors of `work` from the device's handler, which panics unless a host has set its own.
-    pub fn catching<T>(&self, work: impl FnOnce() -> T) -> (T, Option<wgpu::Error>) {
-        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
-        let scopes = [Internal, Validation, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
-        let value = work();
-        // Every scope is popped, innermost first. Running out of memory comes first, as it causes the others.
-        (value, scopes.into_iter().rev().map(|scope| self.scopes.pop(scope)).fold(None, Option::or))
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self { device, queue, pipelines: Mutex::default(), scopes: Default::default(), unsubmitted_bytes: 0.into() }
+    }
+
+    /// `encoder` must have no callbacks of its own.
+    pub fn submit(&self, encoder: wgpu::CommandEncoder) -> Submission {
+        self.unsubmitted_bytes.store(0, Ordering::Relaxed);
+        Submission::new(self, encoder)
     }
 }
 
@@ -103,11 +107,15 @@ impl Device {
         Turns::of(self.adapter()).take(|| work(self.gpu()))
     }
 
-    /// Runs calls whose failures wgpu would otherwise turn into panics.
+    /// Runs calls whose failures wgpu would otherwise turn into panics, or hand to a host's handler.
     pub(super) fn try_gpu<T>(&self, work: impl FnOnce(&Gpu) -> T) -> Result<T> {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
         self.check_not_lost()?;
         self.with_gpu(|gpu| {
-            let (value, failure) = gpu.catching(|| work(gpu));
+            let scopes = [Internal, Validation, OutOfMemory].map(|filter| gpu.device.push_error_scope(filter));
+            let value = work(gpu);
+            // Every scope is popped, innermost first. Running out of memory comes first, as it causes the others.
+            let failure = scopes.into_iter().rev().map(|scope| gpu.scopes.pop(scope)).fold(None, Option::or);
             self.check_not_lost()?;
             failure.map_or(Ok(value), |failure| Err(self.explain(failure)))
         })

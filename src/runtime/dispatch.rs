@@ -109,7 +109,7 @@ impl<'a, P: Params> Dispatch<'a, P> {
         });
         let storage = self.matrices.map(|matrices| Storage::Matrices(matrices.side)).or(storage);
         let variant = Variant { kernel: self.kernel.name, storage, constants: self.constants, writes: self.writes };
-        let pipeline = device.pipeline(self.kernel, variant)?;
+        let pipeline = device.pipeline(self.kernel, variant);
 
         let params_offset = recording.params.len();
         recording.params.extend_from_slice(bytemuck::bytes_of(&self.params));

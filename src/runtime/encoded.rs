@@ -34,6 +34,7 @@ enum Ending {
 impl Recording {
     pub(crate) fn encode(mut self, encoder: &mut wgpu::CommandEncoder) -> Result<Encoded> {
         let (device, report_bytes) = (self.device().clone(), self.report_bytes());
+        device.compile(&self.commands)?;
         // wgpu maps the report even if it refuses the host's submission. A stamp tells a fresh one from a stale one.
         let stamp = (!unique_id()).to_le_bytes();
         let all_bytes = report_bytes + stamp.len() as u64;
@@ -102,12 +103,8 @@ impl Encoded {
         self.wait(Waiting::InBackground).await
     }
 
-    async fn wait(mut self, waiting: Waiting) -> Result<()> {
-        let ending = match self.ending.try_recv() {
-            // The host's later submissions are not waited for.
-            Ok(Some(ending)) => ending,
-            _ => self.submission.wait(&self.device, self.ending, waiting).await?,
-        };
+    async fn wait(self, waiting: Waiting) -> Result<()> {
+        let ending = self.submission.wait(&self.device, self.ending, waiting).await?;
         self.device.check_not_lost()?;
         match ending {
             Ending::Succeeded => Ok(()),

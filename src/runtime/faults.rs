@@ -6,6 +6,7 @@ use super::device::Device;
 use super::platform::Waiting;
 use super::pool::Buffer;
 use super::recording::Slot;
+use super::transfer::Run;
 use crate::error::Error;
 
 /// The rules of one recording, in the order in which they are looked at.
@@ -43,10 +44,9 @@ impl Faults {
 impl Fault {
     /// Fetches the row, so that the error can quote it.
     pub async fn describe(&self, device: &Device, row: usize, waiting: Waiting) -> Error {
-        let mut words = vec![0; self.row_words];
-        let bytes = bytemuck::cast_slice_mut(&mut words);
-        match device.read(&self.input, row * bytes.len(), bytes, waiting).await {
-            Ok(()) => (self.describe)(row, &words),
+        let run = Run { buffer: &self.input, first_byte: row * 4 * self.row_words, elements: self.row_words };
+        match device.read(&[run], waiting).await {
+            Ok(words) => (self.describe)(row, &words),
             Err(error) => error,
         }
     }

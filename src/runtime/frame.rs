@@ -47,7 +47,7 @@ impl Frame {
         let resources = shared.into_iter().chain(own).map(wgpu::BindingResource::Buffer);
         let entries: Vec<_> =
             (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-        let layout = &command.pipeline.layout;
+        let layout = &command.pipeline.compiled().layout;
         gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
     }
 }

@@ -156,7 +156,7 @@ impl Device {
             buffer_limit: buffer_limit as usize / 256 * 256,
             loss: Arc::new(OnceLock::new()),
             pool: Arc::new(Pool::new(&adapter, allocator)),
-            gpu: Some(Gpu { device, queue, pipelines: Mutex::default(), scopes: Default::default() }),
+            gpu: Some(Gpu::new(device, queue)),
             adapter,
         })))
     }

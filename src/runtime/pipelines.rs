@@ -1,11 +1,15 @@
 //! Compiling kernels on first use.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU64;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use super::device::{Device, Gpu};
+use super::dispatch::Command;
 use super::kernel::{Kernel, PARAMS_BYTES, Storage};
+use super::platform::share_work;
 use super::pool::unique_id;
 use crate::error::Result;
 
@@ -19,27 +23,59 @@ pub(super) struct Variant {
     pub writes: Vec<bool>,
 }
 
+/// A variant that has been recorded. It is compiled when a recording that has it is about to run.
 pub(super) struct Pipeline {
     pub id: u64,
-    pub name: &'static str,
+    variant: Variant,
+    source: String,
+    compiled: OnceLock<Compiled>,
+}
+
+pub(super) struct Compiled {
     pub raw: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
 }
 
 pub(super) type Pipelines = HashMap<Variant, Arc<Pipeline>>;
 
-impl Device {
-    pub(super) fn pipeline<P>(&self, kernel: &Kernel<P>, variant: Variant) -> Result<Arc<Pipeline>> {
-        if let Some(pipeline) = self.with_gpu(|gpu| gpu.pipelines.lock().get(&variant).cloned()) {
-            return Ok(pipeline);
-        }
-        tracing::debug!(kernel.name, ?variant.storage, ?variant.constants, "compiling");
-        let pipeline = self.try_gpu(|gpu| compile(gpu, kernel.source(variant.storage), &variant, self.is_plain()))?;
-        Ok(self.with_gpu(|gpu| gpu.pipelines.lock().entry(variant).or_insert(Arc::new(pipeline)).clone()))
+impl Pipeline {
+    pub fn name(&self) -> &'static str {
+        self.variant.kernel
+    }
+
+    pub fn compiled(&self) -> &Compiled {
+        self.compiled.get().expect("a recording is compiled before it is encoded")
     }
 }
 
-fn compile(gpu: &Gpu, source: String, variant: &Variant, keep_checks: bool) -> Pipeline {
+impl Device {
+    pub(super) fn pipeline<P>(&self, kernel: &Kernel<P>, variant: Variant) -> Arc<Pipeline> {
+        let declare = |variant: &Variant| {
+            let source = kernel.source(variant.storage);
+            Arc::new(Pipeline { id: unique_id(), variant: variant.clone(), source, compiled: OnceLock::new() })
+        };
+        self.with_gpu(|gpu| gpu.pipelines.lock().entry(variant).or_insert_with_key(declare).clone())
+    }
+
+    /// Compiles the commands' new kernels side by side. With a cold driver cache they are most of a first call.
+    pub(super) fn compile(&self, commands: &[Command]) -> Result<()> {
+        let new = commands.iter().map(|command| &command.pipeline).filter(|new| new.compiled.get().is_none());
+        let new: BTreeMap<_, _> = new.map(|pipeline| (pipeline.id, pipeline)).collect();
+        let (jobs, new) = (new.len(), Mutex::new(new));
+        let next = || new.lock().pop_first();
+        share_work(jobs, || {
+            while let Some((_, pipeline)) = next() {
+                let Pipeline { variant, source, compiled, .. } = &**pipeline;
+                tracing::debug!(variant.kernel, ?variant.storage, ?variant.constants, "compiling");
+                let made = self.try_gpu(|gpu| compile(gpu, source, variant, self.is_plain()))?;
+                self.with_gpu(|_| _ = compiled.set(made));
+            }
+            Ok(())
+        })
+    }
+}
+
+fn compile(gpu: &Gpu, source: &str, variant: &Variant, keep_checks: bool) -> Compiled {
     let label = Some(variant.kernel);
     let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
     let checks =
@@ -68,7 +104,7 @@ fn compile(gpu: &Gpu, source: String, variant: &Variant, keep_checks: bool) -> P
         },
         cache: None,
     });
-    Pipeline { id: unique_id(), name: variant.kernel, raw, layout }
+    Compiled { raw, layout }
 }
 
 /// Bindings 0 and 1 are those of `prelude.wgsl`: the parameters and the report. The kernel's own follow.

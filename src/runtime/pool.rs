@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::adapter::Adapter;
 use super::device::{Device, Turns};
 use super::frame::Frame;
+use super::staging::StagingBuffer;
 use crate::error::{ErrorKind, Result, require, within_limit};
 
 /// Bind groups are all dropped when there are this many, which only calls of ever-changing sizes reach.
@@ -103,6 +104,7 @@ pub(super) struct Stock {
     /// Buffers with lower ids may be invalid, and are not kept.
     first_sound_id: u64,
     pub frames: Vec<Frame>,
+    pub staging: Vec<StagingBuffer>,
     /// Kept here because they hold buffers alive, and must go when one is evicted.
     bind_groups: HashMap<Vec<u64>, wgpu::BindGroup>,
 }
@@ -192,6 +194,7 @@ impl Stock {
     fn clear(&mut self) {
         self.bind_groups.clear();
         self.frames.clear();
+        self.staging.clear();
         self.idle.clear();
         self.all_bytes -= std::mem::take(&mut self.idle_bytes);
     }

@@ -115,7 +115,7 @@ impl Recording {
     /// Fails if the device does, or if it finds a fault in the data, such as a batch index out of range. The error
     /// is then the one that the op's [`cpu`](crate::cpu) function gives, and no output of the recording can be used.
     pub fn finish(self) -> Result<()> {
-        self.finish_timed(Timestamps::Off).map(drop)
+        block_on(|waiting| self.run(Timestamps::Off, waiting)).map(drop)
     }
 
     /// Like [`finish`](Self::finish), without blocking the thread. It needs no particular executor.
@@ -124,11 +124,7 @@ impl Recording {
     }
 
     /// Finishes, and returns the name and device microseconds of each timed span. Without timestamps there is none.
-    pub(crate) fn finish_timed(self, timestamps: Timestamps) -> Result<Vec<(&'static str, f64)>> {
-        block_on(|waiting| self.run(timestamps, waiting))
-    }
-
-    async fn run(self, timestamps: Timestamps, waiting: Waiting) -> Result<Vec<(&'static str, f64)>> {
+    pub(crate) async fn run(self, timestamps: Timestamps, waiting: Waiting) -> Result<Vec<(&'static str, f64)>> {
         let (report, spans) = self.submit(timestamps, waiting).await?;
         if let Some((fault, row)) = self.faults.first_in(&report) {
             return Err(fault.describe(&self.device, row, waiting).await);

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::dispatch::Workgroups;
 use super::frame::{BusyFrame, Frame};
+use super::mapping::Mapping;
 use super::platform::Waiting;
 use super::recording::Recording;
 use super::timing::{Stopwatch, Timestamps};
-use super::transfer::Mapping;
 use crate::error::Result;
 
 impl Recording {
@@ -18,10 +18,11 @@ impl Recording {
         waiting: Waiting,
     ) -> Result<(Vec<u32>, Vec<(&'static str, f64)>)> {
         let (device, report_bytes, passes) = (self.device(), self.report_bytes(), self.passes(timestamps));
+        device.compile(&self.commands)?;
         let stopwatch = match timestamps {
             Timestamps::Off => None,
             _ => {
-                let names = passes.iter().map(|pass| self.commands[pass.start].pipeline.name).collect();
+                let names = passes.iter().map(|pass| self.commands[pass.start].pipeline.name()).collect();
                 device.try_gpu(|gpu| Stopwatch::new(gpu, timestamps, names))?
             }
         };
@@ -43,7 +44,7 @@ impl Recording {
             if let Some(stopwatch) = &stopwatch {
                 stopwatch.copy_ticks(&mut encoder, &frame.read_back, report_bytes);
             }
-            Mapping::submit(gpu, encoder, &frame.read_back, all_bytes)
+            Mapping::after(gpu, encoder, &frame.read_back, wgpu::MapMode::Read, all_bytes)
         })?;
 
         let read = move |bytes: &[u8]| {
@@ -51,7 +52,7 @@ impl Recording {
             let spans = stopwatch.map(|stopwatch| stopwatch.spans(&bytemuck::pod_collect_to_vec(ticks)));
             (bytemuck::pod_collect_to_vec(report), spans.unwrap_or_default())
         };
-        let results = mapping.read(device, waiting, read).await?;
+        let results = mapping.read(device, &frame.read_back, waiting, read).await?;
         frame.give_back();
         Ok(results)
     }
@@ -76,7 +77,7 @@ impl Recording {
         bind_groups: &[wgpu::BindGroup],
     ) {
         for (command, bind_group) in self.commands[commands.clone()].iter().zip(&bind_groups[commands]) {
-            pass.set_pipeline(&command.pipeline.raw);
+            pass.set_pipeline(&command.pipeline.compiled().raw);
             pass.set_bind_group(0, bind_group, &[command.params_offset]);
             match &command.workgroups {
                 Workgroups::Direct(x, y) => pass.dispatch_workgroups(*x, *y, 1),

@@ -1,84 +1,164 @@
 //! Moving bytes between host and device.
+//!
+//! One thread copies memory far slower than the bus does, so a large transfer is cut into pieces that a few threads
+//! take in turn. Each has a staging buffer, and copies while the others wait for the device.
 
-use futures_channel::oneshot;
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering;
 
-use super::device::{Device, Gpu};
-use super::platform::{Submission, Waiting};
-use super::pool::{Buffer, create_buffer};
-use crate::error::Result;
+use bytemuck::Pod;
+use parking_lot::Mutex;
+use wgpu::MapMode;
 
-/// Transfers go in pieces of this size, which bounds their staging memory.
-const PIECE_BYTES: usize = 32 << 20;
+use super::device::Device;
+use super::platform::{Waiting, advise_huge_pages, block_on, share_work};
+use super::pool::Buffer;
+use super::staging::{STAGING_BYTES, Staging};
+use crate::error::{Error, ErrorKind, Result};
 
-/// The start of a buffer that becomes readable when a submission ends.
-pub(super) struct Mapping {
-    buffer: wgpu::Buffer,
-    bytes: u64,
-    submission: Submission,
-    mapped: oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>,
+/// Below this, staging by wgpu costs less than a submission of our own.
+const SMALL_WRITE_BYTES: usize = 1 << 20;
+
+/// wgpu keeps the staging memory of small writes until the next submission, so one is made when there is this much.
+const MAX_UNSUBMITTED_BYTES: usize = 16 << 20;
+
+/// What wgpu and the driver spend on the smallest write.
+const WRITE_OVERHEAD_BYTES: usize = 16 << 10;
+
+/// The bytes to be written.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    Contiguous(&'a [u8]),
+    /// Their number, and a function that fills a slice with those from an offset on. Both are aligned to 4 bytes.
+    Scattered(usize, &'a (dyn Fn(usize, &mut [u8]) + Sync)),
 }
 
-impl Mapping {
-    pub fn submit(gpu: &Gpu, encoder: wgpu::CommandEncoder, buffer: &wgpu::Buffer, bytes: u64) -> Self {
-        let submission = Submission::new(gpu, encoder);
-        let (sender, mapped) = oneshot::channel();
-        buffer.map_async(wgpu::MapMode::Read, ..bytes, |result| _ = sender.send(result));
-        Self { buffer: buffer.clone(), bytes, submission, mapped }
+impl<'a> Source<'a> {
+    fn len(self) -> usize {
+        match self {
+            Self::Contiguous(bytes) => bytes.len(),
+            Self::Scattered(len, _) => len,
+        }
     }
 
-    pub async fn read<T>(self, device: &Device, waiting: Waiting, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        let mapped = self.submission.wait(device, self.mapped, waiting).await?;
-        device.check_not_lost()?;
-        mapped.map_err(|error| device.failure(error))?;
-        let buffer = self.buffer;
-        device.with_gpu(move |_| {
-            let value = read(&buffer.get_mapped_range(..self.bytes).map_err(|error| device.failure(error))?);
-            buffer.unmap();
-            Ok(value)
-        })
+    /// Up to `most` bytes from `start` on, as their whole words and then the rest padded to a word.
+    fn piece(self, start: usize, most: usize, scratch: &'a mut Vec<u32>) -> (&'a [u8], Option<[u8; 4]>) {
+        let len = most.min(self.len() - start);
+        let bytes = match self {
+            Self::Contiguous(bytes) => &bytes[start..start + len],
+            Self::Scattered(_, gather) => {
+                scratch.resize(scratch.len().max(len.div_ceil(4)), 0);
+                let bytes = &mut bytemuck::cast_slice_mut(scratch)[..len];
+                gather(start, bytes);
+                bytes
+            }
+        };
+        let (words, rest) = bytes.split_at(len / 4 * 4);
+        (words, (!rest.is_empty()).then(|| std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0))))
     }
 }
 
 impl Device {
-    fn piece_bytes(&self) -> usize {
-        PIECE_BYTES.min(self.buffer_limit())
-    }
-
     /// Copies `bytes` to the start of `buffer`, ahead of all work that is submitted later.
     pub(crate) fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        let raw = &buffer.allocation().raw;
-        let (words, tail) = bytes.split_at(bytes.len() / 4 * 4);
-        for (index, piece) in words.chunks(PIECE_BYTES).enumerate() {
-            self.try_gpu(|gpu| gpu.queue.write_buffer(raw, (index * PIECE_BYTES) as u64, piece))?;
-            if bytes.len() > PIECE_BYTES {
-                self.try_gpu(|gpu| gpu.queue.submit([]))?;
-                self.drain_queue()?;
-            }
-        }
-        if !tail.is_empty() {
-            let mut word = [0; 4];
-            word[..tail.len()].copy_from_slice(tail);
-            self.try_gpu(|gpu| gpu.queue.write_buffer(raw, words.len() as u64, &word))?;
-        }
-        Ok(())
+        self.write_from(buffer, Source::Contiguous(bytes))
     }
 
-    /// Fills `target` from `buffer`, starting at a byte offset that is a multiple of 4.
-    pub(crate) async fn read(&self, buffer: &Buffer, offset: usize, target: &mut [u8], waiting: Waiting) -> Result<()> {
-        let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
-        let (source, piece_bytes) = (buffer.allocation(), self.piece_bytes());
-        let staging_bytes = target.len().clamp(1, piece_bytes).next_multiple_of(4) as u64;
-        let staging = self.try_gpu(|gpu| create_buffer(&gpu.device, staging_bytes, usage))?;
-        for (index, piece) in target.chunks_mut(piece_bytes).enumerate() {
-            let (start, bytes) = ((offset + index * piece_bytes) as u64, piece.len().next_multiple_of(4) as u64);
-            let mapping = self.try_gpu(|gpu| {
-                let mut encoder = gpu.device.create_command_encoder(&Default::default());
-                encoder.copy_buffer_to_buffer(&source.raw, source.offset + start, &staging, 0, bytes);
-                Mapping::submit(gpu, encoder, &staging, bytes)
-            })?;
-            mapping.read(self, waiting, |mapped| piece.copy_from_slice(&mapped[..piece.len()])).await?;
+    pub(crate) fn write_from(&self, buffer: &Buffer, source: Source<'_>) -> Result<()> {
+        let (target, piece_bytes) = (&buffer.allocation().raw, Staging::bytes(self));
+        let mut starts = (0..source.len()).step_by(piece_bytes);
+        // A browser stages writes itself, and could not wait for a mapping here.
+        if source.len() <= SMALL_WRITE_BYTES || cfg!(target_family = "wasm") {
+            let mut scratch = vec![];
+            return starts.try_for_each(|start| {
+                self.write_through_queue(target, start as u64, source.piece(start, piece_bytes, &mut scratch))
+            });
         }
-        self.with_gpu(|_| drop(staging));
+        let starts = Mutex::new(starts);
+        let next = || starts.lock().next();
+        let write_pieces = async |waiting| {
+            let mut staging = Staging::take(self, MapMode::Write)?;
+            let mut scratch = std::mem::take(&mut staging.scratch);
+            while let Some(start) = next() {
+                let piece = source.piece(start, piece_bytes, &mut scratch);
+                staging.upload(piece, target, start as u64, waiting).await?;
+            }
+            staging.scratch = scratch;
+            staging.give_back();
+            Ok(())
+        };
+        share_work(source.len().div_ceil(STAGING_BYTES), || block_on(write_pieces))
+    }
+
+    fn write_through_queue(&self, target: &wgpu::Buffer, start: u64, piece: (&[u8], Option<[u8; 4]>)) -> Result<()> {
+        let (words, rest) = piece;
+        self.try_gpu(|gpu| {
+            if !words.is_empty() {
+                gpu.queue.write_buffer(target, start, words);
+            }
+            if let Some(word) = rest {
+                gpu.queue.write_buffer(target, start + words.len() as u64, &word);
+            }
+            let cost = words.len() + WRITE_OVERHEAD_BYTES;
+            if gpu.unsubmitted_bytes.fetch_add(cost, Ordering::Relaxed) > MAX_UNSUBMITTED_BYTES {
+                gpu.unsubmitted_bytes.store(0, Ordering::Relaxed);
+                gpu.queue.submit([]);
+            }
+        })
+    }
+
+    /// The elements of several runs, one after another.
+    pub(crate) async fn read<T: Pod + Send>(&self, runs: &[Run<'_>], waiting: Waiting) -> Result<Vec<T>> {
+        let (total, mut elements) = (runs.iter().map(|run| run.elements).sum(), vec![]);
+        // Not zeroed first: that would take one thread as long as the transfer takes them all.
+        elements.try_reserve_exact(total).map_err(|_| {
+            Error::new(ErrorKind::OutOfMemory, format_args!("the host has no memory for an array of {total} elements"))
+        })?;
+        let mut unassigned = &mut elements.spare_capacity_mut()[..total];
+        advise_huge_pages(unassigned);
+        let (piece_bytes, mut pieces) = (Staging::bytes(self), vec![]);
+        for run in runs {
+            let (source, target);
+            (source, (target, unassigned)) = (run.buffer.allocation(), unassigned.split_at_mut(run.elements));
+            let starts = (source.offset + run.first_byte as u64..).step_by(piece_bytes);
+            let targets = target.chunks_mut(piece_bytes / size_of::<T>());
+            pieces.extend(targets.zip(starts).map(|(target, start)| (&source.raw, start, target)));
+        }
+        let pieces = Mutex::new(pieces);
+        match waiting {
+            Waiting::ThisThread => {
+                let jobs = (total * size_of::<T>()).div_ceil(STAGING_BYTES);
+                share_work(jobs, || block_on(|waiting| self.read_pieces(&pieces, waiting)))?;
+            }
+            Waiting::InBackground => self.read_pieces(&pieces, waiting).await?,
+        }
+        assert!(pieces.into_inner().is_empty());
+        // SAFETY: the pieces cover the first `total` elements, each has been taken, and no download has failed.
+        #[expect(unsafe_code)]
+        unsafe {
+            elements.set_len(total);
+        }
+        Ok(elements)
+    }
+
+    async fn read_pieces<T: Pod>(&self, pieces: &Mutex<Vec<Piece<'_, T>>>, waiting: Waiting) -> Result<()> {
+        let staging = Staging::take(self, MapMode::Read)?;
+        let next = || pieces.lock().pop();
+        while let Some((source, start, target)) = next() {
+            staging.download(source, start, target, waiting).await?;
+        }
+        staging.give_back();
         Ok(())
     }
 }
+
+/// Elements to be read from a buffer.
+pub(crate) struct Run<'a> {
+    pub buffer: &'a Buffer,
+    /// A multiple of 4.
+    pub first_byte: usize,
+    pub elements: usize,
+}
+
+/// A buffer, an offset in it, and where the elements from there on go.
+type Piece<'a, T> = (&'a wgpu::Buffer, u64, &'a mut [MaybeUninit<T>]);

@@ -30,7 +30,10 @@ impl<T: Element> Tensor<T> {
         let (raw, offset) = (slice.buffer(), slice.offset());
         let needs = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC;
         require!(raw.usage().contains(needs), "the buffer's usage must have {needs:?}, but is {:?}", raw.usage());
-        require!(offset % alignment as u64 == 0, "the slice must start at a multiple of {alignment}, not at {offset}");
+        require!(
+            offset.is_multiple_of(alignment as u64),
+            "the slice must start at a multiple of {alignment}, not at {offset}"
+        );
         let bytes_of = |elements: usize| (elements as u64 * size_of::<T>() as u64).next_multiple_of(4);
         let total = stored.iter().product();
         require!(

@@ -14,6 +14,12 @@ pub(crate) fn block_on<T, F: Future<Output = Result<T>>>(_: impl FnOnce(Waiting)
     Err(invalid!("this call blocks, which a browser forbids: {instead}"))
 }
 
+pub(in crate::runtime) fn share_work(_: usize, work: impl Fn() -> Result<()>) -> Result<()> {
+    work()
+}
+
+pub(in crate::runtime) fn advise_huge_pages<T>(_: &mut [T]) {}
+
 type LateError = Pin<Box<dyn Future<Output = Option<wgpu::Error>> + Send>>;
 
 /// The error scopes that have been popped since the last submission, which answers for them.
@@ -25,6 +31,10 @@ impl Scopes {
         self.0.lock().push(Box::pin(scope.pop()));
         None
     }
+
+    fn take(&self) -> Vec<LateError> {
+        std::mem::take(&mut self.0.lock())
+    }
 }
 
 /// A browser does not say, except to the callback. Mappings fail all the same.
@@ -33,22 +43,24 @@ pub(in crate::runtime) fn is_lost(_: &wgpu::Device) -> bool {
 }
 
 /// Work to wait for, with the errors of all that led up to it.
-pub(in crate::runtime) struct Submission(Vec<LateError>);
+pub(in crate::runtime) struct Submission(Option<Vec<LateError>>);
 
 impl Submission {
+    /// It must be waited for at once. Its own scopes are still open here, so it takes their errors only then.
     pub fn new(gpu: &Gpu, encoder: wgpu::CommandEncoder) -> Self {
-        gpu.catching(|| gpu.queue.submit([encoder.finish()]));
-        Self::by_host(gpu)
+        gpu.queue.submit([encoder.finish()]);
+        Self(None)
     }
 
     /// Work that a host submits itself.
+    #[cfg(feature = "wgpu31")]
     pub fn by_host(gpu: &Gpu) -> Self {
-        Self(std::mem::take(&mut gpu.scopes.0.lock()))
+        Self(Some(gpu.scopes.take()))
     }
 
     /// Waits for what a callback of this work sends.
     pub async fn wait<T>(self, device: &Device, sent: Receiver<T>, _: Waiting) -> Result<T> {
-        for late in self.0 {
+        for late in self.0.unwrap_or_else(|| device.with_gpu(|gpu| gpu.scopes.take())) {
             if let Some(error) = late.await {
                 // Whatever was made during the failure is invalid, and has already been kept for later calls.
                 device.pool().spoil();
