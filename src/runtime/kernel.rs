@@ -101,6 +101,11 @@ pub(crate) fn check_kernel<P: Params>(kernel: &Kernel<P>, family: &str) {
     };
     for &storage in variants {
         let source = kernel.source(storage);
+        // `.ci/browser` puts them through Chromium's compiler.
+        if let Some(folder) = std::env::var_os("ANYOPS_SHADER_FOLDER") {
+            let name = format!("{}.{storage:?}.wgsl", kernel.name.replace("::", "."));
+            std::fs::write(std::path::Path::new(&folder).join(name), &source).unwrap();
+        }
         let module = naga::front::wgsl::parse_str(&source)
             .unwrap_or_else(|error| panic!("{storage:?}: {}", error.emit_to_string(&source)));
         let allowed = match storage {
