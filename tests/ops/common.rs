@@ -105,3 +105,19 @@ pub fn odd_float() -> impl Strategy<Value = f32> {
     ];
     prop_oneof![4 => prop::sample::select(edges.to_vec()), 1 => any::<u32>().prop_map(f32::from_bits)]
 }
+
+/// Runs the calling test again in a process of its own, and says whether it did. In that process it returns false.
+pub fn ran_alone_in_a_process() -> bool {
+    const MARK: &str = "ANYOPS_TEST_IS_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return false;
+    }
+    let name = std::thread::current().name().expect("a test's thread has its name").to_owned();
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args([&name, "--exact", "--nocapture"]).env(MARK, "1").stderr(std::process::Stdio::inherit());
+    let output = command.output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    print!("{printed}");
+    assert!(output.status.success() && printed.contains("1 passed"), "{name} ended with {}", output.status);
+    true
+}

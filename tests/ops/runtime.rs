@@ -23,8 +23,14 @@ fn arrays_of_any_strides_and_size_come_back_unchanged() {
 
 #[test]
 fn an_array_of_several_transfers_comes_back_unchanged() {
-    let large = Array2::from_shape_fn((3001, 3000), |(row, column)| (row * 3000 + column) as i32);
-    assert!(device().upload(&large).unwrap().download().unwrap() == large.into_dyn());
+    let large = Array2::from_shape_fn((2001, 1501), |(row, column)| (row * 1501 + column) as i32);
+    let halves = large.mapv(|value| f16::from_bits((value % 31_001) as u16));
+    for (view, halves) in [(large.view(), halves.view()), (large.t(), halves.slice(s![..;-1, ..;2]))] {
+        let tensor = device().upload(&view).unwrap();
+        assert!(tensor.download().unwrap() == view.into_dyn());
+        assert!(pollster::block_on(tensor.download_async()).unwrap() == view.into_dyn());
+        assert!(device().upload(&halves).unwrap().download().unwrap() == halves.into_dyn());
+    }
 }
 
 #[test]
@@ -115,6 +121,8 @@ fn threads_share_a_device_and_get_only_their_own_errors() {
         for thread in 0..8 {
             let device = &device;
             scope.spawn(move || {
+                let large = Generator::new(thread).noise(600_000);
+                assert!(device.upload(&large).unwrap().download().unwrap() == large.into_dyn());
                 for round in 0..10 {
                     let mut coords = Generator::new(thread * 10 + round).voxels(300, 1, &[30, 30]);
                     if (thread + round) % 3 == 0 {
