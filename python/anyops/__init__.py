@@ -1,0 +1,59 @@
+"""The custom ops of vision models, for any GPU.
+
+Every op takes NumPy arrays or PyTorch tensors of any strides, and gives the same kind back. It runs as a shader on the
+best adapter, or with `cpu=True` as a plain reference that needs none.
+
+>>> import anyops
+>>> anyops.nms([[0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]], [0.8, 0.9, 0.7], iou_threshold=0.5)
+array([1, 2])
+"""
+
+from ._boxes import box_iou, box_iou_rotated, nms, nms_owner, nms_rotated, soft_nms
+from ._capture import capture
+from ._chain import ConvLayer, sparse_conv_chain
+from ._correlation import correlation, correlation_lookup
+from ._native import __version__ as __version__
+from ._pyramid import CorrelationPyramid
+from ._regions import crop_and_resize, multi_scale_roi_align, roi_align, roi_align_rotated, roi_pool
+from ._sites import Sites
+from ._sparse import (
+    Pairs,
+    Voxels,
+    dense_to_sparse,
+    indice_pairs,
+    sparse_conv,
+    sparse_inverse_conv,
+    sparse_max_pool,
+    sparse_to_dense,
+    voxelize,
+)
+
+__all__ = [
+    "ConvLayer",
+    "CorrelationPyramid",
+    "Pairs",
+    "Sites",
+    "Voxels",
+    "box_iou",
+    "box_iou_rotated",
+    "capture",
+    "correlation",
+    "correlation_lookup",
+    "crop_and_resize",
+    "dense_to_sparse",
+    "indice_pairs",
+    "multi_scale_roi_align",
+    "nms",
+    "nms_owner",
+    "nms_rotated",
+    "roi_align",
+    "roi_align_rotated",
+    "roi_pool",
+    "soft_nms",
+    "sparse_conv",
+    "sparse_conv_chain",
+    "sparse_inverse_conv",
+    "sparse_max_pool",
+    "sparse_to_dense",
+    "voxelize",
+]

@@ -1,0 +1,100 @@
+"""Many sparse convolutions in one trip to the device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ._call import Link, Links, calling, kernel_of, makes_new_sites
+from ._dispatch import Array, host_for
+from ._hosts import is_tensor
+from ._regions import Size
+from ._sites import Sites, out_shape
+from ._sparse import Kind, layer_options
+from ._table import FEATURES, FLOATS, INTEGERS, OPS
+
+_CONV = OPS["sparse_conv"]
+_PARAMETERS = {"weight": FEATURES, "scale": FLOATS, "bias": FLOATS}
+_CHAIN = replace(_CONV, inputs={"features": FEATURES, "coords": INTEGERS, **_PARAMETERS})
+
+
+@dataclass(frozen=True, eq=False)
+class ConvLayer:
+    """`relu(scale * sparse_conv(...) + bias)`, each of the three being optional.
+
+    With `inverse_of`, it is the `sparse_inverse_conv` that leads back to those sites.
+    """
+
+    weight: Any
+    kind: Kind
+    stride: Size = 1
+    padding: Size = 0
+    dilation: Size = 1
+    output_padding: Size = 0
+    scale: Any = None
+    bias: Any = None
+    relu: bool = False
+    inverse_of: Sites[Any] | None = None
+
+
+@dataclass
+class _Stage:
+    """The caller's sites, or those that the map `after` makes."""
+
+    grid: dict[str, Any]
+    links: Links
+    sites: Sites[Any] | None = None
+    after: Link | None = None
+
+    @staticmethod
+    def of(sites: Sites[Any]) -> _Stage:
+        return _Stage(sites._grid, sites._links, sites)
+
+
+def sparse_conv_chain(
+    features: Array, sites: Sites[Array], layers: Sequence[ConvLayer], *, cpu: bool = False
+) -> tuple[Array, list[Sites[Array]]]:
+    """Runs layers one after another, for inference. Gives the last one's features, and the sites after each."""
+    inputs = {"features": features, "coords": sites._coords}
+    for index, layer in enumerate(layers):
+        arrays = {name: getattr(layer, name) for name in _PARAMETERS}
+        inputs.update(
+            {f"{name}.{index}": array for name, array in arrays.items() if name == "weight" or array is not None}
+        )
+        if layer.inverse_of is not None:
+            inputs[f"coords.{index}"] = layer.inverse_of._coords
+    if is_tensor(features):
+        from .torch._tensors import refuse_gradients
+
+        refuse_gradients("sparse_conv_chain", inputs)
+    host, inputs = host_for(_CHAIN, inputs, cpu)
+    is_half = host.is_half(inputs["features"])
+
+    with calling(host) as call:
+        rows, stage, stages = call.put("features", inputs["features"], FEATURES, is_half), _Stage.of(sites), []
+        for index, layer in enumerate(layers):
+            stage = stage if layer.inverse_of is None else _Stage.of(layer.inverse_of)
+            options = layer_options(_CONV, stage.grid, {**vars(layer), "inverse": layer.inverse_of is not None})
+            kernel = kernel_of(options, inputs[f"weight.{index}"])
+            link = call.link(stage.links, kernel, stage.sites and stage.sites._coords, stage.after)
+            values = {"features": rows, "coords": link.values["coords"], "map": link.values["map"]}
+            for name, role in _PARAMETERS.items():
+                if f"{name}.{index}" in inputs:
+                    values[name] = call.put(name, inputs[f"{name}.{index}"], role, is_half)
+            rows = call.add("sparse_conv", values, {**options, "relu": bool(layer.relu)})["output"]
+            if makes_new_sites(options):
+                stage = _Stage(
+                    {**stage.grid, "spatial_shape": out_shape(kernel), "duplicates": "error"}, {}, after=link
+                )
+            stages.append(stage)
+        call.finish()
+
+        found = []
+        for stage in stages:
+            if stage.sites is None:
+                assert stage.after is not None
+                stage.sites = Sites(host.fetch(stage.after.values["out_coords"], "int32"), **stage.grid)
+                stage.sites._links = stage.links
+            found.append(stage.sites)
+        return host.fetch(rows, inputs["features"]), found

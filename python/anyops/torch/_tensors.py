@@ -1,0 +1,57 @@
+"""Checking and casting tensors before an op takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from .._hosts import wrong_type
+from .._table import FEATURES, MAPS, Op, list_name
+
+HAS_CUSTOM_OPS = hasattr(torch.library, "custom_op")
+
+# Like PyTorch's own matrix products, these run in autocast's type. The others sum in float32 whatever they are given.
+_PRODUCTS = ("sparse_conv", "correlation")
+
+
+def prepare(op: Op, inputs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    first = next(name for name, value in inputs.items() if isinstance(value, torch.Tensor))
+    device = inputs[first].device
+    lowered = _autocast_type(device.type) if op.name in _PRODUCTS else None
+    prepared = {}
+    for name, tensor in inputs.items():
+        if not isinstance(tensor, torch.Tensor):
+            raise TypeError(f"{name} must be a tensor, as {first} is, but is a {type(tensor).__name__}")
+        if tensor.device != device:
+            raise ValueError(f"{name} must be on {device}, as {first} is, but is on {tensor.device}")
+        are_features = op.inputs[list_name(name)] in (FEATURES, MAPS)
+        if tensor.is_complex() or (are_features and not tensor.is_floating_point()):
+            raise wrong_type(name, tensor.dtype, are_features)
+        if are_features and lowered is not None and tensor.dtype != torch.float64:
+            tensor = tensor.to(lowered)
+        prepared[name] = tensor.detach() if tensor.requires_grad and list_name(name) not in op.gradients else tensor
+    return prepared
+
+
+def _autocast_type(device_type: str) -> torch.dtype | None:
+    if HAS_CUSTOM_OPS:
+        is_on = device_type != "meta" and torch.is_autocast_enabled(device_type)
+        return torch.get_autocast_dtype(device_type) if is_on else None
+    if device_type == "cpu":
+        return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+    return torch.get_autocast_gpu_dtype() if device_type == "cuda" and torch.is_autocast_enabled() else None
+
+
+def refuse_gradients(function: str, inputs: Mapping[str, Any]) -> None:
+    for name, tensor in inputs.items():
+        if torch.is_grad_enabled() and getattr(tensor, "requires_grad", False):
+            raise ValueError(f"{function} passes no gradients, but {name} requires one: call it under torch.no_grad()")
+
+
+def output_type(like: str | torch.Tensor) -> torch.dtype:
+    """`like` is an integer type's name, or the input whose type a float output takes."""
+    if isinstance(like, str):
+        return getattr(torch, like)
+    return like.dtype if like.is_floating_point() else torch.float32

@@ -1,0 +1,191 @@
+import numpy as np
+import pytest
+import torch
+
+import anyops.torch
+from samples import GRID, SAMPLES
+
+HAS_CUSTOM_OPS = hasattr(torch.library, "custom_op")
+needs_custom_ops = pytest.mark.skipif(not HAS_CUSTOM_OPS, reason="custom ops came with PyTorch 2.4")
+DIFFERENTIABLE = [sample for sample in SAMPLES if sample.differentiable]
+BY_NAME = {sample.name: sample for sample in SAMPLES}
+
+
+@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+def device(request):
+    return torch.device(request.param, 0) if request.param == "cuda" else torch.device("cpu")
+
+
+def tensors(sample, device="cpu", dtype=torch.float32):
+    given = [torch.tensor(array, device=device) for array in sample.arrays]
+    learned = [tensor.to(dtype).requires_grad_() for tensor in given[: sample.differentiable]]
+    return learned + given[sample.differentiable :]
+
+
+def gradients(sample, inputs, **options):
+    output = sample(*inputs, **options)[0]
+    weights = torch.randn(output.shape, generator=torch.Generator().manual_seed(0)).to(output)
+    return weights, torch.autograd.grad(output, inputs[: sample.differentiable], weights)
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=repr)
+def test_strided_tensors_get_numpys_answers(sample, device, shaders):
+    strided = [torch.stack([tensor, -tensor], -1)[..., 0] for tensor in tensors(sample, device)]
+    for got, wanted in zip(sample(*strided), sample(cpu=True)):
+        assert got.device == device
+        torch.testing.assert_close(got.detach().cpu(), torch.from_numpy(wanted), rtol=1e-4, atol=1e-4)
+    assert sample.op in shaders
+
+
+@pytest.mark.parametrize("sample", DIFFERENTIABLE, ids=repr)
+def test_gradients_match_a_finite_difference(sample, device, shaders):
+    inputs = tensors(sample, device)
+    weights, found = gradients(sample, inputs)
+    assert sample.op in ("box_iou", "dense_to_sparse") or f"{sample.op}_backward" in shaders
+    torch.testing.assert_close(found, gradients(sample, inputs, cpu=True)[1], rtol=1e-4, atol=1e-4)
+
+    rng, step = np.random.default_rng(0), 2e-3
+    for index, gradient in enumerate(found):
+        array = sample.arrays[index]
+        # Zeros stay zeros, as they decide the sites of dense_to_sparse.
+        direction = rng.standard_normal(array.shape) * (array != 0)
+        moved = [
+            [*sample.arrays[:index], array + sign * step * direction, *sample.arrays[index + 1 :]] for sign in (1, -1)
+        ]
+        ahead, behind = (sample(*arrays, cpu=True)[0] for arrays in moved)
+        slope = ((ahead - behind) * weights.cpu().numpy()).sum() / (2 * step)
+        assert (gradient.cpu().numpy() * direction).sum() == pytest.approx(slope, rel=0.01, abs=0.01)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
+@pytest.mark.parametrize("name", ["roi_align", "sparse_conv-down", "correlation"])
+def test_results_and_gradients_keep_the_type(name, dtype, device):
+    sample = BY_NAME[name]
+    inputs = tensors(sample, device, dtype)
+    output, (_, found) = sample(*inputs)[0], gradients(sample, inputs)
+    assert output.dtype == found[0].dtype == dtype
+    wanted = torch.from_numpy(sample(cpu=True)[0])
+    assert (output.float().cpu() - wanted).abs().max() < 0.02 * wanted.abs().max()
+
+
+def test_autocast_lowers_products_alone(device):
+    lowered = torch.float16 if device.type == "cuda" else torch.bfloat16
+    conv, align = BY_NAME["sparse_conv-down"], BY_NAME["roi_align"]
+    features, coords, weight, bias = tensors(conv, device)
+    with torch.autocast(device.type):
+        output = conv(features, coords, weight.requires_grad_(), bias.requires_grad_())[0]
+        assert output.dtype == lowered
+        assert align(*tensors(align, device))[0].dtype == torch.float32
+        assert align(*tensors(align, device, lowered))[0].dtype == lowered
+    output.sum().backward()
+    assert features.grad.dtype == weight.grad.dtype == torch.float32
+    assert bias.grad.tolist() == [len(output)] * 5
+
+
+def test_channels_last_features_may_change_before_backward(device):
+    sample = BY_NAME["roi_align"]
+    features, rois = tensors(sample, device)
+    maps = features.contiguous(memory_format=torch.channels_last)
+    output = sample(maps, rois)[0]
+    torch.testing.assert_close(output, sample(features, rois)[0])
+    maps.relu_()
+    (gradient,) = torch.autograd.grad(output.sum(), features)
+    torch.testing.assert_close(gradient, torch.autograd.grad(sample(features, rois)[0].sum(), features)[0])
+
+
+def test_backward_uses_the_site_map_of_forward(device, shaders):
+    sample = BY_NAME["sparse_conv-inverse"]
+    gradients(sample, tensors(sample, device))
+    assert shaders.count("site_map") == 1
+
+
+def test_empty_inputs(device):
+    features = torch.ones(1, 2, 4, 4, device=device, requires_grad=True)
+    output = anyops.torch.roi_align(features, torch.empty(0, 5, device=device), 3)
+    output.sum().backward()
+    assert output.shape == (0, 2, 3, 3) and not features.grad.any()
+    nothing = torch.empty(0, 4, device=device)
+    assert anyops.torch.nms(nothing, nothing[:, 0], 0.5, groups=nothing[:, 0].long()).shape == (0,)
+
+
+@pytest.mark.parametrize("groups", [[7, 7, 8], [2**40, 2**40, 2**40 + 2**32], [0.5, 0.5, 0.25]])
+def test_groups_may_be_any_numbers(groups, device):
+    boxes, groups = torch.tensor([[0, 0, 1, 1]] * 3, device=device), torch.tensor(groups, device=device)
+    assert anyops.torch.nms(boxes, None, 0.5, groups=groups).tolist() == [0, 2]
+
+
+def test_bad_input_is_named_and_the_next_call_works(device):
+    features, rois = torch.ones(1, 1, 4, 4, device=device), torch.tensor([[1.0, 0, 0, 2, 2]], device=device)
+    with pytest.raises(ValueError, match="batch index"):
+        anyops.torch.roi_align(features, rois, 2)
+    with pytest.raises(ValueError, match="rois"):
+        anyops.torch.roi_align(features, rois[:, :4], 2)
+    with pytest.raises(TypeError, match="rois must be a tensor"):
+        anyops.torch.roi_align(features, rois.tolist(), 2)
+    with pytest.raises(ValueError, match="rois must be on"):
+        anyops.torch.roi_align(features, rois.to("meta"), 2)
+    with pytest.raises(ValueError, match="coords must hold numbers that fit 32 bits"):
+        sites = anyops.Sites(torch.tensor([[0, 2**32]], device=device), 1, [4])
+        anyops.torch.sparse_to_dense(features[0, 0, :1], sites)
+    assert anyops.torch.roi_align(features, rois * 0, 1).item() == 1
+
+
+def test_a_chain_refuses_to_lose_gradients(device):
+    features, coords, weight = tensors(BY_NAME["sparse_conv-same"], device)
+    arguments = features, anyops.Sites(coords, *GRID), [anyops.ConvLayer(weight, "regular", stride=2, relu=True)]
+    with pytest.raises(ValueError, match="no_grad"):
+        anyops.torch.sparse_conv_chain(*arguments)
+    with torch.inference_mode():
+        got, (sites,) = anyops.torch.sparse_conv_chain(*arguments)
+    wanted, wanted_sites = anyops.torch.sparse_conv(*arguments[:2], weight, kind="regular", stride=2)
+    torch.testing.assert_close((got, sites.coords), (wanted.relu(), wanted_sites.coords))
+
+
+def test_an_edited_pyramid_passes_gradients_to_its_maps(device):
+    torch.manual_seed(0)
+    maps = [torch.randn(frames, 8, 4, 4, device=device, requires_grad=True) for frames in (2, 2, 1, 1)]
+    positions = 4 * torch.rand(2, 2, 4, 4, device=device)
+    pyramid = anyops.torch.CorrelationPyramid(*maps[:2], 1, 2).append(anyops.torch.CorrelationPyramid(*maps[2:], 1, 2))
+    got = pyramid.select(torch.tensor([2, 0])).lookup(positions)
+    wanted = anyops.torch.correlation(torch.cat(maps[::2])[[2, 0]], torch.cat(maps[1::2])[[2, 0]], positions, 1, 2)
+    results = [(output, *torch.autograd.grad(output.square().sum(), maps)) for output in (got, wanted)]
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+@needs_custom_ops
+@pytest.mark.parametrize("sample", SAMPLES, ids=repr)
+def test_opcheck(sample, device):
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    calls = []
+
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            if op.namespace == "anyops":
+                calls.append((op, args))
+            return op(*args, **kwargs or {})
+
+    inputs = tensors(sample, device)
+    with Spy():
+        gradients(sample, inputs) if sample.differentiable else sample(*inputs)
+    assert calls
+    for op, args in calls:
+
+        def as_leaf(value):
+            if isinstance(value, list):
+                return [as_leaf(entry) for entry in value]
+            if not isinstance(value, torch.Tensor):
+                return value
+            return value.detach().requires_grad_(value.requires_grad and "backward" not in op.name())
+
+        torch.library.opcheck(op, tuple(as_leaf(list(args))))
+
+
+@needs_custom_ops
+def test_a_model_compiles_whole(device):
+    def head(features, rois):
+        return anyops.torch.roi_align(features * 2, rois, 2, spatial_scale=0.25).square().sum()
+
+    features, rois = tensors(BY_NAME["roi_align"], device)
+    losses = [function(features, rois) for function in (head, torch.compile(head, fullgraph=True, backend="aot_eager"))]
+    torch.testing.assert_close(*[(loss, *torch.autograd.grad(loss, features)) for loss in losses])
