@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 import numpy as np
 
 from . import _native, nms, roi_align
@@ -37,15 +39,18 @@ def _ops_match_references() -> bool:
 
 
 def _report_cuda() -> None:
+    if sys.platform != "linux":
+        print("On this system, tensors on any GPU are copied through the host.")
+        return
     try:
-        names = _native.Engine.cuda_gpus()
+        names = _native.CudaGpu.names()
     except RuntimeError as error:
         print(f"No CUDA GPU is in use ({error}). Tensors on other devices are copied through the host.")
         return
     needs_advice = False
     for ordinal, name in enumerate(names):
         try:
-            print(f"cuda:{ordinal} ({name}): tensors stay on the GPU, as {_native.Engine.on_cuda(ordinal).adapter}.")
+            print(f"cuda:{ordinal} ({name}): tensors stay on the GPU, as {_native.CudaGpu(ordinal).engine.adapter}.")
         except RuntimeError as error:
             print(f"cuda:{ordinal} ({name}): tensors are copied through the host, as {error}.")
             needs_advice = True

@@ -13,6 +13,10 @@ pub struct Engine {
 }
 
 impl Engine {
+    pub fn new(device: Device) -> Self {
+        Self { device: Inheritable::new(device) }
+    }
+
     pub fn device(&self) -> PyResult<&Device> {
         claim_drivers()?;
         Ok(&self.device)
@@ -24,7 +28,7 @@ impl Engine {
     #[staticmethod]
     fn best(py: Python<'_>) -> PyResult<Self> {
         claim_drivers()?;
-        Ok(Self { device: Inheritable::new(py.detach(Device::shared).map_err(exception)?) })
+        py.detach(Device::shared).map(Self::new).map_err(exception)
     }
 
     #[staticmethod]

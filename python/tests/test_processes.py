@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -67,3 +68,15 @@ def test_the_interpreter_exits_with_device_memory_in_use(tmp_path):
             thread.start()
     """
     assert run(tmp_path, program) == ["[]" * 4]
+
+
+def test_doctor_passes_or_says_what_to_install():
+    def doctor(**variables):
+        command = [sys.executable, "-m", "anyops", "doctor"]
+        return subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, timeout=120)
+
+    healthy, without = doctor(), doctor(WGPU_ADAPTER_NAME="no such adapter")
+    assert (
+        healthy.returncode == 0 and "match their references" in healthy.stdout and "tensors" in healthy.stdout.lower()
+    )
+    assert without.returncode == 1 and "Install" in without.stdout

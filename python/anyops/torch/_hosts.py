@@ -9,6 +9,7 @@ import torch
 
 from .. import _native
 from .._hosts import Host
+from ._cuda import cuda_host
 from ._tensors import output_type
 
 
@@ -32,4 +33,7 @@ class ThroughHost(Host):
 
 
 def host_of(inputs: Mapping[str, torch.Tensor], cpu: bool) -> Host:
-    return ThroughHost(next(iter(inputs.values())).device, cpu)
+    device = next(iter(inputs.values())).device
+    # ROCm's tensors call themselves `cuda` too.
+    is_nvidia = device.type == "cuda" and torch.version.hip is None
+    return (is_nvidia and not cpu and cuda_host(device)) or ThroughHost(device, cpu)
