@@ -1,0 +1,179 @@
+"""Which modules each set provides, by the names that repositories import them under."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    # Each name that we provide, and where it is in `anyops.dropins`: "module:attribute".
+    names: dict[str, str]
+    # Names that the original has and we lack. They can be imported, and are looked for only when called.
+    lacking: tuple[str, ...] = ()
+    # Whether other names come from the original module, which is then run on first need.
+    falls_back: bool = False
+    # If not None, the original runs as usual and only these names change. We stand in for it only if it is absent.
+    patches: tuple[str, ...] | None = None
+
+
+def _take(source: str, names: str = "", **renamed: str) -> dict[str, str]:
+    pairs = {**{name: name for name in names.split()}, **renamed}
+    return {theirs: f"{source}:{ours}" for theirs, ours in pairs.items()}
+
+
+def _torchvision(functions: str, classes: str = "") -> Entry:
+    # Its own classes stay, as they only call the functions. So do their instances and subclasses.
+    return Entry(_take("torchvision", f"{functions} {classes}"), patches=tuple(functions.split()))
+
+
+_TORCHVISION = {
+    "torchvision.ops": _torchvision(
+        "roi_align roi_pool nms batched_nms box_iou", "RoIAlign RoIPool MultiScaleRoIAlign"
+    ),
+    "torchvision.ops.boxes": _torchvision("nms batched_nms box_iou"),
+    "torchvision.ops.poolers": _torchvision("_multiscale_roi_align", "MultiScaleRoIAlign"),
+    "torchvision.ops.roi_align": _torchvision("roi_align", "RoIAlign"),
+    "torchvision.ops.roi_pool": _torchvision("roi_pool", "RoIPool"),
+}
+
+
+def _numbered(families: str, axes: str) -> str:
+    return " ".join(f"{family}{count}d" for family in families.split() for count in axes)
+
+
+def _spconv_layers(package: str, source: str, convolutions: str, pools: str, lacking: str = "") -> dict[str, Entry]:
+    containers, tables = "SparseModule SparseSequential", "AddTable ConcatTable JoinTable"
+    exported = f"{convolutions} {pools} {containers} {tables} ConvAlgo Identity RemoveGrid SparseConvTensor ToDense"
+    sizes = "get_conv_output_size get_deconv_output_size"
+    native = ("indice_conv", "indice_subm_conv", "indice_inverse_conv", "indice_maxpool")
+    return {
+        package: Entry(_take(source, exported), tuple(lacking.split())),
+        f"{package}.conv": Entry(_take(source, f"{convolutions} SparseConvolution")),
+        f"{package}.functional": Entry({}, (*native, "sparse_add", "sparse_add_hash_based")),
+        f"{package}.identity": Entry(_take(source, "Identity")),
+        f"{package}.modules": Entry(_take(source, f"{containers} is_spconv_module")),
+        f"{package}.ops": Entry(_take(source, f"ConvAlgo get_indice_pairs {sizes}"), native),
+        f"{package}.pool": Entry(_take(source, f"{pools} SparseMaxPool")),
+        f"{package}.tables": Entry(_take(source, tables)),
+    }
+
+
+_CONVOLUTIONS = "SparseConv SubMConv SparseConvTranspose SparseInverseConv"
+_SPCONV = {
+    **_spconv_layers(
+        "spconv",
+        "spconv.v1",
+        f"{_numbered(_CONVOLUTIONS, '23')} SparseConv4d SubMConv4d",
+        _numbered("SparseMaxPool", "23"),
+    ),
+    **_spconv_layers(
+        "spconv.pytorch",
+        "spconv.pytorch",
+        _numbered(_CONVOLUTIONS, "1234"),
+        _numbered("SparseMaxPool", "1234"),
+        lacking=f"{_numbered('SparseAvgPool', '123')} SparseGlobalAvgPool SparseGlobalMaxPool "
+        "SparseBatchNorm SparseIdentity SparseReLU",
+    ),
+    "spconv.constants": Entry(
+        _take(
+            "spconv.constants",
+            "ALL_WEIGHT_IS_KRSC FILTER_HWIO SAVED_WEIGHT_LAYOUT SPCONV_ALLOW_TF32 SPCONV_DO_SORT SPCONV_FX_TRACE_MODE "
+            "SPCONV_USE_DIRECT_TABLE",
+        )
+    ),
+    "spconv.core": Entry(_take("spconv", "ConvAlgo")),
+    "spconv.pytorch.core": Entry(_take("spconv.pytorch", "ConvAlgo SparseConvTensor")),
+    "spconv.pytorch.utils": Entry(_take("spconv.pytorch", "PointToVoxel gather_features_by_pc_voxel_id")),
+    "spconv.utils": Entry(
+        _take(
+            "spconv.utils",
+            "Point2VoxelCPU3d VoxelGenerator VoxelGeneratorV2 points_to_voxel non_max_suppression "
+            "non_max_suppression_cpu rotate_non_max_suppression_cpu rbbox_iou rbbox_intersection",
+        )
+    ),
+    "cumm.tensorview": Entry(_take("spconv._voxels", from_numpy="TensorView"), patches=()),
+    # This one never falls back: running it compiles CUDA.
+    "second.core.non_max_suppression.nms_gpu": Entry(
+        _take("second", "nms_gpu rotate_nms_gpu rotate_iou_gpu rotate_iou_gpu_eval", nms_gpu_cc="nms_gpu")
+    ),
+    "second.core.non_max_suppression.nms_cpu": Entry(
+        _take("second", "nms_cc rotate_nms_cc"), ("nms_jit", "soft_nms_jit"), falls_back=True
+    ),
+}
+_SPCONV["spconv"].names.update(_take("spconv", "ConvAlgo __version__ SPCONV_VERSION_NUMBERS"))
+
+
+def _roi_layers(package: str) -> dict[str, Entry]:
+    return {
+        package: Entry(_take("roi_layers", "nms roi_align ROIAlign roi_pool ROIPool")),
+        f"{package}.nms": Entry(_take("roi_layers", "nms")),
+        f"{package}.roi_align": Entry(_take("roi_layers", "roi_align ROIAlign")),
+        f"{package}.roi_pool": Entry(_take("roi_layers", "roi_pool ROIPool")),
+    }
+
+
+_BBOX = Entry(_take("cython_boxes", "bbox_overlaps bbox_intersections"))
+
+_FACTORIZABLENET = {
+    **_roi_layers("lib.layer_utils.roi_layers"),
+    "lib.fast_rcnn.nms_wrapper": Entry(_take("factorizablenet", "nms")),
+    "lib.nms.nms_gpu": Entry(_take("factorizablenet", "nms_gpu")),
+    "lib.nms.nms_retain_all": Entry(_take("cython_boxes", "nms_retain_all")),
+    "lib.roi_align.functions.roi_align": Entry(_take("factorizablenet", RoIAlignFunction="RoIAlign")),
+    "lib.roi_align.modules.roi_align": Entry(_take("factorizablenet", "RoIAlign RoIAlignAvg RoIAlignMax")),
+    "lib.roi_pooling.functions.roi_pool": Entry(_take("factorizablenet", RoIPoolFunction="RoIPool")),
+    "lib.roi_pooling.modules.roi_pool": Entry(_take("factorizablenet", "RoIPool")),
+    "lib.utils.cython_bbox": _BBOX,
+    "lib.utils.cython_nms": Entry(_take("cython_boxes", "nms nms_new")),
+}
+
+_NEURAL_MOTIFS = {
+    "lib.draw_rectangles.draw_rectangles": Entry(_take("cython_boxes", "draw_union_boxes")),
+    "lib.fpn.box_intersections_cpu.bbox": _BBOX,
+    "lib.fpn.nms._ext.nms": Entry(_take("neural_motifs", "nms_apply")),
+    "lib.fpn.nms.functions.nms": Entry(_take("neural_motifs", "apply_nms")),
+    "lib.fpn.roi_align.functions.roi_align": Entry(_take("neural_motifs", "RoIAlignFunction")),
+    "lib.lstm.highway_lstm_cuda.alternating_highway_lstm": Entry(
+        _take("neural_motifs", "AlternatingHighwayLSTM block_orthogonal")
+    ),
+}
+
+_DROID_BLOCKS = Entry(_take("droid_slam", "AltCorrBlock CorrBlock CorrSampler"), falls_back=True)
+_DROID_SLAM = {
+    "droid_backends": Entry(
+        _take("droid_slam", "corr_index_forward corr_index_backward altcorr_forward altcorr_backward"),
+        ("ba", "depth_filter", "frame_distance", "iproj", "projmap"),
+        falls_back=True,
+    ),
+    "modules.corr": _DROID_BLOCKS,
+    "droid_slam.modules.corr": _DROID_BLOCKS,
+}
+
+_RAFT_BLOCKS = Entry(_take("raft", "AlternateCorrBlock CorrBlock"), falls_back=True)
+_RAFT = {
+    "alt_cuda_corr": Entry(_take("droid_slam", forward="altcorr_forward", backward="altcorr_backward")),
+    "corr": _RAFT_BLOCKS,
+    "core.corr": _RAFT_BLOCKS,
+}
+
+SETS = {
+    "torchvision": _TORCHVISION,
+    "spconv": _SPCONV,
+    "step": _roi_layers("external.maskrcnn_benchmark.roi_layers"),
+    "factorizablenet": _FACTORIZABLENET,
+    "neural-motifs": _NEURAL_MOTIFS,
+    "droid-slam": _DROID_SLAM,
+    "raft": _RAFT,
+}
+_OTHER_NAMES = {"clocs": "spconv", "second": "spconv", "droid": "droid-slam", "droid-backends": "droid-slam"}
+
+
+def set_named(name: str) -> str:
+    """The key in `SETS` of a name as a user spells it."""
+    if not isinstance(name, str):
+        raise TypeError(f"a set's name must be a string, but is {name!r}")
+    plain = name.strip().lower().replace("_", "-")
+    plain = _OTHER_NAMES.get(plain, plain)
+    if plain not in SETS:
+        raise ValueError(f"there is no set of drop-ins named {name!r}; the sets are {', '.join(SETS)}")
+    return plain

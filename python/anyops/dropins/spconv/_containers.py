@@ -1,0 +1,115 @@
+"""The modules without a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ._fusion import is_plain, leading_stages, run_stages
+from ._layers import SparseModule
+from ._tensor import SparseConvTensor
+
+
+def is_spconv_module(module: nn.Module) -> bool:
+    # The attribute also marks subclasses of spconv's own class, defined before it was replaced.
+    return isinstance(module, SparseModule) or "_sparse_unique_name" in module.__dict__
+
+
+class SparseSequential(SparseModule):
+    """Applies sparse modules to the tensor, and others to its features.
+
+    Where no gradient is wanted, a chain of convolutions, batch norms in eval mode and ReLUs is one call.
+    """
+
+    def __init__(self, *args: Any, **kwargs: nn.Module) -> None:
+        super().__init__()
+        named = args[0].items() if len(args) == 1 and isinstance(args[0], Mapping) else enumerate(args)
+        for name, module in [*named, *kwargs.items()]:
+            if str(name) in self._modules:
+                raise ValueError(f"two modules are named {name!r}")
+            self.add_module(str(name), module)
+
+    def add(self, module: nn.Module, name: str | None = None) -> None:
+        if name is None and str(len(self)) in self._modules:
+            raise KeyError(f"a module is already named '{len(self)}'")
+        self.add_module(str(len(self)) if name is None else name, module)
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __getitem__(self, idx: int) -> Any:
+        return list(self._modules.values())[idx]
+
+    def _flattened(self) -> Iterator[Any]:
+        for module in self._modules.values():
+            if isinstance(module, SparseSequential) and is_plain(module, SparseSequential.forward):
+                yield from module._flattened()
+            else:
+                yield module
+
+    def _with_features(self, input: SparseConvTensor, features: Tensor) -> SparseConvTensor:
+        return input.replace_feature(features)
+
+    def forward(self, input: Any) -> Any:
+        # Opening nested containers would pass over their backward hooks.
+        modules: list[Any] = list(self._modules.values() if torch.is_grad_enabled() else self._flattened())
+        index = 0
+        while index < len(modules):
+            module, is_sparse = modules[index], isinstance(input, SparseConvTensor)
+            stages, end = leading_stages(modules, index, input.features) if is_sparse else ([], index)
+            if end - index > 1:
+                input, index = run_stages(stages, input), end
+                continue
+            if is_spconv_module(module) or not is_sparse:
+                input = module(input)
+            elif len(input.indices) > 0:  # Batch norm refuses to train on no rows.
+                input = self._with_features(input, module(input.features))
+            index += 1
+        return input
+
+
+class ToDense(SparseModule):
+    """Gives `[B,C,*spatial_shape]`."""
+
+    def forward(self, x: SparseConvTensor) -> Tensor:
+        return x.dense()
+
+
+class RemoveGrid(SparseModule):
+    """Forgets the tensor's `grid`, which nothing here reads."""
+
+    def forward(self, x: SparseConvTensor) -> SparseConvTensor:
+        x.grid = None
+        return x
+
+
+class Identity(nn.Identity):
+    """Gives its input."""
+
+
+class JoinTable(SparseModule):
+    """Joins the channels of tensors that have the same sites."""
+
+    def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        return input[0].replace_feature(torch.cat([part.features for part in input], dim=1))
+
+
+class AddTable(SparseModule):
+    """Adds tensors that have the same sites."""
+
+    def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        return input[0].replace_feature(torch.stack([part.features for part in input]).sum(0))
+
+
+class ConcatTable(SparseModule):
+    """Applies each of its modules to the same input, and lists the results."""
+
+    def add(self, module: nn.Module) -> ConcatTable:
+        self.add_module(str(len(self._modules)), module)
+        return self
+
+    def forward(self, input: Any) -> list[Any]:
+        return [module(input) for module in self._modules.values() if module is not None]

@@ -1,0 +1,72 @@
+"""The voxel generator on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import anyops.torch as ops
+
+from ._voxels import cells_along_axes
+
+
+class PointToVoxel:
+    """Groups points by cell, on their own device. CPU tensors stay on the CPU, so it works in forked data loaders."""
+
+    def __init__(
+        self,
+        vsize_xyz: Sequence[float],
+        coors_range_xyz: Sequence[float],
+        num_point_features: int,
+        max_num_voxels: int,
+        max_num_points_per_voxel: int,
+        device: torch.device = torch.device("cpu:0"),
+    ) -> None:
+        self.ndim = len(vsize_xyz)
+        self.device = device
+        self.num_point_features = num_point_features
+        self.max_num_voxels = max_num_voxels
+        self.max_num_points_per_voxel = max_num_points_per_voxel
+        # spconv reports these three as `z y x`.
+        self.vsize = np.asarray(vsize_xyz, np.float32)[::-1].tolist()
+        self.coors_range = np.asarray(coors_range_xyz, np.float32).reshape(2, -1)[:, ::-1].ravel().tolist()
+        self.grid_size = cells_along_axes(vsize_xyz, coors_range_xyz)[::-1].tolist()
+
+    def __call__(
+        self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The voxels `[V,max_points,F]`, their `z y x` coordinates, and how many points each stores."""
+        points, max_points = pc.detach().float(), int(self.max_num_points_per_voxel)
+        bounds = self.coors_range[: self.ndim][::-1] + self.coors_range[self.ndim :][::-1]
+        grid = (self.vsize[::-1], bounds, max_points, int(self.max_num_voxels))
+        voxels, coords, counts, means = ops.voxelize(points, *grid, cpu=points.device.type == "cpu")
+        if empty_mean:
+            stored = torch.arange(max_points, device=counts.device) < counts[:, None]
+            voxels = torch.where(stored[..., None], voxels, means[:, None])
+        return voxels, coords, counts
+
+    def generate_voxel_with_id(
+        self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Also gives each point's voxel, or −1."""
+        voxels, coords, counts = self(pc, clear_voxels, empty_mean)
+        ids = coords.new_full((len(pc),), -1, dtype=torch.int64)
+        if len(coords) > 0:
+            zyx = pc.detach()[:, :3].float().flip(1)
+            cells = ((zyx - zyx.new_tensor(self.coors_range[:3])) / zyx.new_tensor(self.vsize)).floor()
+            inside = ((cells >= 0) & (cells < zyx.new_tensor(self.grid_size))).all(1)
+            strides = ids.new_tensor([self.grid_size[1] * self.grid_size[2], self.grid_size[2], 1])
+            keys, rows = (coords * strides).sum(1).sort()
+            wanted = (cells.long() * strides).sum(1)
+            places = torch.searchsorted(keys, wanted).clamp(max=len(keys) - 1)
+            ids = torch.where(inside & (keys[places] == wanted), rows[places], ids)
+        return voxels, coords, counts, ids
+
+
+def gather_features_by_pc_voxel_id(seg_res_features: Tensor, pc_voxel_id: Tensor, invalid_value: float = 0) -> Tensor:
+    """For each point the row of its voxel, or `invalid_value` where its id is −1."""
+    last_row = seg_res_features.new_full((1, *seg_res_features.shape[1:]), invalid_value)
+    return torch.cat([seg_res_features, last_row])[pc_voxel_id.to(seg_res_features.device)]

@@ -1,0 +1,184 @@
+"""The sparse tensor of both layouts, and what it remembers under each `indice_key`."""
+
+from __future__ import annotations
+
+import copy
+import math
+import numbers
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Union
+
+import torch
+from torch import Tensor
+
+import anyops.torch as ops
+
+Size = Union[int, Sequence[int]]
+
+
+def per_axis(name: str, size: Size, ndim: int) -> list[int]:
+    sizes = [int(size)] * ndim if isinstance(size, numbers.Integral) else [int(one) for one in size]  # type: ignore[union-attr]
+    if len(sizes) != ndim:
+        raise ValueError(f"{name} must have {ndim} values, but is {sizes}")
+    return sizes
+
+
+class Kernel(NamedTuple):
+    """All that decides which rows a layer links."""
+
+    kind: str
+    size: list[int]
+    stride: list[int]
+    padding: list[int]
+    dilation: list[int]
+    output_padding: list[int]
+
+    @staticmethod
+    def new(
+        ndim: int, subm: bool, transposed: bool, size: Size, stride: Size, padding: Size, dilation: Size, extra: Size
+    ) -> Kernel:
+        kind = "submanifold" if subm else "transposed" if transposed else "regular"
+        sizes = (size, 1 if subm else stride, 0 if subm else padding, dilation, extra if kind == "transposed" else 0)
+        return Kernel(kind, *(per_axis(name, one, ndim) for name, one in zip(Kernel._fields[1:], sizes)))
+
+    def options(self) -> dict[str, Any]:
+        options = self._asdict()
+        del options["size"]
+        return options
+
+    def pairs(self, sites: ops.Sites) -> tuple[Tensor, Tensor, Tensor]:
+        """The output coordinates, the pairs `[2,K,N]` and their counts."""
+        found = ops.indice_pairs(sites, self.size, **self.options())
+        return found.sites.coords, found.pairs, found.counts
+
+
+@dataclass(frozen=True, eq=False)
+class IndiceData:
+    """An entry of `indice_dict`. It has the attributes of 2.x, and unpacks as the tuple of 1.x."""
+
+    kernel: Kernel
+    sites: ops.Sites
+    out_sites: ops.Sites
+
+    indices = property(lambda self: self.sites.coords)
+    out_indices = property(lambda self: self.out_sites.coords)
+    spatial_shape = property(lambda self: list(self.sites.spatial_shape))
+    out_spatial_shape = property(lambda self: list(self.out_sites.spatial_shape))
+    is_subm = property(lambda self: self.kernel.kind == "submanifold")
+    ksize = property(lambda self: self.kernel.size)
+    stride = property(lambda self: self.kernel.stride)
+    padding = property(lambda self: self.kernel.padding)
+    dilation = property(lambda self: self.kernel.dilation)
+    indice_pairs = property(lambda self: self.kernel.pairs(self.sites)[1])
+    indice_pair_num = property(lambda self: self.kernel.pairs(self.sites)[2])
+
+    def __iter__(self) -> Iterator[Any]:
+        _, pairs, counts = self.kernel.pairs(self.sites)
+        return iter((self.out_indices, self.indices, pairs.transpose(0, 1).contiguous(), counts, self.spatial_shape))
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index]
+
+
+class SparseConvTensor:
+    """A row of `features [N,C]` for each row of `indices [N,1+D]`: a batch index, then a cell of `spatial_shape`."""
+
+    def __init__(
+        self,
+        features: Tensor,
+        indices: Tensor,
+        spatial_shape: Iterable[int],
+        batch_size: int,
+        grid: Tensor | None = None,
+        voxel_num: Tensor | None = None,
+        indice_dict: dict[Any, IndiceData] | None = None,
+        benchmark: bool = False,
+        permanent_thrust_allocator: bool = False,
+        enable_timer: bool = False,
+        force_algo: object = None,
+    ) -> None:
+        # spconv 2.x code writes to this name directly, as its `features` cannot be set.
+        self._features = features
+        self.indices = indices
+        self.spatial_shape = [int(size) for size in spatial_shape]
+        self.batch_size = batch_size
+        self.grid = grid
+        self.voxel_num = voxel_num
+        self.indice_dict = {} if indice_dict is None else indice_dict
+        self.benchmark = benchmark
+        self.benchmark_record: dict[str, Any] = {}
+        self.force_algo = force_algo
+
+    @property
+    def features(self) -> Tensor:
+        return self._features
+
+    @features.setter
+    def features(self, features: Tensor) -> None:
+        self._features = features
+
+    @property
+    def spatial_size(self) -> int:
+        return math.prod(self.spatial_shape)
+
+    @property
+    def sparity(self) -> float:
+        """The share of cells that are occupied, as 1.x spells it."""
+        return len(self.indices) / self.spatial_size / self.batch_size
+
+    @classmethod
+    def from_dense(cls, x: Tensor) -> SparseConvTensor:
+        """The cells of a channels-last `[B,*spatial_shape,C]` in which any channel is not zero."""
+        occupied = x.ne(0).any(-1)
+        return cls(x[occupied], occupied.nonzero().int(), x.shape[1:-1], len(x))
+
+    def dense(self, channels_first: bool = True) -> Tensor:
+        """`[B,C,*spatial_shape]`, or with the channels last. Empty cells are zero."""
+        features = self.features
+        shape = [int(self.batch_size), *self.spatial_shape]
+        shape.insert(1 if channels_first else len(shape), features.shape[1])
+        dense = features.new_zeros(shape)
+        cells = self.indices.to(features.device, torch.int64).unbind(1)
+        (dense.movedim(1, -1) if channels_first else dense)[cells] = features
+        return dense
+
+    def shadow_copy(self) -> SparseConvTensor:
+        return copy.copy(self)
+
+    def replace_feature(self, feature: Tensor) -> SparseConvTensor:
+        other = self.shadow_copy()
+        other.features = feature
+        return other
+
+    def select_by_index(self, valid_indices: Tensor) -> SparseConvTensor:
+        rows = valid_indices
+        return SparseConvTensor(self.features[rows], self.indices[rows], self.spatial_shape, self.batch_size)
+
+    def find_indice_pair(self, key: Any) -> IndiceData | None:
+        return None if key is None else self.indice_dict.get(key)
+
+    def minus(self) -> SparseConvTensor:
+        return self.replace_feature(-self.features)
+
+    def __add__(self, other: SparseConvTensor | Tensor) -> SparseConvTensor:
+        return self.replace_feature(self.features + (other.features if isinstance(other, SparseConvTensor) else other))
+
+    __radd__ = __add__
+
+    def __repr__(self) -> str:
+        return f"SparseConvTensor[shape={self.features.shape}]"
+
+    def _sites(self, key: Any = None) -> ops.Sites:
+        """As in spconv, pairs are shared through a key alone: code edits `indices` in place between other layers."""
+        batch_size, shape = int(self.batch_size), tuple(int(size) for size in self.spatial_shape)
+        known = self.find_indice_pair(key)
+        if known is not None and known.indices is self.indices:
+            if (known.sites.batch_size, tuple(known.sites.spatial_shape)) == (batch_size, shape):
+                return known.sites
+        return ops.Sites(self.indices.to(self.features.device), batch_size, shape)
+
+    def _moved(self, features: Tensor, sites: ops.Sites, indice_dict: dict[Any, IndiceData]) -> SparseConvTensor:
+        other = self.replace_feature(features)
+        other.indices, other.spatial_shape, other.indice_dict = sites.coords, list(sites.spatial_shape), indice_dict
+        return other

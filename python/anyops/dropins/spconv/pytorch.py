@@ -1,0 +1,355 @@
+"""The layers of `spconv.pytorch` in spconv 2.2 and later, whose weights are `[Cout,*kernel,Cin]`.
+
+Arguments that choose among spconv's algorithms are accepted, and change nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+import anyops.torch as ops
+
+from . import ConvAlgo
+from ._containers import (
+    AddTable,
+    ConcatTable,
+    Identity,
+    JoinTable,
+    RemoveGrid,
+    SparseSequential,
+    ToDense,
+    is_spconv_module,
+)
+from ._layers import Convolution, MaxPool, SparseModule
+from ._point_to_voxel import PointToVoxel, gather_features_by_pc_voxel_id
+from ._shapes import get_conv_output_size, get_deconv_output_size
+from ._tensor import Kernel, Size, SparseConvTensor
+
+__all__ = [
+    "AddTable",
+    "ConcatTable",
+    "ConvAlgo",
+    "Identity",
+    "JoinTable",
+    "PointToVoxel",
+    "RemoveGrid",
+    "SparseConv1d",
+    "SparseConv2d",
+    "SparseConv3d",
+    "SparseConv4d",
+    "SparseConvTensor",
+    "SparseConvTranspose1d",
+    "SparseConvTranspose2d",
+    "SparseConvTranspose3d",
+    "SparseConvTranspose4d",
+    "SparseConvolution",
+    "SparseInverseConv1d",
+    "SparseInverseConv2d",
+    "SparseInverseConv3d",
+    "SparseInverseConv4d",
+    "SparseMaxPool",
+    "SparseMaxPool1d",
+    "SparseMaxPool2d",
+    "SparseMaxPool3d",
+    "SparseMaxPool4d",
+    "SparseModule",
+    "SparseSequential",
+    "SubMConv1d",
+    "SubMConv2d",
+    "SubMConv3d",
+    "SubMConv4d",
+    "ToDense",
+    "gather_features_by_pc_voxel_id",
+    "get_conv_output_size",
+    "get_deconv_output_size",
+    "get_indice_pairs",
+    "is_spconv_module",
+]
+
+
+def get_indice_pairs(
+    indices: Tensor,
+    batch_size: int,
+    spatial_shape: Sequence[int],
+    algo: ConvAlgo,
+    ksize: Size,
+    stride: Size,
+    padding: Size,
+    dilation: Size,
+    out_padding: Size,
+    subm: bool = False,
+    transpose: bool = False,
+    num_out_act_bound: int = -1,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The output's coordinates, the pairs `[2,K,N]` and their counts `[K]`.
+
+    As in spconv, a submanifold kernel has counts only before its centre: the later offsets mirror those.
+    """
+    kernel = Kernel.new(len(spatial_shape), subm, transpose, ksize, stride, padding, dilation, out_padding)
+    coords, pairs, counts = kernel.pairs(ops.Sites(indices, int(batch_size), tuple(map(int, spatial_shape))))
+    if subm:
+        counts[len(counts) // 2 :] = 0
+    return coords, pairs, counts
+
+
+class SparseConvolution(Convolution):
+    """The base of every convolution."""
+
+    def __init__(
+        self,
+        ndim: int,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size = 3,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        subm: bool = False,
+        output_padding: Size = 0,
+        transposed: bool = False,
+        inverse: bool = False,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        act_type: Any = None,
+        act_alpha: float = 0,
+        act_beta: float = 0,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        if act_type is not None and act_type.name != "None_":
+            raise NotImplementedError(f"anyops has no act_type {act_type}: put the activation after the layer")
+        shared = (ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
+        super().__init__(*shared, subm, output_padding, transposed, inverse, indice_key)
+        self.name = name
+        self.algo = algo or ConvAlgo.Native
+        self.fp32_accum = fp32_accum
+        self.record_voxel_count = record_voxel_count
+        self.conv1x1 = math.prod(self.kernel_size) == 1 and (subm or math.prod(self.stride) == 1)
+        if self.conv1x1 and not subm and any(self.padding):
+            raise ValueError(f"padding must be 0 for one tap at stride 1, but is {self.padding}")
+        if record_voxel_count and not subm and not inverse:
+            self._count_voxels()
+        self._make_parameters([out_channels, *self.kernel_size, in_channels], bias, device=device, dtype=dtype)
+
+    def _outputs_first(self) -> Tensor:
+        return self.weight
+
+    def _share(self, own: Kernel, earlier: Kernel) -> Kernel:
+        if not self.inverse or own.size != earlier.size:
+            raise self._refuse_key(own, earlier)
+        return earlier
+
+
+class _Conv(SparseConvolution):
+    _ndim: int
+    _transposed = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        shared = (self._ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias)
+        super().__init__(
+            *shared,
+            transposed=self._transposed,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            record_voxel_count=record_voxel_count,
+            name=name,
+        )
+
+
+class _Transpose(_Conv):
+    _transposed = True
+
+
+class _SubM(SparseConvolution):
+    _ndim: int
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        shared = (self._ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias)
+        super().__init__(*shared, subm=True, indice_key=indice_key, algo=algo, fp32_accum=fp32_accum, name=name)
+
+
+class _Inverse(SparseConvolution):
+    _ndim: int
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        indice_key: str,
+        bias: bool = True,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        shared = (self._ndim, in_channels, out_channels, kernel_size)
+        super().__init__(
+            *shared, bias=bias, inverse=True, indice_key=indice_key, algo=algo, fp32_accum=fp32_accum, name=name
+        )
+
+
+class SparseMaxPool(MaxPool):
+    """The base of the max-pool layers. A `stride` of None is the kernel's size."""
+
+    def __init__(
+        self,
+        ndim: int,
+        kernel_size: Size = 3,
+        stride: Size | None = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        indice_key: str | None = None,
+        subm: bool = False,
+        algo: ConvAlgo | None = None,
+        record_voxel_count: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            ndim, kernel_size, kernel_size if stride is None else stride, padding, dilation, indice_key, subm
+        )
+        self.name = name
+        self.algo = algo or ConvAlgo.Native
+        self.record_voxel_count = record_voxel_count
+        if record_voxel_count:
+            self._count_voxels()
+
+
+class _MaxPool(SparseMaxPool):
+    _ndim: int
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        dilation: Size = 1,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        record_voxel_count: bool = False,
+        name: str | None = None,
+    ) -> None:
+        shared = (self._ndim, kernel_size, stride, padding, dilation, indice_key)
+        super().__init__(*shared, algo=algo, record_voxel_count=record_voxel_count, name=name)
+
+
+class SparseConv1d(_Conv):
+    _ndim = 1
+
+
+class SparseConv2d(_Conv):
+    _ndim = 2
+
+
+class SparseConv3d(_Conv):
+    _ndim = 3
+
+
+class SparseConv4d(_Conv):
+    _ndim = 4
+
+
+class SubMConv1d(_SubM):
+    _ndim = 1
+
+
+class SubMConv2d(_SubM):
+    _ndim = 2
+
+
+class SubMConv3d(_SubM):
+    _ndim = 3
+
+
+class SubMConv4d(_SubM):
+    _ndim = 4
+
+
+class SparseConvTranspose1d(_Transpose):
+    _ndim = 1
+
+
+class SparseConvTranspose2d(_Transpose):
+    _ndim = 2
+
+
+class SparseConvTranspose3d(_Transpose):
+    _ndim = 3
+
+
+class SparseConvTranspose4d(_Transpose):
+    _ndim = 4
+
+
+class SparseInverseConv1d(_Inverse):
+    _ndim = 1
+
+
+class SparseInverseConv2d(_Inverse):
+    _ndim = 2
+
+
+class SparseInverseConv3d(_Inverse):
+    _ndim = 3
+
+
+class SparseInverseConv4d(_Inverse):
+    _ndim = 4
+
+
+class SparseMaxPool1d(_MaxPool):
+    _ndim = 1
+
+
+class SparseMaxPool2d(_MaxPool):
+    _ndim = 2
+
+
+class SparseMaxPool3d(_MaxPool):
+    _ndim = 3
+
+
+class SparseMaxPool4d(_MaxPool):
+    _ndim = 4

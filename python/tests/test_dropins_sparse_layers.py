@@ -1,0 +1,256 @@
+"""The drop-ins for spconv where spconv itself is no oracle: gradients, fusion, and the habits of 1.x."""
+
+import copy
+import pickle
+import socket
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.testing import assert_close
+
+import anyops.torch
+from anyops.dropins.spconv import pytorch as v2
+from anyops.dropins.spconv import v1
+from programs import LISTEN, python, write_tree
+from sparse_models import sample, with_statistics
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def chains(monkeypatch):
+    """The number of layers in each fused call."""
+    lengths, chain = [], anyops.torch.sparse_conv_chain
+
+    def spy(features, sites, layers):
+        lengths.append(len(layers))
+        return chain(features, sites, layers)
+
+    monkeypatch.setattr(anyops.torch, "sparse_conv_chain", spy)
+    return lengths
+
+
+def dense_weight(layer):
+    """`[Cout,Cin,*kernel]`."""
+    return (
+        layer.weight.movedim((-1, -2), (0, 1))
+        if isinstance(layer, v1.SparseConvolution)
+        else layer.weight.movedim(-1, 1)
+    )
+
+
+def at(dense, sparse):
+    return dense.movedim(1, -1)[sparse.indices.long().unbind(1)]
+
+
+@pytest.mark.parametrize("layout", [v1, v2])
+@pytest.mark.parametrize("kind", ["submanifold", "regular", "transposed", "inverse", "pool"])
+def test_gradients_are_those_of_dense_layers(layout, kind, shaders):
+    features, *grid = sample([7, 9, 5])
+    x = layout.SparseConvTensor(features.requires_grad_(), *grid)
+    if kind == "submanifold":
+        layer = layout.SubMConv3d(3, 4, (3, 1, 3))
+        y, dense = layer(x), functional.conv3d(x.dense(), dense_weight(layer), layer.bias, padding=(1, 0, 1))
+    elif kind == "regular":
+        layer = layout.SparseConv3d(3, 4, 3, 2, 1)
+        y, dense = layer(x), functional.conv3d(x.dense(), dense_weight(layer), layer.bias, 2, 1)
+    elif kind == "pool":
+        layer = layout.SparseMaxPool3d(3, 2, 1)
+        y, dense = layer(x), functional.max_pool3d((x + 10).dense(), 3, 2, 1) - 10
+    else:
+        layer = layout.SparseConvTranspose3d(3, 4, 3, 2, 1)
+        if kind == "inverse":
+            layer, x = (
+                layout.SparseInverseConv3d(3, 4, 3, "down"),
+                layout.SparseConv3d(3, 3, 3, 2, 1, indice_key="down")(x),
+            )
+        y, dense = (
+            layer(x),
+            functional.conv_transpose3d(x.dense(), dense_weight(layer).transpose(0, 1), layer.bias, 2, 1),
+        )
+    assert y.spatial_shape == list(dense.shape[2:])
+    grad, leaves = torch.randn_like(y.features), [features, *layer.parameters()]
+    results = [
+        (rows, *torch.autograd.grad(rows, leaves, grad, retain_graph=True)) for rows in (y.features, at(dense, y))
+    ]
+    assert_close(*results, atol=1e-4, rtol=1e-4)
+    assert ("sparse_max_pool_backward" if kind == "pool" else "sparse_conv_backward") in shaders
+
+
+def unet(sp):
+    def block(conv, **options):
+        return sp.SparseSequential(conv, nn.BatchNorm1d(conv.out_channels, **options), nn.ReLU())
+
+    model = sp.SparseSequential(
+        block(sp.SubMConv3d(3, 4, 3, indice_key="same"), eps=0.1),
+        block(sp.SparseConv3d(4, 6, 3, 2, 1, bias=False, indice_key="down"), affine=False),
+        sp.SubMConv3d(6, 5, 1, indice_key="down"),
+        nn.ReLU(),
+        block(sp.SparseInverseConv3d(5, 4, 3, "down")),
+        sp.SubMConv3d(4, 2, 3, indice_key="same"),
+    )
+    return with_statistics(model)
+
+
+@pytest.mark.parametrize("layout", [v1, v2])
+def test_fusion_changes_no_result(layout, chains, shaders):
+    model, data = unet(layout), sample([7, 9, 5])
+    for _ in range(2):
+        expected = model(layout.SparseConvTensor(*data))
+        assert not chains and expected.features.requires_grad
+        shaders.clear()
+        with torch.inference_mode():
+            fused = model(layout.SparseConvTensor(*data))
+        assert chains == [3, 2] and shaders.count("site_map") == 3
+        assert_close((fused.features, fused.indices), (expected.features, data[1]), atol=1e-4, rtol=1e-4)
+        assert fused.indice_dict.keys() == expected.indice_dict.keys() == {"same", "down"}
+        # An edit that no version counter sees must show in the next round.
+        model[0][1].running_mean.data += 1
+        chains.clear()
+
+
+@torch.no_grad()
+def test_fusion_skips_no_hook_subclass_or_training(chains):
+    class Doubled(nn.ReLU):
+        def forward(self, rows):
+            return 2 * rows
+
+    x, seen = v2.SparseConvTensor(*sample([5, 5, 5])), []
+    conv, norm = v2.SubMConv3d(3, 4, 3), nn.BatchNorm1d(4)
+    model = v2.SparseSequential(conv, norm, Doubled())
+    model(x)
+    assert not chains and norm.num_batches_tracked == 1
+    assert_close(model.eval()(x).features, 2 * norm(conv(x).features))
+    assert chains == [1]
+    for register in (
+        conv.register_forward_hook,
+        norm.register_forward_pre_hook,
+        nn.modules.module.register_module_forward_hook,
+    ):
+        seen.clear()
+        with register(lambda *_: seen.append(True)):
+            model(x)
+        assert seen and chains == [1]
+
+
+def test_only_frozen_layers_fuse_while_gradients_are_on(chains):
+    x = v2.SparseConvTensor(*sample([5, 5, 5]))
+    frozen, trained = v2.SubMConv3d(3, 3, 3).requires_grad_(False), v2.SubMConv3d(3, 3, 3)
+    # As DataParallel copies a layer.
+    replica = trained._replicate_for_data_parallel()
+    replica.weight, replica.bias = trained.weight * 1, trained.bias * 1
+    v2.SparseSequential(frozen, nn.ReLU(), replica, nn.ReLU(), frozen, nn.ReLU())(x).features.sum().backward()
+    assert chains == [1] and trained.weight.grad.any()
+
+
+@pytest.mark.parametrize("layout", [v1, v2])
+@pytest.mark.parametrize("fused", [False, True])
+def test_half_precision_copies_and_no_sites(layout, fused):
+    model, (features, coords, *grid) = unet(layout), sample([7, 9, 5])
+    with torch.set_grad_enabled(not fused):
+        expected = model(layout.SparseConvTensor(features, coords, *grid))
+        for other in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+            assert_close(other(layout.SparseConvTensor(features, coords, *grid)).features, expected.features)
+        empty = model(layout.SparseConvTensor(features[:0], coords[:0], *grid))
+        assert empty.features.shape == (0, 2) and not empty.dense().any()
+
+        model = layout.SparseSequential(layout.SubMConv3d(3, 4, 3), layout.SparseConv3d(4, 2, 3, 2))
+        expected = model(layout.SparseConvTensor(features, coords, *grid)).features
+        halved = model.half()(layout.SparseConvTensor(features.half(), coords, *grid)).features
+        assert_close(halved, expected.half(), atol=5e-3, rtol=5e-3)
+
+
+def test_indices_can_be_edited_between_layers():
+    conv, x = v2.SubMConv2d(3, 3, 3), v2.SparseConvTensor(*sample([4, 4]))
+    y = conv(x)
+    y.indices[:, 1:] *= 2
+    y.spatial_shape = [8, 8]
+    assert_close(conv(y).features, y.features @ conv.weight[:, 1, 1].T + conv.bias)
+
+
+def test_habits_of_the_first_version():
+    features, *grid = sample([5, 5, 5])
+    x = v1.SparseConvTensor(features, *grid)
+    one_tap = v1.SparseConv3d(3, 2, 1, stride=2, bias=False)
+    assert_close(one_tap(x).features, features @ one_tap.weight[0, 0, 0])
+
+    first, second = (v1.SubMConv3d(3, 3, kernel, indice_key="key") for kernel in [(1, 3, 3), (3, 1, 3)])
+    second.load_state_dict({"weight": first.weight.view(3, 1, 3, 3, 3), "bias": first.bias})
+    assert_close(first(x).features, second(x).features)
+    out_coords, coords, pairs, counts, shape = x.indice_dict["key"]
+    assert out_coords is coords and (pairs.shape, counts[4], shape) == ((9, 2, 40), 40, [5, 5, 5])
+
+    assert v1.SparseSequential(nn.ReLU())(x) is x and x.features.min() == 0
+
+
+def test_misuse_is_named():
+    x = v2.SubMConv3d(3, 3, 3, indice_key="key")(v2.SparseConvTensor(*sample([5, 5, 5])))
+    with pytest.raises(ValueError, match="indice_key 'key' must agree"):
+        v2.SubMConv3d(3, 3, 5, indice_key="key")(x)
+    with pytest.raises(ValueError, match="earlier layer with indice_key 'other'"):
+        v2.SparseInverseConv3d(3, 3, 3, "other")(x)
+    with pytest.raises(ValueError, match="kernel_size must have 3"):
+        v1.SparseConv3d(3, 3, (3, 3))
+    with pytest.raises(ValueError, match="groups"):
+        v2.SparseConv3d(4, 4, 3, groups=2)
+
+
+TRAINING = """
+import copy
+import spconv.pytorch as spconv
+import torch
+from torch import distributed, nn
+from torchvision.ops import roi_align
+
+def loss(model, rank):
+    torch.manual_seed(rank)
+    x = spconv.SparseConvTensor.from_dense(torch.randn(1, 8, 8, 3) * (torch.rand(1, 8, 8, 1) > 0.6))
+    return roi_align(model(x), [torch.tensor([[0.0, 0, 3, 3]])], 2).square().sum()
+
+distributed.init_process_group("gloo")
+rank = distributed.get_rank()
+torch.manual_seed(9)
+layers = spconv.SubMConv2d(3, 4, 3), nn.ReLU(), spconv.SparseConv2d(4, 2, 3, 2, 1), spconv.ToDense()
+model = spconv.SparseSequential(*layers)
+alone, before = copy.deepcopy(model), nn.utils.parameters_to_vector(model.parameters())
+shared = nn.parallel.DistributedDataParallel(model)
+loss(shared, rank).backward()
+((loss(alone, 0) + loss(alone, 1)) / 2).backward()
+for trained in (model, alone):
+    torch.optim.SGD(trained.parameters(), 0.1).step()
+
+mine, expected = (nn.utils.parameters_to_vector(trained.parameters()).detach() for trained in (model, alone))
+both = [torch.empty_like(mine) for _ in range(2)]
+distributed.all_gather(both, mine)
+assert torch.equal(*both) and not torch.equal(mine, before)
+torch.testing.assert_close(mine, expected)
+assert {"sparse_conv_backward", "roi_align_backward"} <= set(ran)
+distributed.destroy_process_group()
+open(f"agreed{rank}", "w").close()
+"""
+
+
+def test_two_processes_under_torchrun_train_a_step_and_agree(tmp_path):
+    write_tree(tmp_path, {"train.py": LISTEN + TRAINING})
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    torchrun = ["-m", "torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
+    loopback = socket.if_indextoname(1)
+    python(
+        tmp_path,
+        "-m",
+        "anyops",
+        "run",
+        "--replace",
+        "spconv,torchvision",
+        *torchrun,
+        "train.py",
+        GLOO_SOCKET_IFNAME=loopback,
+    )
+    assert sorted(path.name for path in tmp_path.glob("agreed*")) == ["agreed0", "agreed1"]
