@@ -15,6 +15,7 @@ from ._correlation import correlation, correlation_lookup
 from ._native import __version__ as __version__
 from ._pyramid import CorrelationPyramid
 from ._regions import crop_and_resize, multi_scale_roi_align, roi_align, roi_align_rotated, roi_pool
+from ._replace import replace
 from ._sites import Sites
 from ._sparse import (
     Pairs,
@@ -46,6 +47,7 @@ __all__ = [
     "nms",
     "nms_owner",
     "nms_rotated",
+    "replace",
     "roi_align",
     "roi_align_rotated",
     "roi_pool",
