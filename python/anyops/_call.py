@@ -127,13 +127,6 @@ def execute(op: Op, host: Host, inputs: Mapping[str, Any], options: dict[str, An
         else:
             outputs.update(call.add(op.name, values, options))
         call.finish()
-
-        results = {}
-        for name, value in outputs.items():
-            like = op.outputs.get(list_name(name))
-            if like in op.inputs:
-                # Each entry of a list of gradients is like its own input. Other outputs are like the list's first.
-                like = inputs.get(name.removeprefix("grad_") if "." in name else like, inputs.get(f"{like}.0"))
-            if like is not None:
-                results[name] = host.fetch(value, like)
-        return results
+        wanted = (name for name in outputs if list_name(name) in op.outputs)
+        likes = {name: op.like(name, inputs) for name in wanted}
+        return {name: host.fetch(outputs[name], like) for name, like in likes.items() if like is not None}

@@ -60,4 +60,4 @@ def as_arrays(op: Op, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 def per_axis(value: Any, axes: int) -> Any:
     """One number stands for every axis."""
-    return value if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) else [value] * axes
+    return value if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0 else [value] * axes

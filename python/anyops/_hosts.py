@@ -37,8 +37,8 @@ class Host:
             if are_maps and array.ndim == 4 and not array.flags.c_contiguous:
                 pixels = array.transpose(0, 2, 3, 1)
                 if pixels.flags.c_contiguous:
-                    return call.put(name, np.require(pixels, dtype, "CA").transpose(0, 3, 1, 2), dtype, True)
-            return call.put(name, np.require(array, dtype, "CA"), dtype, False)
+                    return call.put(name, np.require(pixels, dtype, ["C", "A"]).transpose(0, 3, 1, 2), dtype, True)
+            return call.put(name, np.require(array, dtype, ["C", "A"]), dtype, False)
 
     def wait_for_inputs(self) -> None:
         """Returns once all that was put has arrived."""

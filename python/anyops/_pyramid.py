@@ -64,9 +64,10 @@ class CorrelationPyramid(Generic[Array]):
 
             maps, options = self._as_correlation()
             inputs = {**maps, "coords": inputs["coords"]}
-            return with_gradients(_CORRELATION, inputs, options, False, lambda: {"output": self._look_up(coords)})[
-                "output"
-            ]
+            outputs: Any = with_gradients(
+                _CORRELATION, inputs, options, False, lambda: {"output": self._look_up(coords)}
+            )
+            return outputs["output"]
         return self._look_up(inputs["coords"])
 
     def append(self, other: CorrelationPyramid[Array]) -> CorrelationPyramid[Array]:

@@ -34,6 +34,13 @@ class Op:
     def needs_only_shapes(self, options: Mapping[str, Any]) -> bool:
         return self.is_linear and options.get("mode") != "max"
 
+    def like(self, output: str, inputs: Mapping[str, Any]) -> Any:
+        """The name of an output's integer type, or the input whose type it takes: None if that is absent."""
+        if output.startswith("grad_"):
+            return inputs.get(output.removeprefix("grad_"))
+        like = self.outputs[output]
+        return inputs[f"{like}.0"] if like == self.listed else inputs.get(like, like)
+
     def backward(self) -> Op:
         inputs = {"grad_output": FEATURES, **self.inputs}
         outputs = {f"grad_{name}": name for name in self.gradients}

@@ -78,12 +78,8 @@ def _register(op: Op) -> None:
 
     def fake(*arguments: Any) -> Any:
         inputs, options, _ = parse(arguments)
-        if _is_backward(op):
-            sources = [inputs[name.removeprefix("grad_")] for name in _output_names(op, inputs)]
-            return [source.new_empty(source.shape, dtype=output_type(source)) for source in sources]
-        first = next(iter(inputs.values()))
-        likes = [inputs.get(like, first) if like in op.inputs else like for like in op.outputs.values()]
-        shapes = output_shapes(op, inputs, options)
+        first, likes = next(iter(inputs.values())), [op.like(name, inputs) for name in _output_names(op, inputs)]
+        shapes = [like.shape for like in likes] if _is_backward(op) else output_shapes(op, inputs, options)
         return returned([first.new_empty(shape, dtype=output_type(like)) for shape, like in zip(shapes, likes)])
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
