@@ -180,6 +180,7 @@ if __name__ == "__main__":
     for family in args.family:
         rng = np.random.default_rng(args.seed)
         for name, op, options, inputs in FAMILIES[family](args.data):
+            print(name, flush=True)
             tensors = {key: np.ascontiguousarray(value) for key, value in inputs.items()}
             save_file(
                 tensors, args.out / f"{name}.safetensors", {"format": "1", "op": op, "options": json.dumps(options)}

@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use anyops::case::{Case, Target, Timing};
 use anyops::{Device, Error, ErrorKind};
 
+use crate::progress::with_progress;
 use crate::workloads::{differences_from_reference, for_demo};
 use crate::{Status, microseconds, refuse};
 
@@ -29,11 +30,14 @@ pub fn run(out: &mut impl Write) -> io::Result<Status> {
     writeln!(out)?;
     write_row(out, ["op", "workload", "device µs", "wall µs", "CPU µs", "answers"])?;
     let mut status = Status::Matched;
-    for workload in for_demo() {
-        let Measured { on_cpu, on_device, differences } = match measure(&workload.case, device.as_ref()) {
-            Ok(measured) => measured,
-            Err(error) => return Ok(refuse(format_args!("{}: {error}", workload.case.op()))),
-        };
+    let workloads = for_demo();
+    for (done, workload) in workloads.iter().enumerate() {
+        let work = || measure(&workload.case, device.as_ref());
+        let Measured { on_cpu, on_device, differences } =
+            match with_progress(done, workloads.len(), workload.case.op(), work) {
+                Ok(measured) => measured,
+                Err(error) => return Ok(refuse(format_args!("{}: {error}", workload.case.op()))),
+            };
         let verdict = match (on_device, differences.is_empty()) {
             (None, _) => "reference only",
             (_, true) => "match the reference",

@@ -2,6 +2,7 @@
 
 mod demo;
 mod doctor;
+mod progress;
 mod replay;
 mod workloads;
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyops::case::{Case, Target, Timing};
 use anyops::{Device, DeviceOptions, Error, ErrorKind};
 
+use crate::progress::with_progress;
 use crate::{Status, microseconds, refuse};
 
 #[derive(clap::Args)]
@@ -76,13 +77,18 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> io::Result<Status> {
         write_row(out, arguments, ["result", "op", "device µs", "wall µs", "file"])?;
     }
     let mut statuses = vec![];
-    for path in &arguments.files {
-        let case = Case::read(path);
-        let report = match &case {
-            Ok(case) => judge(case, path, target, arguments),
-            Err(error) => Report::untimed(refuse(error), "REFUSED", vec![]),
-        };
-        let (file, op) = (path.to_string_lossy(), case.as_ref().ok().map(Case::op));
+    for (done, path) in arguments.files.iter().enumerate() {
+        let file = path.to_string_lossy();
+        let (case, ran) = with_progress(done, arguments.files.len(), &file, || {
+            let case = Case::read(path);
+            let ran = case.as_ref().map_err(Clone::clone).and_then(|case| run_case(case, target, arguments));
+            (case.ok(), ran)
+        });
+        let report = ran.unwrap_or_else(|error| match &case {
+            Some(case) => judge_refusal(case, path, &error),
+            None => Report::untimed(refuse(error), "REFUSED", vec![]),
+        });
+        let op = case.as_ref().map(Case::op);
         let (device_us, wall_us) =
             report.timing.map_or((None, None), |timing| (timing.device_us, Some(timing.wall_us)));
         if arguments.json {
@@ -117,11 +123,7 @@ fn write_row(
     writeln!(out, "{verdict:<9} {op:<22} {times}{file}")
 }
 
-fn judge(case: &Case, path: &Path, target: Target<'_>, arguments: &Arguments) -> Report {
-    let error = match run_case(case, target, arguments) {
-        Ok(report) => return report,
-        Err(error) => error,
-    };
+fn judge_refusal(case: &Case, path: &Path, error: &Error) -> Report {
     let is_refusal = matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::TooLarge);
     let status = match case.expected_error() {
         Some(word) if is_refusal && error.to_string().contains(word) => {

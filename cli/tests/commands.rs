@@ -18,12 +18,11 @@ struct Run {
 
 fn anyops(folder: &Path, arguments: &str, variables: &[(&str, &str)]) -> Run {
     let mut command = Command::new(env!("CARGO_BIN_EXE_anyops"));
-    let output = command
-        .current_dir(folder)
-        .args(arguments.split_whitespace())
-        .envs(variables.iter().copied())
-        .output()
-        .unwrap();
+    run(command.current_dir(folder).args(arguments.split_whitespace()).envs(variables.iter().copied()))
+}
+
+fn run(command: &mut Command) -> Run {
+    let output = command.output().unwrap();
     let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Run { status: output.status.code().unwrap(), out, errors }
 }
@@ -204,4 +203,86 @@ fn without_an_adapter_the_demo_uses_the_cpu_and_the_rest_say_what_to_do() {
         assert_has(&run.errors, &["no adapter", advice]);
     }
     assert_eq!(anyops(folder.path(), "replay --cpu good", NO_ADAPTER).status, 0);
+}
+
+/// Runs `anyops` from a line of the shell's, where it is `"$ANYOPS"`.
+#[cfg(target_os = "linux")]
+fn in_shell(folder: &Path, line: &str) -> Run {
+    let variables = [("ANYOPS", env!("CARGO_BIN_EXE_anyops")), ("TERM", "xterm")];
+    run(Command::new("sh").current_dir(folder).args(["-c", line]).envs(variables))
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_write_that_fails_leaves_the_old_file() {
+    let boxes = anyops::ndarray::Array2::<f32>::ones((100, 4));
+    let folder = folder_with(&[("case", Case::new("box_iou", "{}").with_input("a", &boxes).with_input("b", &boxes))]);
+    std::fs::write(folder.path().join("outputs"), "old").unwrap();
+    // A write past this size then fails, as on a full disk.
+    let run = in_shell(folder.path(), r#"trap "" XFSZ; ulimit -f 8; "$ANYOPS" replay --cpu case --out outputs"#);
+    assert_eq!(run.status, 2);
+    assert_has(&run.errors, &["cannot write outputs", "too large"]);
+    assert_eq!(std::fs::read_to_string(folder.path().join("outputs")).unwrap(), "old");
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn progress_shows_on_a_terminal_and_nowhere_else() {
+    let folder = folder_with(&[("good", good())]);
+    let replay = r#""$ANYOPS" replay --cpu --repeat 2 good good"#;
+    let on_terminal = in_shell(folder.path(), &format!("script --quiet --return --command '{replay}' /dev/null"));
+    assert_has(&on_terminal.out, &["0/2", "1/2", "2 of 2"]);
+    assert_eq!(in_shell(folder.path(), replay).errors, "");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn absurd_calls_are_refused_under_a_memory_cap() {
+    let zeros = |shape: &[usize]| anyops::ndarray::ArrayD::<f32>::zeros(shape);
+    let with = |op, options: &str, inputs: &[(&str, &[usize])]| {
+        let case =
+            inputs.iter().fold(Case::new(op, options), |case, (name, shape)| case.with_input(name, &zeros(shape)));
+        case.with_expected_error("past the limit")
+    };
+    let regions = |op, extra: &str, features, columns| {
+        let options = format!(r#"{{"output_size": [8000, 8000]{extra}}}"#);
+        with(op, &options, &[(features, &[1, 64, 2, 2]), ("rois", &[1000, columns])])
+    };
+    let sparse = |op, options: &str, inputs| {
+        let options = format!(r#"{{"batch_size": 1, "spatial_shape": [100000, 100000]{options}}}"#);
+        with(op, &options, inputs).with_input("coords", &array![[0, 50000, 50000]])
+    };
+    let voxels = r#"{"voxel_size": [1, 1, 1], "range": [0, 0, 0, 9, 9, 9], "max_points": 4000000000, "max_voxels": 9}"#;
+    let maps: &[(&str, &[usize])] =
+        &[("fmap1", &[1, 1, 500, 500]), ("fmap2", &[1, 1, 500, 500]), ("coords", &[1, 2, 500, 500])];
+    let cases = [
+        regions("roi_align", "", "features", 5),
+        regions("roi_align", r#", "mode": "max""#, "features", 5),
+        regions("multi_scale_roi_align", r#", "spatial_scales": [1]"#, "features.0", 5),
+        regions("roi_align_rotated", "", "features", 6),
+        regions("roi_pool", "", "features", 5),
+        regions("crop_and_resize", r#", "dialect": "neural_motifs""#, "features", 5),
+        with("nms", r#"{"iou_threshold": 0.5}"#, &[("boxes", &[(1 << 21) + 1, 4])]),
+        with("nms_rotated", r#"{"iou_threshold": 0.5}"#, &[("boxes", &[(1 << 21) + 1, 5])]),
+        with("soft_nms", "{}", &[("boxes", &[(1 << 17) + 1, 4]), ("scores", &[(1 << 17) + 1])]),
+        with("box_iou", "{}", &[("a", &[100_000, 4]), ("b", &[100_000, 4])]),
+        with("box_iou_rotated", "{}", &[("a", &[100_000, 5]), ("b", &[100_000, 5])]),
+        with("gather_rows", "{}", &[("source", &[1, 100_000])]).with_input("rows", &zeros(&[100_000]).mapv(|_| 0)),
+        with("voxelize", voxels, &[("points", &[9, 4])]),
+        sparse("indice_pairs", r#", "kind": "regular", "kernel_size": [50000, 50000]"#, &[]),
+        sparse("sparse_max_pool", r#", "kernel_size": [50000, 50000]"#, &[("features", &[1, 1])]),
+        sparse("sparse_conv", r#", "kind": "regular""#, &[("features", &[1, 1]), ("weight", &[1 << 20, 1, 1, 1])]),
+        sparse("sparse_to_dense", "", &[("features", &[1, 1])]),
+        with("correlation_lookup", r#"{"radius": 100000}"#, &[("volume.0", &[1; 5]), ("coords", &[1, 2, 1, 1])]),
+        with("correlation", r#"{"radius": 1000, "levels": 1}"#, maps),
+        with("correlation", r#"{"radius": 1, "levels": 1, "method": "volume"}"#, maps),
+    ];
+    let names: Vec<_> = (0..cases.len()).map(|index| format!("{index:02}")).collect();
+    let folder = folder_with(&names.iter().map(String::as_str).zip(cases).collect::<Vec<_>>());
+    for flag in ["--cpu", ""] {
+        // 1 GiB, of which a software driver's threads and compiler take much. An absurd output needs 8 or more.
+        let run = in_shell(folder.path(), &format!(r#"ulimit -d 1048576; "$ANYOPS" replay {flag} *"#));
+        assert_eq!(run.status, 0, "{}{}", run.out, run.errors);
+    }
 }

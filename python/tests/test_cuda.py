@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -53,12 +52,16 @@ def test_a_cuda_graph_is_refused():
 def test_without_a_vulkan_adapter_one_warning_names_the_fix():
     program = """
 import torch, anyops
+
+def unmatched(ordinal):
+    raise RuntimeError("no Vulkan adapter is that GPU")
+
+anyops._native.CudaGpu = unmatched
 boxes = torch.tensor([[0.0, 0, 1, 1]], device="cuda")
 for _ in range(2):
     assert anyops.box_iou(boxes, boxes).equal(torch.ones(1, 1, device="cuda"))
 """
-    environment = {**os.environ, "WGPU_BACKEND": "gl"}
     command = [sys.executable, "-W", "always", "-c", program]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("NVIDIA_DRIVER_CAPABILITIES=all") == 1
