@@ -2,8 +2,12 @@
 
 import importlib
 import os
+import shutil
+import subprocess
 import sys
 import textwrap
+import venv
+from pathlib import Path
 
 import pytest
 
@@ -335,6 +339,18 @@ WORKERS = """
 def test_child_processes_inherit_the_sets(tmp_path, command):
     write_tree(tmp_path, {"main.py": WORKERS, "spconv.py": UNBUILT})
     assert python(tmp_path, *command) == "anyops\n"
+
+
+def test_an_installed_package_reaches_children_that_ignore_pythonpath(tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    (packages,) = tmp_path.glob("lib/python*/site-packages")
+    package = Path(anyops.__file__).parent
+    (packages / "anyops").symlink_to(package)
+    shutil.copy(package.parent / "anyops_replace.pth", packages)
+    command = [tmp_path / "bin/python", "-I", "-c", "import importlib.util; print(importlib.util.find_spec('corr'))"]
+    for sets, found in [("raft", "origin='anyops'"), ("", "None")]:
+        done = subprocess.run(command, env={**os.environ, "ANYOPS_REPLACE": sets}, capture_output=True, text=True)
+        assert found in done.stdout and not done.stderr
 
 
 def test_run_starts_a_program_as_python_does(tmp_path):
