@@ -5,7 +5,6 @@ Times are median microseconds of wall time, until the results are ready on the G
 """
 
 import argparse
-import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -13,8 +12,7 @@ from types import ModuleType
 import numpy as np
 import torch
 import torch.nn.functional as F
-from race import PEERS, Options, Peers, Tensors, measure, optional, sample_windows, verdict
-from safetensors import safe_open
+from race import PEERS, Options, Peers, Tensors, load, measure, optional, sample_windows, verdict
 from torch import nn
 from workloads import flow, scan
 
@@ -55,9 +53,7 @@ def our_call(op: str, t: Tensors, o: Options) -> Call:
 
 
 def case_file(path: Path) -> Race:
-    with safe_open(path, "pt", device="cuda") as file:
-        op, options = file.metadata()["op"], json.loads(file.metadata()["options"])
-        tensors = {key: file.get_tensor(key) for key in file.keys()}
+    op, tensors, options = load(path)
     return path.stem, our_call(op, tensors, options), PEERS[op](tensors, options)
 
 
