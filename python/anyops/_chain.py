@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ._call import Link, Links, calling, kernel_of, makes_new_sites
 from ._dispatch import Array, host_for
-from ._hosts import is_tensor
+from ._hosts import Host, is_tensor
 from ._regions import Size
 from ._sites import Sites, out_shape
-from ._sparse import Kind, layer_options
+from ._sparse import Kind, layer_options, sparse_conv, sparse_inverse_conv
 from ._table import FEATURES, FLOATS, INTEGERS, OPS
 
 _CONV = OPS["sparse_conv"]
 _PARAMETERS = {"weight": FEATURES, "scale": FLOATS, "bias": FLOATS}
-_CHAIN = replace(_CONV, inputs={"features": FEATURES, "coords": INTEGERS, **_PARAMETERS})
+_CHAIN = replace(
+    _CONV, inputs={"features": FEATURES, "coords": INTEGERS, **_PARAMETERS}, gradients=("features", *_PARAMETERS)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,22 +58,45 @@ class _Stage:
 def sparse_conv_chain(
     features: Array, sites: Sites[Array], layers: Sequence[ConvLayer], *, cpu: bool = False
 ) -> tuple[Array, list[Sites[Array]]]:
-    """Runs layers one after another, for inference. Gives the last one's features, and the sites after each."""
+    """Runs layers one after another, in one call. Gives the last one's features, and the sites after each.
+
+    It suits inference: a backward pass first runs the layers again, one at a time.
+    """
     inputs = {"features": features, "coords": sites._coords}
     for index, layer in enumerate(layers):
-        arrays = {name: getattr(layer, name) for name in _PARAMETERS}
-        inputs.update(
-            {f"{name}.{index}": array for name, array in arrays.items() if name == "weight" or array is not None}
-        )
+        given = (name for name in _PARAMETERS if name == "weight" or getattr(layer, name) is not None)
+        inputs.update({f"{name}.{index}": getattr(layer, name) for name in given})
         if layer.inverse_of is not None:
             inputs[f"coords.{index}"] = layer.inverse_of._coords
-    if is_tensor(features):
-        from .torch._tensors import refuse_gradients
-
-        refuse_gradients("sparse_conv_chain", inputs)
     host, inputs = host_for(_CHAIN, inputs, cpu)
-    is_half = host.is_half(inputs["features"])
+    output, later_sites = _run_together(host, inputs, sites, layers)
+    if is_tensor(output):
+        from .torch._gradients import with_replayed_gradients
 
+        replay = partial(_run_apart, sites=[sites, *later_sites], layers=list(layers), cpu=cpu)
+        output = with_replayed_gradients(output, inputs, replay)
+    return output, later_sites
+
+
+def _run_apart(inputs: dict[str, Any], sites: list[Sites[Any]], layers: list[ConvLayer], cpu: bool) -> Any:
+    rows = inputs["features"]
+    for index, layer in enumerate(layers):
+        weight, scale, bias = (inputs.get(f"{name}.{index}") for name in _PARAMETERS)
+        kernel = {name: getattr(layer, name) for name in ("kind", "stride", "padding", "dilation", "output_padding")}
+        if layer.inverse_of is None:
+            rows, _ = sparse_conv(rows, sites[index], weight, **kernel, cpu=cpu)
+        else:
+            rows = sparse_inverse_conv(rows, layer.inverse_of, weight, **kernel, cpu=cpu)
+        rows = rows if scale is None else rows * scale
+        rows = rows if bias is None else rows + bias
+        rows = (rows.relu() if layer.relu else rows).to(inputs["features"].dtype)
+    return rows
+
+
+def _run_together(
+    host: Host, inputs: dict[str, Any], sites: Sites[Any], layers: Sequence[ConvLayer]
+) -> tuple[Any, list[Sites[Any]]]:
+    is_half = host.is_half(inputs["features"])
     with calling(host) as call:
         rows, stage, stages = call.put("features", inputs["features"], FEATURES, is_half), _Stage.of(sites), []
         for index, layer in enumerate(layers):
@@ -84,9 +110,8 @@ def sparse_conv_chain(
                     values[name] = call.put(name, inputs[f"{name}.{index}"], role, is_half)
             rows = call.add("sparse_conv", values, {**options, "relu": bool(layer.relu)})["output"]
             if makes_new_sites(options):
-                stage = _Stage(
-                    {**stage.grid, "spatial_shape": out_shape(kernel), "duplicates": "error"}, {}, after=link
-                )
+                grid = {**stage.grid, "spatial_shape": out_shape(kernel), "duplicates": "error"}
+                stage = _Stage(grid, {}, after=link)
             stages.append(stage)
         call.finish()
 

@@ -101,14 +101,20 @@ def unet(sp):
 def test_fusion_changes_no_result(layout, chains, shaders):
     model, data = unet(layout), sample([7, 9, 5])
     for _ in range(2):
-        expected = model(layout.SparseConvTensor(*data))
-        assert not chains and expected.features.requires_grad
+        with nn.modules.module.register_module_forward_hook(lambda *_: None):
+            expected = model(layout.SparseConvTensor(*data))
+        assert not chains
         shaders.clear()
         with torch.inference_mode():
             fused = model(layout.SparseConvTensor(*data))
         assert chains == [3, 2] and shaders.count("site_map") == 3
         assert_close((fused.features, fused.indices), (expected.features, data[1]), atol=1e-4, rtol=1e-4)
         assert fused.indice_dict.keys() == expected.indice_dict.keys() == {"same", "down"}
+
+        with_gradients = model(layout.SparseConvTensor(*data))
+        assert chains == [3, 2] * 2
+        losses = (output.features.square().sum() for output in (with_gradients, expected))
+        assert_close(*(torch.autograd.grad(loss, list(model.parameters())) for loss in losses), atol=1e-3, rtol=1e-3)
         # An edit that no version counter sees must show in the next round.
         model[0][1].running_mean.data += 1
         chains.clear()
@@ -138,7 +144,7 @@ def test_fusion_skips_no_hook_subclass_or_training(chains):
         assert seen and chains == [1]
 
 
-def test_only_frozen_layers_fuse_while_gradients_are_on(chains):
+def test_only_frozen_layers_fuse_in_training(chains):
     x = v2.SparseConvTensor(*sample([5, 5, 5]))
     frozen, trained = v2.SubMConv3d(3, 3, 3).requires_grad_(False), v2.SubMConv3d(3, 3, 3)
     # As DataParallel copies a layer.

@@ -130,15 +130,19 @@ def test_bad_input_is_named_and_the_next_call_works(device):
     assert anyops.torch.roi_align(features, rois * 0, 1).item() == 1
 
 
-def test_a_chain_refuses_to_lose_gradients(device):
-    features, coords, weight = tensors(BY_NAME["sparse_conv-same"], device)
-    arguments = features, anyops.Sites(coords, *GRID), [anyops.ConvLayer(weight, "regular", stride=2, relu=True)]
-    with pytest.raises(ValueError, match="no_grad"):
-        anyops.torch.sparse_conv_chain(*arguments)
-    with torch.inference_mode():
-        got, (sites,) = anyops.torch.sparse_conv_chain(*arguments)
-    wanted, wanted_sites = anyops.torch.sparse_conv(*arguments[:2], weight, kind="regular", stride=2)
-    torch.testing.assert_close((got, sites.coords), (wanted.relu(), wanted_sites.coords))
+def test_a_chain_has_the_gradients_of_its_layers(device):
+    features, coords, down, up = tensors(BY_NAME["sparse_conv-inverse"], device)
+    scale, bias = torch.linspace(-1, 2, 10, device=device).view(2, 5)
+    leaves = [tensor.requires_grad_() for tensor in (features, down, scale, bias, up)]
+    sites = anyops.Sites(coords, *GRID)
+    first = anyops.ConvLayer(down, "regular", 2, scale=scale, bias=bias, relu=True)
+    got, _ = anyops.torch.sparse_conv_chain(
+        features, sites, [first, anyops.ConvLayer(up, "regular", 2, inverse_of=sites)]
+    )
+    coarse, _ = anyops.torch.sparse_conv(features, sites, down, kind="regular", stride=2)
+    wanted = anyops.torch.sparse_inverse_conv((coarse * scale + bias).relu(), sites, up, stride=2)
+    results = [(output, *torch.autograd.grad(output.square().sum(), leaves)) for output in (got, wanted)]
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-3)
 
 
 def test_an_edited_pyramid_passes_gradients_to_its_maps(device):

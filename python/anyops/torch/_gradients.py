@@ -74,3 +74,32 @@ def with_gradients(
 ) -> Tensors:
     """The outputs of `compute`, which autograd takes for those of the op."""
     return dict(zip(op.outputs, _Function.apply((op, list(inputs), options, cpu, compute), *inputs.values())))
+
+
+class _Replayed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: tuple[Any, ...], *tensors: torch.Tensor) -> torch.Tensor:
+        output, ctx.names, ctx.replay = call
+        ctx.save_for_backward(*tensors)
+        return output
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad_output: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        leaves = [
+            tensor.detach().requires_grad_(is_wanted)
+            for tensor, is_wanted in zip(ctx.saved_tensors, ctx.needs_input_grad[1:])
+        ]
+        with torch.enable_grad():
+            output = ctx.replay(dict(zip(ctx.names, leaves)))
+        found = iter(torch.autograd.grad(output, [leaf for leaf in leaves if leaf.requires_grad], grad_output))
+        return None, *(next(found) if leaf.requires_grad else None for leaf in leaves)
+
+
+def with_replayed_gradients(
+    output: torch.Tensor, inputs: Tensors, replay: Callable[[Tensors], torch.Tensor]
+) -> torch.Tensor:
+    """`output`, with the gradients of `replay`, which computes the same and runs only if they are asked for."""
+    if not torch.is_grad_enabled() or not any(tensor.requires_grad for tensor in inputs.values()):
+        return output
+    return _Replayed.apply((output, list(inputs), replay), *inputs.values())

@@ -44,12 +44,6 @@ def _autocast_type(device_type: str) -> torch.dtype | None:
     return torch.get_autocast_gpu_dtype() if device_type == "cuda" and torch.is_autocast_enabled() else None
 
 
-def refuse_gradients(function: str, inputs: Mapping[str, Any]) -> None:
-    for name, tensor in inputs.items():
-        if torch.is_grad_enabled() and getattr(tensor, "requires_grad", False):
-            raise ValueError(f"{function} passes no gradients, but {name} requires one: call it under torch.no_grad()")
-
-
 def output_type(like: str | torch.Tensor) -> torch.dtype:
     """`like` is an integer type's name, or the input whose type a float output takes."""
     if isinstance(like, str):

@@ -21,7 +21,7 @@ def is_spconv_module(module: nn.Module) -> bool:
 class SparseSequential(SparseModule):
     """Applies sparse modules to the tensor, and others to its features.
 
-    Where no gradient is wanted, a chain of convolutions, batch norms in eval mode and ReLUs is one call.
+    In eval mode, a chain of convolutions, batch norms and ReLUs is one call.
     """
 
     def __init__(self, *args: Any, **kwargs: nn.Module) -> None:
@@ -54,8 +54,7 @@ class SparseSequential(SparseModule):
         return input.replace_feature(features)
 
     def forward(self, input: Any) -> Any:
-        # Opening nested containers would pass over their backward hooks.
-        modules: list[Any] = list(self._modules.values() if torch.is_grad_enabled() else self._flattened())
+        modules = list(self._flattened())
         index = 0
         while index < len(modules):
             module, is_sparse = modules[index], isinstance(input, SparseConvTensor)

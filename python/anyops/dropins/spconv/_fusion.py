@@ -31,24 +31,32 @@ def is_plain(module: nn.Module, *forwards: object) -> bool:
         or module._forward_pre_hooks
         or all_modules._global_forward_hooks
         or all_modules._global_forward_pre_hooks
+        or (torch.is_grad_enabled() and _has_backward_hooks(module))
         or "forward" in module.__dict__
     )
 
 
+def _has_backward_hooks(module: nn.Module) -> bool:
+    # PyTorch 1 has no hooks before the pass.
+    kinds = ("_backward_hooks", "_backward_pre_hooks")
+    return any(getattr(module, kind, None) or getattr(all_modules, f"_global{kind}", None) for kind in kinds)
+
+
 def leading_stages(modules: Sequence[nn.Module], start: int, features: Tensor) -> tuple[list[Stage], int]:
     """The stages from `start` on that can share a call, and where they end."""
-    grad = torch.is_grad_enabled()
 
     def fits(index: int, *forwards: object) -> bool:
         if index == len(modules) or not is_plain(modules[index], *forwards):
             return False
         # The replicas that DataParallel makes list no `parameters()`.
-        parameters = (getattr(modules[index], name, None) for name in ("weight", "bias"))
-        return not (grad and any(one is not None and one.requires_grad for one in parameters))
+        tensors = (features, *(getattr(modules[index], name, None) for name in ("weight", "bias")))
+        # A backward pass runs a chain's layers again, which training should not pay for.
+        is_learning = modules[index].training and any(one is not None and one.requires_grad for one in tensors)
+        return not (is_learning and torch.is_grad_enabled())
 
     stages: list[Stage] = []
     end = start
-    while not (grad and features.requires_grad) and fits(end, Convolution.forward):
+    while fits(end, Convolution.forward):
         conv: Any = modules[end]
         # An inverse layer leads to sites that an earlier call must have made.
         if conv.inverse and stages:
