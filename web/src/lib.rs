@@ -7,6 +7,18 @@ mod replay;
 use anyops::{Device, DeviceOptions};
 use wasm_bindgen::prelude::*;
 
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(js_namespace = console, js_name = error)]
+    fn log_error(message: &str);
+}
+
+/// Without this, all that a panic says is "unreachable".
+#[wasm_bindgen(start)]
+fn start() {
+    std::panic::set_hook(Box::new(|panic| log_error(&panic.to_string())));
+}
+
 /// The browser's adapter, opened.
 #[wasm_bindgen]
 pub struct Gpu(Device);

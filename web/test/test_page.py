@@ -125,7 +125,10 @@ def test_a_late_error_fails_one_call_and_a_lost_device_is_replaced(page, tmp_pat
     case = write_nms(tmp_path / "nms", [0])
     # One buffer comes out invalid, as when memory runs out. The browser says so only later.
     page.evaluate("""() => {
-        device.createBuffer = (wanted) => (delete device.createBuffer, device.createBuffer({ ...wanted, size: 2 ** 50 }));
+        device.createBuffer = (wanted) => {
+            delete device.createBuffer;
+            return device.createBuffer({ ...wanted, size: 2 ** 50 });
+        };
     }""")
     large = tmp_path / "large"
     save_file({"boxes": np.zeros((5000, 4), np.float32)}, large, {"format": "1", "op": "boxes_from_centres"})
