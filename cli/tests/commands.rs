@@ -205,6 +205,14 @@ fn without_an_adapter_the_demo_uses_the_cpu_and_the_rest_say_what_to_do() {
     assert_eq!(anyops(folder.path(), "replay --cpu good", NO_ADAPTER).status, 0);
 }
 
+#[test]
+fn an_opengl_context_too_old_for_our_shaders_is_no_adapter() {
+    let old = [("WGPU_BACKEND", "gl"), ("MESA_GL_VERSION_OVERRIDE", "3.3"), ("MESA_GLSL_VERSION_OVERRIDE", "330")];
+    let run = anyops(folder_with(&[("good", good())]).path(), "replay good", &old);
+    // Drivers other than Mesa's ignore the variables, and may work.
+    assert!(run.status == 0 || run.errors.contains("no adapter"), "{}", run.errors);
+}
+
 /// Runs `anyops` from a line of the shell's, where it is `"$ANYOPS"`.
 #[cfg(target_os = "linux")]
 fn in_shell(folder: &Path, line: &str) -> Run {

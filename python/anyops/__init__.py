@@ -12,6 +12,7 @@ from ._boxes import box_iou, box_iou_rotated, nms, nms_owner, nms_rotated, soft_
 from ._capture import capture
 from ._chain import ConvLayer, sparse_conv_chain
 from ._correlation import correlation, correlation_lookup
+from ._hosts import empty_cache
 from ._native import __version__ as __version__
 from ._pyramid import CorrelationPyramid
 from ._regions import crop_and_resize, multi_scale_roi_align, roi_align, roi_align_rotated, roi_pool
@@ -42,6 +43,7 @@ __all__ = [
     "correlation_lookup",
     "crop_and_resize",
     "dense_to_sparse",
+    "empty_cache",
     "indice_pairs",
     "multi_scale_roi_align",
     "nms",

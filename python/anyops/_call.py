@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from . import _capture, _native
 from ._hosts import Host
@@ -16,6 +16,7 @@ from ._table import FEATURES, MAPS, Op, list_name
 log = logging.getLogger("anyops")
 
 Values = dict[str, Value]
+_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -41,13 +42,21 @@ class Call:
 
     def put(self, name: str, array: Any, role: str, is_half: bool = False) -> Value:
         dtype = role if role not in (FEATURES, MAPS) else "float16" if is_half else "float32"
-        return self.host.put(self.native, name, array, dtype, role == MAPS)
+        return self._allocating(self.host.put, self.native, name, array, dtype, role == MAPS)
 
     def add(self, op: str, inputs: Values, options: dict[str, Any]) -> Values:
         step = _capture.Step(op, inputs, options)
         self.steps.append(step)
-        step.outputs = self.native.run(op, inputs, options)
+        step.outputs = self._allocating(self.native.run, op, inputs, options)
         return step.outputs
+
+    def _allocating(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        try:
+            return work(*arguments)
+        except MemoryError:
+            if not self.host.make_room():
+                raise
+        return work(*arguments)
 
     def link(self, links: Links, kernel: dict[str, Any], coords: Any, after: Link | None = None) -> Link:
         """The map of a kernel on the caller's `coords`, or on the output sites of the map `after`."""

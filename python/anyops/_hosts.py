@@ -14,6 +14,15 @@ from ._table import LABELS
 
 INT32 = np.iinfo(np.int32)
 
+# The engines that calls have used, by their hosts' keys.
+ENGINES: dict[Hashable, _native.Engine] = {}
+
+
+def empty_cache() -> None:
+    """Gives the device memory that is kept for later calls back to the driver."""
+    for engine in list(ENGINES.values()):
+        engine.release_idle_memory()
+
 
 class Host:
     """NumPy's arrays, which go to the best adapter or, with `cpu`, to the references."""
@@ -22,10 +31,16 @@ class Host:
         self.engine = None if cpu else _native.Engine.best()
         # Hosts with equal keys can use each other's values.
         self.key: Hashable = "cpu" if cpu else "best"
+        if self.engine:
+            ENGINES[self.key] = self.engine
 
     def turn(self) -> AbstractContextManager[object]:
         """Surrounds a call."""
         return nullcontext()
+
+    def make_room(self) -> bool:
+        """Frees device memory that others hold idle, and says whether a call that ran out is worth repeating."""
+        return False
 
     def is_half(self, array: Any) -> bool:
         return bool(array.dtype.type is np.float16)

@@ -41,6 +41,12 @@ impl Engine {
         Ok(py.detach(Adapter::all).map_err(exception)?.iter().map(describe).collect())
     }
 
+    fn release_idle_memory(&self, py: Python<'_>) -> PyResult<()> {
+        let device = self.device()?;
+        py.detach(|| device.release_idle_memory());
+        Ok(())
+    }
+
     #[getter]
     fn adapter(&self) -> String {
         self.device.adapter().to_string()

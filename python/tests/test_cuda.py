@@ -42,6 +42,24 @@ def test_tensors_may_span_buffers():
         assert anyops.torch.roi_align(maps, rois, 1).mean(1).flatten().tolist() == [2, 0, 1]
 
 
+def test_memory_passes_between_pytorchs_cache_and_ours():
+    def free():
+        return torch.cuda.mem_get_info()[0]
+
+    features = torch.ones(1, 1 << 22, 8, 8, device="cuda")
+    anyops.empty_cache()
+    torch.cuda.empty_cache()
+    at_first = free()
+    torch.empty(at_first - features.nbytes // 2, dtype=torch.uint8, device="cuda")
+    assert free() < features.nbytes
+    assert mean_of(features).unique().tolist() == [1]
+
+    torch.cuda.empty_cache()
+    assert free() < at_first - features.nbytes // 2
+    anyops.empty_cache()
+    assert free() > at_first - features.nbytes // 2
+
+
 def test_a_cuda_graph_is_refused():
     boxes = torch.ones(1, 4, device="cuda")
     anyops.torch.box_iou(boxes, boxes)

@@ -141,6 +141,12 @@ def test_an_edited_pyramid_looks_up_its_edges():
         whole.select([3])
 
 
+def test_emptying_the_cache_spares_what_is_in_use():
+    pyramid = anyops.CorrelationPyramid(MAPS, MAPS, 0, 1)
+    anyops.empty_cache()
+    np.testing.assert_array_equal(pyramid.lookup(np.ones((1, 2, 4, 4))), 5 * MAPS)
+
+
 def test_other_threads_run_during_a_call():
     """With switching all but off, the counter moves only if the call lets go of the GIL."""
     many = boxes(np.random.default_rng(3), 3000, 4000).astype(np.float32)

@@ -106,7 +106,10 @@ impl Adapter {
     }
 
     fn can_run_ops(&self) -> bool {
-        self.raw.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+        // NVIDIA gives wgpu an OpenGL 3.3 context with compute as an extension, for which naga cannot write shaders.
+        let is_old_opengl = self.info.backend == wgpu::Backend::Gl && self.driver().as_str() < "4.3";
+        !is_old_opengl
+            && self.raw.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
             && shortfall(&self.raw.limits()).is_none()
     }
 
@@ -171,7 +174,8 @@ fn no_adapter(passed_over: &[Adapter]) -> Error {
         }
     }
     for adapter in passed_over {
-        let reason = if adapter.can_run_ops() { "has another name" } else { "is below WebGPU's compute limits" };
+        let reason =
+            if adapter.can_run_ops() { "has another name" } else { "is below WebGPU's compute limits or OpenGL 4.3" };
         message += &format!("; {adapter} {reason}");
     }
     Error::new(ErrorKind::NoAdapter, format_args!("{message}. {INSTALL_HINT}"))

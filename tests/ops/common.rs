@@ -12,9 +12,12 @@ pub fn open(options: DeviceOptions) -> Device {
     Device::open(options).unwrap_or_else(|error| panic!("{error}"))
 }
 
-/// The adapter with all that it offers.
+/// The adapter with all that it offers or, if `ANYOPS_TEST_PLAIN` is set, with only what every WebGPU device has.
 pub fn device() -> &'static Device {
-    static DEVICE: LazyLock<Result<Device, Error>> = LazyLock::new(Device::shared);
+    static DEVICE: LazyLock<Result<Device, Error>> = LazyLock::new(|| match std::env::var_os("ANYOPS_TEST_PLAIN") {
+        Some(_) => Device::open(DeviceOptions::new().plain(true)),
+        None => Device::shared(),
+    });
     DEVICE.as_ref().unwrap_or_else(|error| panic!("{error}"))
 }
 

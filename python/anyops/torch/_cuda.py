@@ -12,13 +12,14 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 
 from .. import _native
 from .._doctor import CUDA_ADVICE
-from .._hosts import INT32, Host, not_int32
+from .._hosts import ENGINES, INT32, Host, not_int32
 from .._table import LABELS
 from ._tensors import output_type
 
@@ -55,6 +56,7 @@ class CudaHost(Host):
     def __init__(self, device: torch.device) -> None:
         self._gpu = _native.CudaGpu(device.index)
         self.engine, self.key = self._gpu.engine, device
+        ENGINES[device] = self._gpu.engine
         self._device = device
         self._lock = threading.RLock()
         self._stream = torch.cuda.current_stream(device)
@@ -69,6 +71,10 @@ class CudaHost(Host):
                 stream.wait_stream(self._stream)
                 self._stream = stream
             yield
+
+    def make_room(self) -> bool:
+        torch.cuda.empty_cache()
+        return True
 
     def is_half(self, array: Any) -> bool:
         return bool(array.dtype == torch.float16)
@@ -87,7 +93,12 @@ class CudaHost(Host):
         self._stream.synchronize()
 
     def fetch(self, value: _native.Value, like: Any) -> Any:
-        tensor = torch.empty(value.shape, dtype=getattr(torch, str(value.dtype)), device=self._device)
+        allocate = partial(torch.empty, value.shape, dtype=getattr(torch, str(value.dtype)), device=self._device)
+        try:
+            tensor = allocate()
+        except torch.cuda.OutOfMemoryError:
+            self._gpu.engine.release_idle_memory()
+            tensor = allocate()
         self._gpu.copy_out(value, tensor.data_ptr(), self._stream.cuda_stream)
         return tensor.to(output_type(like))
 
