@@ -61,7 +61,7 @@ macro_rules! params {
     };
 }
 
-/// Declares a [`Kernel`] from files under `shaders/`, and a test that validates it against its parameters.
+/// Declares a [`Kernel`] from files under `shaders/`, and a test that validates and translates it.
 ///
 /// A kernel that reads or writes features ends in `for Float`, and is dispatched with [`Dispatch::element`]. One
 /// that multiplies cooperative matrices ends in `for Matrices`, and is dispatched with [`Dispatch::matrices`].
@@ -80,7 +80,7 @@ macro_rules! kernel {
         #[expect(non_snake_case, reason = "the test takes the kernel's name")]
         mod $name {
             #[test]
-            fn is_valid_and_matches_its_params() {
+            fn is_valid_and_translates() {
                 $crate::runtime::check_kernel(&super::$name, stringify!($($float)?));
             }
         }
@@ -88,43 +88,3 @@ macro_rules! kernel {
 }
 
 pub(crate) use {kernel, params};
-
-/// Validates each variant of a kernel with only the features it may use, and compares the two `Params` layouts.
-#[cfg(test)]
-pub(crate) fn check_kernel<P: Params>(kernel: &Kernel<P>, family: &str) {
-    use naga::valid::{Capabilities, ValidationFlags, Validator};
-
-    let variants: &[_] = match family {
-        "Float" => &[Storage::F32, Storage::F16, Storage::PackedF16].map(Some),
-        "Matrices" => &[MatrixSide::Eight, MatrixSide::Sixteen].map(|side| Some(Storage::Matrices(side))),
-        _ => &[None],
-    };
-    for &storage in variants {
-        let source = kernel.source(storage);
-        // `.ci/browser` puts them through Chromium's compiler.
-        if let Some(folder) = std::env::var_os("ANYOPS_SHADER_FOLDER") {
-            let name = format!("{}.{storage:?}.wgsl", kernel.name.replace("::", "."));
-            std::fs::write(std::path::Path::new(&folder).join(name), &source).unwrap();
-        }
-        let module = naga::front::wgsl::parse_str(&source)
-            .unwrap_or_else(|error| panic!("{storage:?}: {}", error.emit_to_string(&source)));
-        let allowed = match storage {
-            Some(Storage::F16) => Capabilities::SHADER_FLOAT16,
-            Some(Storage::Matrices(_)) => {
-                Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX | Capabilities::SUBGROUP
-            }
-            _ => Capabilities::empty(),
-        };
-        if let Err(error) = Validator::new(ValidationFlags::all(), allowed).validate(&module) {
-            panic!("{storage:?}: {}", error.emit_to_string(&source));
-        }
-
-        let mut types = module.types.iter().map(|(_, ty)| ty);
-        let params = types.find(|ty| ty.name.as_deref() == Some("Params")).expect("a struct named Params");
-        let naga::TypeInner::Struct { members, span } = &params.inner else { panic!("Params is not a struct") };
-        let fields: Vec<_> =
-            members.iter().map(|field| (field.name.as_deref().unwrap(), field.offset as usize)).collect();
-        assert_eq!(fields, P::FIELDS);
-        assert!(size_of::<P>() <= *span as usize && *span as usize <= PARAMS_BYTES);
-    }
-}

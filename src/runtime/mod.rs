@@ -8,6 +8,8 @@ mod encoded;
 mod faults;
 mod frame;
 mod kernel;
+#[cfg(test)]
+mod kernel_checks;
 mod mapping;
 mod matrices;
 mod open;
@@ -29,9 +31,9 @@ pub use pool::MemoryUse;
 pub use recording::Recording;
 
 pub(crate) use dispatch::{Dispatch, MAX_WORKGROUPS};
-#[cfg(test)]
-pub(crate) use kernel::check_kernel;
 pub(crate) use kernel::{Kernel, Params, kernel, params};
+#[cfg(test)]
+pub(crate) use kernel_checks::check_kernel;
 pub(crate) use matrices::Matrices;
 pub(crate) use platform::{Waiting, block_on};
 #[cfg(feature = "wgpu31")]
