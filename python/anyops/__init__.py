@@ -8,6 +8,9 @@ best adapter, or with `cpu=True` as a plain reference that needs none.
 array([1, 2])
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from ._boxes import box_iou, box_iou_rotated, nms, nms_owner, nms_rotated, soft_nms
 from ._capture import capture
 from ._chain import ConvLayer, sparse_conv_chain
@@ -59,3 +62,13 @@ __all__ = [
     "sparse_to_dense",
     "voxelize",
 ]
+
+if _typing.TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        # On first use, as the other names need no PyTorch.
+        if name == "torch":
+            return _importlib.import_module("anyops.torch")
+        raise AttributeError(f"module 'anyops' has no attribute {name!r}")

@@ -80,3 +80,8 @@ def test_doctor_passes_or_says_what_to_install():
         healthy.returncode == 0 and "match their references" in healthy.stdout and "tensors" in healthy.stdout.lower()
     )
     assert without.returncode == 1 and "Install" in without.stdout
+
+
+def test_pytorch_is_imported_when_first_named(tmp_path):
+    program = 'print("torch" in sys.modules, anyops.torch.nms is anyops.nms, hasattr(anyops, "jax"))'
+    assert run(tmp_path, program) == ["False True False"]
