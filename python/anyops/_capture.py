@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,20 +56,22 @@ def write(steps: list[Step], host: Host, has_failed: bool) -> None:
     if not _folders:
         return
     host.wait_for_inputs()
+    try:
+        _write_steps(steps, has_failed)
+    except (ValueError, OverflowError, RuntimeError, OSError) as error:
+        if not has_failed:
+            raise
+        # The call's own error matters more. It may also be why: an input was never computed, or the device is lost.
+        logging.getLogger("anyops").warning("anyops could not capture all of a call that failed: %s", error)
+
+
+def _write_steps(steps: list[Step], has_failed: bool) -> None:
     for step in steps:
         # Where a site map is refused at once, no layer gets to follow it.
         is_refused_map = step.op == "site_map" and not step.outputs
         op = "indice_pairs" if is_refused_map else step.op.removesuffix("_backward")
-        if op not in OPS:
-            continue
-        try:
-            arrays = _download(step.inputs)
-        except (ValueError, RuntimeError):
-            if has_failed:
-                # An earlier step was to compute this one's inputs, or the device is lost.
-                return
-            raise
-        _write_case(op, arrays, dict(step.options), {} if has_failed else _download(step.outputs))
+        if op in OPS:
+            _write_case(op, _download(step.inputs), dict(step.options), {} if has_failed else _download(step.outputs))
 
 
 def _download(values: dict[str, _native.Value]) -> dict[str, Any]:

@@ -59,3 +59,13 @@ def test_a_refused_call_replays_to_the_same_error(call, tmp_path):
         call()
     result = replay(tmp_path / "new")
     assert result.returncode == 2 and str(refusal.value) in result.stderr
+
+
+def test_a_folder_that_cannot_be_written_hides_no_other_error(tmp_path, caplog):
+    with anyops.capture(tmp_path / "gone"):
+        (tmp_path / "gone").rmdir()
+        with pytest.raises(OSError, match="gone"):
+            anyops.nms(np.ones((1, 4)), [1], 0.5)
+        with pytest.raises(ValueError, match="scores"):
+            anyops.nms(np.ones((3, 4)), [1], 0.5)
+    assert "could not capture" in caplog.text
