@@ -170,3 +170,9 @@ def test_overlaps_from_corners():
         # 2.x puts a zero for each box before its answer.
         expected = spconv.utils.rotate_non_max_suppression_cpu(corners, order, everywhere, threshold)[20:]
         assert utils.rotate_non_max_suppression_cpu(corners, order, everywhere, threshold) == expected
+
+
+@pytest.mark.parametrize(("indices", "spatial_shape"), [([[0, 1], [0, 2]], [3]), ([[0, 1]], [3, 2])])
+def test_dense_does_not_broadcast(indices, spatial_shape):
+    with pytest.raises(ValueError, match="indices must have the shape"):
+        ours.SparseConvTensor(torch.ones(1, 1), torch.tensor(indices), spatial_shape, 1).dense()

@@ -137,6 +137,11 @@ class SparseConvTensor:
         """`[B,C,*spatial_shape]`, or with the channels last. Empty cells are zero."""
         features = self.features
         shape = [int(self.batch_size), *self.spatial_shape]
+        if self.indices.shape != (len(features), len(shape)):
+            raise ValueError(
+                f"indices must have the shape {[len(features), len(shape)]}, to go with features and spatial_shape, "
+                f"but have {list(self.indices.shape)}"
+            )
         shape.insert(1 if channels_first else len(shape), features.shape[1])
         dense = features.new_zeros(shape)
         cells = self.indices.to(features.device, torch.int64).unbind(1)
