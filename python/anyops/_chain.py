@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from ._call import Link, Links, calling, kernel_of, makes_new_sites
-from ._dispatch import Array, host_for
-from ._hosts import Host, is_tensor
+from ._dispatch import Array, host_for, untraced
+from ._hosts import Host, is_tensor, require_instance
 from ._regions import Size
 from ._sites import Sites, out_shape
 from ._sparse import Kind, layer_options, sparse_conv, sparse_inverse_conv
@@ -55,25 +55,29 @@ class _Stage:
         return _Stage(sites._grid, sites._links, sites)
 
 
+@untraced
 def sparse_conv_chain(
-    features: Array, sites: Sites[Array], layers: Sequence[ConvLayer], *, cpu: bool = False
+    features: Array, sites: Sites[Array], layers: Iterable[ConvLayer], *, cpu: bool = False
 ) -> tuple[Array, list[Sites[Array]]]:
     """Runs layers one after another, in one call. Gives the last one's features, and the sites after each.
 
     It suits inference: a backward pass first runs the layers again, one at a time.
     """
-    inputs = {"features": features, "coords": sites._coords}
+    require_instance("sites", sites, Sites)
+    layers, inputs = list(layers), {"features": features, "coords": sites._coords}
     for index, layer in enumerate(layers):
+        require_instance(f"layers[{index}]", layer, ConvLayer)
         given = (name for name in _PARAMETERS if name == "weight" or getattr(layer, name) is not None)
         inputs.update({f"{name}.{index}": getattr(layer, name) for name in given})
         if layer.inverse_of is not None:
+            require_instance(f"layers[{index}].inverse_of", layer.inverse_of, Sites)
             inputs[f"coords.{index}"] = layer.inverse_of._coords
     host, inputs = host_for(_CHAIN, inputs, cpu)
     output, later_sites = _run_together(host, inputs, sites, layers)
     if is_tensor(output):
         from .torch._gradients import with_replayed_gradients
 
-        replay = partial(_run_apart, sites=[sites, *later_sites], layers=list(layers), cpu=cpu)
+        replay = partial(_run_apart, sites=[sites, *later_sites], layers=layers, cpu=cpu)
         output = with_replayed_gradients(output, inputs, replay)
     return output, later_sites
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+import functools
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 from ._call import Links, execute
 from ._hosts import Host, any_tensor, as_array
@@ -11,6 +13,7 @@ from ._table import FEATURES, MAPS, OPS, Op, convert_option, list_name
 
 # A NumPy array or a PyTorch tensor.
 Array = TypeVar("Array", bound=Any)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def apply(
@@ -35,11 +38,28 @@ def host_for(op: Op, inputs: dict[str, Any], cpu: bool) -> tuple[Host, dict[str,
     return Host(cpu), as_arrays(op, inputs)
 
 
+def untraced(function: _Function) -> _Function:
+    """Keeps `torch.compile` out of work that is not one op: it would trace our plumbing, piece by piece."""
+    chosen = function
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        nonlocal chosen
+        # Until the tracer is imported nothing traces, and `disable` would import it, which takes seconds.
+        if chosen is function and "torch._dynamo" in sys.modules and hasattr(sys.modules["torch"], "compiler"):
+            chosen = sys.modules["torch"].compiler.disable(function)
+        return chosen(*arguments, **options)
+
+    return cast(_Function, call)
+
+
 def flatten(op: Op, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Names each entry of a list, and leaves out absent inputs."""
     flat = {}
     for name, value in inputs.items():
         if name == op.listed:
+            if isinstance(value, Mapping) or not isinstance(value, Iterable):
+                raise TypeError(f"{name} must be a list of levels, but is a {type(value).__name__}")
             flat.update({f"{name}.{index}": entry for index, entry in enumerate(value)})
         elif value is not None or name not in op.optional:
             flat[name] = value
@@ -60,4 +80,5 @@ def as_arrays(op: Op, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 def per_axis(value: Any, axes: int) -> Any:
     """One number stands for every axis."""
-    return value if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0 else [value] * axes
+    is_number = isinstance(value, int) or not (isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0)
+    return [value] * axes if is_number else value

@@ -73,10 +73,18 @@ def any_tensor(values: Iterable[object]) -> bool:
 
 
 def as_array(name: str, value: Any, needs_floats: bool = False) -> Any:
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be an array: {error}") from None
     if array.dtype.kind not in ("f" if needs_floats else "biuf"):
         raise wrong_type(name, array.dtype, needs_floats)
     return array
+
+
+def require_instance(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, but is a {type(value).__name__}")
 
 
 def wrong_type(name: str, dtype: object, needs_floats: bool) -> TypeError:

@@ -11,8 +11,8 @@ import numpy as np
 from . import _capture
 from ._call import calling
 from ._correlation import Method
-from ._dispatch import Array, convert_options, host_for
-from ._hosts import is_tensor
+from ._dispatch import Array, convert_options, host_for, untraced
+from ._hosts import is_tensor, require_instance
 from ._native import Value
 from ._table import FEATURES, FLOATS, OPS, convert_option
 
@@ -29,6 +29,7 @@ class CorrelationPyramid(Generic[Array]):
     "auto", it holds volumes if they take at most 2 GiB, and otherwise computes what each lookup needs.
     """
 
+    @untraced
     def __init__(
         self,
         fmap1: Array,
@@ -42,20 +43,28 @@ class CorrelationPyramid(Generic[Array]):
         options = {"radius": radius, "levels": levels, "scale": scale, "method": method, "ii": None, "jj": None}
         self._options = convert_options(_CORRELATION, options)
         self._host, maps = host_for(_CORRELATION, {"fmap1": fmap1, "fmap2": fmap2}, cpu=False)
-        self._like, self._is_half = maps["fmap1"], self._host.is_half(maps["fmap1"])
+        self._is_half = self._host.is_half(maps["fmap1"])
         with calling(self._host) as call:
             values = {"fmap1": call.put("fmap1", maps["fmap1"], FEATURES, self._is_half)}
             is_same = fmap2 is fmap1
             values["fmap2"] = values["fmap1"] if is_same else call.put("fmap2", maps["fmap2"], FEATURES, self._is_half)
             self._pyramid = call.add("correlation_pyramid", values, self._options)["output"]
             call.finish()
+        if _any_needs_gradients(maps):
+            # Gradients belong to the maps as they are now, and under `no_grad` to nothing.
+            maps = {name: array.clone() for name, array in maps.items()}
+        self._like = maps["fmap1"][:0]
         # The maps serve gradients and captured cases.
         self._edges = [((maps["fmap1"], frame), (maps["fmap2"], frame)) for frame in range(len(maps["fmap1"]))]
-        self._needs_gradients = any(getattr(array, "requires_grad", False) for array in maps.values())
+        self._needs_gradients = _any_needs_gradients(maps)
 
     def __len__(self) -> int:
         return len(self._edges)
 
+    def __deepcopy__(self, memo: object) -> CorrelationPyramid[Array]:
+        return self
+
+    @untraced
     def lookup(self, coords: Array) -> Array:
         """The `correlation` of the edges at `[len(self), 2, H, W]` coordinates."""
         _, inputs = host_for(_CORRELATION, {"fmap1": self._like, "coords": coords}, cpu=False)
@@ -72,6 +81,7 @@ class CorrelationPyramid(Generic[Array]):
 
     def append(self, other: CorrelationPyramid[Array]) -> CorrelationPyramid[Array]:
         """A pyramid of these edges, then those of `other`. Nothing is copied."""
+        require_instance("other", other, CorrelationPyramid)
         joined = self._edited("pyramid_append", {"other": other._pyramid}, {})
         joined._edges = self._edges + other._edges
         joined._needs_gradients |= other._needs_gradients
@@ -91,6 +101,7 @@ class CorrelationPyramid(Generic[Array]):
         paired._edges = [(self._edges[i][0], self._edges[j][1]) for i, j in zip(*frames.values())]
         return paired
 
+    @untraced
     def _edited(self, op: str, values: dict[str, Value], options: dict[str, Any]) -> CorrelationPyramid[Array]:
         edited = copy.copy(self)
         with calling(self._host) as call:
@@ -116,6 +127,10 @@ class CorrelationPyramid(Generic[Array]):
         fmap1, ii = _join([first for first, _ in self._edges])
         fmap2, jj = _join([second for _, second in self._edges])
         return {"fmap1": fmap1, "fmap2": fmap2}, {**self._options, "ii": ii, "jj": jj}
+
+
+def _any_needs_gradients(maps: dict[str, Any]) -> bool:
+    return any(getattr(array, "requires_grad", False) for array in maps.values())
 
 
 def _join(frames: list[_Frame]) -> tuple[Any, list[int]]:

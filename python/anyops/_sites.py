@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal
 
-import numpy as np
-
 from ._call import Links
 from ._dispatch import Array
-from ._hosts import is_tensor
+from ._hosts import as_array, is_tensor
 from ._table import convert_option
 
 
@@ -28,7 +26,7 @@ class Sites(Generic[Array]):
         duplicates: Literal["error", "first"] = "error",
     ) -> None:
         self._given = coords
-        self._coords = coords.clone() if is_tensor(coords) else np.array(coords)
+        self._coords = coords.clone() if is_tensor(coords) else as_array("coords", coords).copy()
         self._grid = {
             "batch_size": convert_option("batch_size", "int", batch_size),
             "spatial_shape": convert_option("spatial_shape", "int[]", spatial_shape),

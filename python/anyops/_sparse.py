@@ -9,7 +9,7 @@ import numpy as np
 
 from ._call import kernel_of, makes_new_sites
 from ._dispatch import Array, apply, convert_options, per_axis
-from ._hosts import is_tensor
+from ._hosts import is_tensor, require_instance
 from ._regions import Size
 from ._sites import Sites, out_shape
 from ._table import OPS, Op
@@ -57,6 +57,7 @@ def layer_options(op: Op, grid: dict[str, Any], arguments: dict[str, Any]) -> di
 def _layer(name: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], Sites[Any]]:
     """An op's outputs, and the sites that they lie on."""
     op, sites = OPS[name], arguments["sites"]
+    require_instance("sites", sites, Sites)
     options = layer_options(op, sites._grid, arguments)
     inputs = {name: sites._coords if name == "coords" else arguments[name] for name in op.inputs}
     outputs = apply(name, inputs, options, arguments["cpu"], sites._links)
@@ -138,6 +139,7 @@ def sparse_max_pool(
 
 def sparse_to_dense(features: Array, sites: Sites[Array], *, cpu: bool = False) -> Array:
     """`[batch_size, C, *spatial_shape]`, with zeros in the empty cells."""
+    require_instance("sites", sites, Sites)
     return apply("sparse_to_dense", {"features": features, "coords": sites._coords}, sites._grid, cpu)["output"]
 
 

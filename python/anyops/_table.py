@@ -52,7 +52,17 @@ def list_name(name: str) -> str:
     return name.partition(".")[0]
 
 
-_CONVERTERS: dict[str, Callable[[Any], Any]] = {"int": operator.index, "float": float, "bool": bool, "str": str}
+def _integer(value: Any) -> int:
+    if isinstance(value, bool):
+        # A mask would pass for the indices 0 and 1.
+        raise TypeError("a truth value is no integer")
+    number = operator.index(value)
+    if not -(2**63) <= number < 2**63:
+        raise OverflowError("it does not fit 64 bits")
+    return number
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {"int": _integer, "float": float, "bool": bool, "str": str}
 
 
 def convert_option(name: str, schema_type: str, value: Any) -> Any:
@@ -66,6 +76,8 @@ def convert_option(name: str, schema_type: str, value: Any) -> Any:
         return [convert(entry) for entry in (value.tolist() if hasattr(value, "tolist") else value)]
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} cannot be {value!r}: {error}") from None
+    except OverflowError as error:
+        raise ValueError(f"{name} cannot be {value!r}: {error}") from None
 
 
 def _roi_op(name: str, options: Mapping[str, str], is_linear: bool = True, listed: str | None = None) -> Op:

@@ -177,3 +177,15 @@ print("same")
 def test_mask_rcnn_gives_the_same_detections_and_losses(tmp_path):
     write_tree(tmp_path, {"main.py": LISTEN + MASK_RCNN})
     assert python(tmp_path, "main.py") == "same\n"
+
+
+@pytest.mark.skipif(not hasattr(torch.library, "custom_op"), reason="custom ops came with PyTorch 2.4")
+def test_a_head_compiles_whole():
+    def head(package, features, proposals, scores):
+        keep = package.nms(proposals, scores, 0.3)
+        crops = package.roi_align(features, [proposals], features.shape[-1] // 4, 0.25)
+        return keep, crops, package.box_iou(proposals, proposals)
+
+    inputs = torch.randn(1, 3, 15, 16), boxes(9), torch.rand(9)
+    compiled = torch.compile(head, fullgraph=True, dynamic=True, backend="aot_eager")
+    assert_close(compiled(ours, *inputs), head(theirs, *inputs), atol=1e-4, rtol=1e-4)

@@ -1,3 +1,4 @@
+import copy
 import doctest
 import pickle
 import subprocess
@@ -163,3 +164,34 @@ def test_other_threads_run_during_a_call():
         sys.setswitchinterval(interval)
         stop.set()
         thread.join()
+
+
+ROWS, WEIGHT = np.ones((1, 1)), np.full((1, 1, 1), 3.0)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: anyops.sparse_conv(ROWS, [[0, 1]], WEIGHT, kind="regular"), TypeError, "sites must be a Sites"),
+        (lambda: anyops.sparse_to_dense(ROWS, [[0, 1]]), TypeError, "sites must be a Sites"),
+        (lambda: anyops.sparse_conv_chain(ROWS, anyops.Sites([[0, 1]], 1, [4]), [WEIGHT]), TypeError, "ConvLayer"),
+        (lambda: anyops.Sites(None, 1, [4]), TypeError, "coords"),
+        (lambda: anyops.multi_scale_roi_align({"0": MAPS}, [[0] * 5], 2, [1]), TypeError, "list of levels"),
+        (lambda: anyops.CorrelationPyramid(MAPS, MAPS, 1, 1).append(MAPS), TypeError, "other must be"),
+        (lambda: anyops.CorrelationPyramid(MAPS, MAPS, 1, 1).select(np.array([False])), TypeError, "truth value"),
+        (lambda: anyops.nms([[0, 0, 1, 1]], None, 10**400), ValueError, "iou_threshold"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_a_chain_runs_the_layers_of_a_generator():
+    layers = (anyops.ConvLayer(WEIGHT, "submanifold") for _ in range(2))
+    assert anyops.sparse_conv_chain(ROWS, anyops.Sites([[0, 1]], 1, [4]), layers, cpu=True)[0].item() == 9
+
+
+def test_a_pyramid_survives_a_deep_copy():
+    pyramid, positions = anyops.CorrelationPyramid(MAPS, MAPS, 1, 1), np.ones((1, 2, 4, 4))
+    assert np.array_equal(copy.deepcopy(pyramid).lookup(positions), pyramid.lookup(positions))

@@ -193,3 +193,69 @@ def test_a_model_compiles_whole(device):
     features, rois = tensors(BY_NAME["roi_align"], device)
     losses = [function(features, rois) for function in (head, torch.compile(head, fullgraph=True, backend="aot_eager"))]
     torch.testing.assert_close(*[(loss, *torch.autograd.grad(loss, features)) for loss in losses])
+
+
+@needs_custom_ops
+@pytest.mark.parametrize("name", ["nms", "sparse_conv-inverse"])
+def test_outputs_of_unknown_length_compile_whole(name, device):
+    sample = BY_NAME[name]
+    compiled = torch.compile(lambda *inputs: sample(*inputs), fullgraph=True, dynamic=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(*tensors(sample, device)), sample(*tensors(sample, device)))
+
+
+@needs_custom_ops
+@pytest.mark.filterwarnings("error:Dynamo does not know")
+def test_compiling_steps_over_chains_and_pyramids(device):
+    def model(features, coords, weight, fmap1, fmap2, positions):
+        layers = [anyops.ConvLayer(weight, "regular", 2)]
+        rows, _ = anyops.sparse_conv_chain(features, anyops.Sites(coords, *GRID), layers)
+        return rows.sum() + anyops.CorrelationPyramid(fmap1[:1], fmap2, 1, 2).select([0, 0]).lookup(positions).sum()
+
+    inputs = tensors(BY_NAME["sparse_conv-same"], device) + tensors(BY_NAME["correlation"], device)
+    losses = [function(*inputs) for function in (model, torch.compile(model, backend="aot_eager"))]
+    torch.testing.assert_close(*[(loss, *torch.autograd.grad(loss, [inputs[0], inputs[3]])) for loss in losses])
+
+
+@needs_custom_ops
+def test_registered_ops_autocast_and_check_by_themselves(device):
+    fmap1, fmap2, positions = tensors(BY_NAME["correlation"], device)
+    options = (1, 2, None, "auto", [1, 0], [0, 0], False)
+    with torch.autocast(device.type):
+        got = torch.ops.anyops.correlation(fmap1, fmap2, positions, *options)
+        assert torch.equal(got, BY_NAME["correlation"](fmap1, fmap2, positions)[0])
+    assert got.dtype != torch.float32 and torch.autograd.grad(got.sum(), fmap1)[0].dtype == torch.float32
+    with pytest.raises(TypeError, match="coords must hold real numbers"):
+        torch.ops.anyops.correlation(fmap1, fmap2, positions * 1j, *options)
+    with pytest.raises(ValueError, match="wrong number of axes"):
+        anyops.correlation(fmap1.to("meta"), fmap2.to("meta"), positions[0].to("meta"), 1, 2)
+
+
+@needs_custom_ops
+def test_box_iou_has_second_derivatives(device):
+    def by_hand(a, b):
+        common = (torch.min(a[:, None, 2:], b[:, 2:]) - torch.max(a[:, None, :2], b[:, :2])).clamp(min=0).prod(2)
+        return common / ((a[:, 2:] - a[:, :2]).prod(1)[:, None] + (b[:, 2:] - b[:, :2]).prod(1) - common)
+
+    boxes, results = tensors(BY_NAME["box_iou"], device), []
+    for box_iou in (anyops.box_iou, by_hand):
+        first, _ = torch.autograd.grad(box_iou(*boxes).square().sum(), boxes, create_graph=True)
+        results.append(torch.autograd.grad(1000 * first.square().sum(), boxes))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+def test_a_tangent_is_refused(device):
+    features, rois = tensors(BY_NAME["roi_align"], device)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="features has a tangent"):
+        anyops.roi_align(torch.autograd.forward_ad.make_dual(features, torch.ones_like(features)), rois, 2)
+
+
+def test_a_pyramid_has_the_gradients_of_the_moment_it_was_made(device):
+    fmap1, fmap2, positions = tensors(BY_NAME["correlation"], device)
+    first, second = fmap1 * 1, fmap2.detach().repeat(2, 1, 1, 1)
+    wanted = torch.autograd.grad(anyops.correlation(fmap1, second, positions, 1, 2).sum(), fmap1)
+    pyramid = anyops.CorrelationPyramid(first, second, 1, 2)
+    first.mul_(2), second.zero_()
+    torch.testing.assert_close(torch.autograd.grad(pyramid.lookup(positions).sum(), fmap1), wanted)
+    with torch.no_grad():
+        pyramid = anyops.CorrelationPyramid(fmap1, second, 1, 2)
+    assert not pyramid.lookup(positions).requires_grad

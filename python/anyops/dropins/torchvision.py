@@ -12,6 +12,7 @@ from torch.nn.modules.utils import _pair
 from torch.utils.data import get_worker_info
 
 import anyops.torch as ops
+from anyops.torch._tensors import is_compiling
 
 __all__ = ["MultiScaleRoIAlign", "RoIAlign", "RoIPool", "batched_nms", "box_iou", "nms", "roi_align", "roi_pool"]
 
@@ -24,7 +25,7 @@ def _rois(boxes: Tensor | Sequence[Tensor]) -> Tensor:
 
 def _is_in_worker(boxes: Tensor) -> bool:
     """Augmentations call box ops in data loaders' workers, which cannot use an adapter once forked."""
-    return get_worker_info() is not None and boxes.device.type == "cpu"
+    return boxes.device.type == "cpu" and not is_compiling() and get_worker_info() is not None
 
 
 def roi_align(
@@ -39,7 +40,7 @@ def roi_align(
     return ops.roi_align(
         input,
         _rois(boxes),
-        _pair(output_size),
+        output_size,
         spatial_scale=float(spatial_scale),
         sampling_ratio=max(int(sampling_ratio), 0),
         aligned=bool(aligned),
@@ -50,7 +51,7 @@ def roi_pool(
     input: Tensor, boxes: Tensor | Sequence[Tensor], output_size: int | Sequence[int], spatial_scale: float = 1.0
 ) -> Tensor:
     """Pools `[K,5]` ROIs, or a list with `[L,4]` boxes for each image, to `[K,C,*output_size]` by maxima."""
-    return ops.roi_pool(input, _rois(boxes), _pair(output_size), spatial_scale=float(spatial_scale))
+    return ops.roi_pool(input, _rois(boxes), output_size, spatial_scale=float(spatial_scale))
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:

@@ -42,15 +42,15 @@ def gradients(ctx: Any, grad_output: torch.Tensor) -> Tensors:
 
 def _box_iou_gradients(grad_output: torch.Tensor, boxes: Tensors, offset: float) -> Tensors:
     """By autograd through the formula, which is no work for a custom kernel."""
+    create_graph, dtype = torch.is_grad_enabled(), torch.promote_types(grad_output.dtype, torch.float32)
     with torch.enable_grad():
-        a, b = (boxes[name].detach().to(torch.promote_types(grad_output.dtype, torch.float32)) for name in "ab")
-        a, b = a.requires_grad_(), b.requires_grad_()
+        a, b = (boxes[name].to(dtype, copy=True).requires_grad_() for name in "ab")
         area_a, area_b = ((box[:, 2] - box[:, 0] + offset) * (box[:, 3] - box[:, 1] + offset) for box in (a, b))
         sides = (torch.min(a[:, None, 2:], b[:, 2:]) - torch.max(a[:, None, :2], b[:, :2]) + offset).clamp(min=0)
         common = sides[..., 0] * sides[..., 1]
         union = area_a[:, None] + area_b - common
         iou = common / union.masked_fill(union == 0, 1)
-        found = torch.autograd.grad(iou, (a, b), grad_output.to(iou.dtype))
+        found = torch.autograd.grad(iou, (a, b), grad_output.to(iou.dtype), create_graph=create_graph)
     return {name: gradient.to(boxes[name].dtype) for name, gradient in zip("ab", found)}
 
 

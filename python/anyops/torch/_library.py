@@ -12,7 +12,7 @@ from .._table import OPS, Op, list_name
 from ._gradients import Tensors, gradients, save, with_gradients
 from ._hosts import host_of
 from ._shapes import output_shapes
-from ._tensors import HAS_CUSTOM_OPS, output_type, prepare
+from ._tensors import HAS_CUSTOM_OPS, PRODUCTS, check, is_compiling, output_type, prepare
 
 BACKWARD = {
     op.name: op.backward() for op in OPS.values() if op.gradients and op.name not in ("box_iou", "dense_to_sparse")
@@ -21,7 +21,7 @@ BACKWARD = {
 
 def apply(op: Op, inputs: dict[str, Any], options: dict[str, Any], cpu: bool, links: Links | None) -> Tensors:
     tensors = prepare(op, inputs)
-    if links is not None and not (HAS_CUSTOM_OPS and torch.compiler.is_compiling()):
+    if links is not None and not is_compiling():
         # A custom op takes only tensors, so the site maps ride on one. Where it is copied, they are made again.
         tensors["coords"]._anyops_links = links  # type: ignore[attr-defined]
     if op.gradients and not HAS_CUSTOM_OPS:
@@ -73,13 +73,24 @@ def _register(op: Op) -> None:
 
     def kernel(*arguments: Any) -> Any:
         inputs, options, cpu = parse(arguments)
+        check(op, inputs)
         outputs = _compute(op, inputs, options, cpu)
         return returned([outputs[name] for name in _output_names(op, inputs)])
+
+    def under_autocast(*arguments: Any) -> Any:
+        inputs, options, cpu = parse(arguments)
+        tensors = prepare(op, inputs)
+        with torch.autocast(next(iter(tensors.values())).device.type, enabled=False):
+            return returned(list(run(op, tensors, options, cpu).values()))
 
     def fake(*arguments: Any) -> Any:
         inputs, options, _ = parse(arguments)
         first, likes = next(iter(inputs.values())), [op.like(name, inputs) for name in _output_names(op, inputs)]
-        shapes = [like.shape for like in likes] if _is_backward(op) else output_shapes(op, inputs, options)
+        try:
+            shapes = [like.shape for like in likes] if _is_backward(op) else output_shapes(op, inputs, options)
+        except (IndexError, ValueError):
+            given = {name: list(tensor.shape) for name, tensor in inputs.items()}
+            raise ValueError(f"an input of {op.name} has the wrong number of axes: the shapes are {given}") from None
         return returned([first.new_empty(shape, dtype=output_type(like)) for shape, like in zip(shapes, likes)])
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -99,6 +110,10 @@ def _register(op: Op) -> None:
     custom_op.register_fake(fake)
     if op.gradients and not _is_backward(op):
         custom_op.register_autograd(backward, setup_context=setup_context)
+    if op.name in PRODUCTS:
+        # For callers of `torch.ops.anyops`. PyTorch's own rule would lower the coordinates too.
+        for key in ("AutocastCPU", "AutocastCUDA"):
+            torch.library.impl(f"anyops::{op.name}", key, under_autocast)
 
 
 _SYMBOLIC = ("batch_size", "spatial_shape")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
 from .._hosts import wrong_type
 from .._table import FEATURES, MAPS, Op, list_name
@@ -13,14 +14,17 @@ from .._table import FEATURES, MAPS, Op, list_name
 HAS_CUSTOM_OPS = hasattr(torch.library, "custom_op")
 
 # Like PyTorch's own matrix products, these run in autocast's type. The others sum in float32 whatever they are given.
-_PRODUCTS = ("sparse_conv", "correlation")
+PRODUCTS = ("sparse_conv", "correlation")
 
 
-def prepare(op: Op, inputs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+def is_compiling() -> bool:
+    return HAS_CUSTOM_OPS and torch.compiler.is_compiling()
+
+
+def check(op: Op, inputs: Mapping[str, Any]) -> torch.device:
+    """The device that all the inputs are on."""
     first = next(name for name, value in inputs.items() if isinstance(value, torch.Tensor))
     device = inputs[first].device
-    lowered = _autocast_type(device.type) if op.name in _PRODUCTS else None
-    prepared = {}
     for name, tensor in inputs.items():
         if not isinstance(tensor, torch.Tensor):
             raise TypeError(f"{name} must be a tensor, as {first} is, but is a {type(tensor).__name__}")
@@ -29,9 +33,21 @@ def prepare(op: Op, inputs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
         are_features = op.inputs[list_name(name)] in (FEATURES, MAPS)
         if tensor.is_complex() or (are_features and not tensor.is_floating_point()):
             raise wrong_type(name, tensor.dtype, are_features)
-        if are_features and lowered is not None and tensor.dtype != torch.float64:
+    return device
+
+
+def prepare(op: Op, inputs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    device = check(op, inputs)
+    lowered = _autocast_type(device.type) if op.name in PRODUCTS else None
+    prepared = {}
+    for name, tensor in inputs.items():
+        has_gradient = list_name(name) in op.gradients
+        if has_gradient and unpack_dual(tensor).tangent is not None:
+            # A custom op would drop it, which reads as a derivative of 0.
+            raise NotImplementedError(f"{name} has a tangent, but anyops has no forward-mode derivatives")
+        if lowered is not None and op.inputs[list_name(name)] == FEATURES and tensor.dtype != torch.float64:
             tensor = tensor.to(lowered)
-        prepared[name] = tensor.detach() if tensor.requires_grad and list_name(name) not in op.gradients else tensor
+        prepared[name] = tensor.detach() if tensor.requires_grad and not has_gradient else tensor
     return prepared
 
 
