@@ -8,6 +8,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
@@ -81,7 +82,7 @@ def sp_middle_fhd(spconv: ModuleType) -> nn.Module:
     def same(count: int, channels: int, key: str) -> list[nn.Module]:
         return [spconv.SubMConv3d(channels, channels, 3, bias=False, indice_key=key) for _ in range(count)]
 
-    convolutions = [
+    convolutions: list[Any] = [
         spconv.SubMConv3d(4, 16, 3, bias=False, indice_key="subm0"),
         *same(1, 16, "subm0"),
         spconv.SparseConv3d(16, 32, 3, 2, padding=1, bias=False),
