@@ -14,6 +14,8 @@ use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result, invalid, require, within_limit};
 use crate::runtime::{Buffer, Device, Outcome, Recording, Run, Slot, Source, Waiting, block_on};
 
+const MAX_ELEMENTS: u64 = 1 << 40;
+
 /// An array on a [`Device`]: uploaded, or the output of an op in a [`Recording`].
 ///
 /// A tensor never changes, and its clones share their memory. One that is larger than the device's buffers spans
@@ -182,6 +184,13 @@ impl<T: Element> Tensor<T> {
     }
 }
 
+/// Refuses a tensor that no device holds. A software adapter would promise it the memory, and then exhaust the host's.
+fn check_size(shape: &[usize]) -> Result<()> {
+    let elements = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size.max(1)));
+    let limit = if shape.contains(&0) { isize::MAX as u64 } else { MAX_ELEMENTS.min(isize::MAX as u64) };
+    within_limit(format_args!("the size of a {shape:?} tensor"), elements, limit as usize)
+}
+
 /// Cuts an array into runs of at most `limit` elements, along the outermost axis that allows it.
 fn cut(shape: &[usize], limit: usize) -> impl Iterator<Item = Range<usize>> + use<> {
     let total: usize = shape.iter().product();
@@ -209,6 +218,7 @@ impl Device {
     ///
     /// Fails if the device is out of memory.
     pub fn upload<T: Element, D: Dimension>(&self, array: &ArrayRef<T, D>) -> Result<Tensor<T>> {
+        check_size(array.shape())?;
         let tensor = Tensor::allocate(self, array.shape(), |bytes| self.allocate("a tensor", bytes))?;
         let array = array.view();
         for Part { buffer, range } in &tensor.parts {

@@ -122,12 +122,7 @@ impl Device {
     }
 
     pub(super) fn check_not_lost(&self) -> Result<()> {
-        if !self.is_lost() {
-            return Ok(());
-        }
-        let reason = self.0.loss.get().filter(|reason| !reason.is_empty());
-        let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-        Err(self.failure(format_args!("the device was lost{reason}")))
+        if self.is_lost() { Err(self.failure("")) } else { Ok(()) }
     }
 
     pub(super) fn explain(&self, failure: wgpu::Error) -> Error {
@@ -141,7 +136,13 @@ impl Device {
         Error::new(ErrorKind::OutOfMemory, format_args!("{} is out of memory", self.adapter()))
     }
 
+    /// If the device is lost, that is the cause of whatever else went wrong.
     pub(super) fn failure(&self, cause: impl fmt::Display) -> Error {
+        let cause = match self.0.loss.get() {
+            Some(reason) if !reason.is_empty() => format!("the device was lost: {reason}"),
+            _ if self.is_lost() => "the device was lost".into(),
+            _ => cause.to_string(),
+        };
         Error::new(ErrorKind::Device, format_args!("{} failed: {cause}", self.adapter()))
     }
 }

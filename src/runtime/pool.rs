@@ -288,6 +288,11 @@ impl Device {
             raw.size(),
             raw.usage()
         );
+        if self.adapter().info.backend == wgpu::Backend::Gl && !self.holds_a_word(&raw, size - 4)? {
+            // On GL, wgpu does not notice that the driver had no memory, and every use of the buffer does nothing.
+            self.with_gpu(|_| drop(raw));
+            return Err(self.out_of_memory());
+        }
         self.pool().with(|stock| {
             stock.all_bytes += size;
             stock.peak_bytes = stock.peak_bytes.max(stock.all_bytes);

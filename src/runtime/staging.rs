@@ -1,8 +1,5 @@
 //! The mappable buffers that transfers pass through. They are kept, as new ones cost more than the copy.
 
-use std::mem::MaybeUninit;
-
-use bytemuck::Pod;
 use wgpu::MapMode;
 
 use super::device::Device;
@@ -86,28 +83,22 @@ impl<'a> Staging<'a> {
         Ok(())
     }
 
-    /// Unless it fails, it has written every element of `target`.
-    pub async fn download<T: Pod>(
+    /// Hands exactly `bytes` bytes of `source` to `read`.
+    pub async fn download<T>(
         &self,
         source: &wgpu::Buffer,
         start: u64,
-        target: &mut [MaybeUninit<T>],
+        bytes: usize,
         waiting: Waiting,
-    ) -> Result<()> {
-        let bytes = size_of_val(target).next_multiple_of(4) as u64;
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
+        let whole_words = bytes.next_multiple_of(4) as u64;
         let mapping = self.device.try_gpu(|gpu| {
             let mut encoder = gpu.device.create_command_encoder(&Default::default());
-            encoder.copy_buffer_to_buffer(source, start, &self.raw, 0, bytes);
-            Mapping::after(gpu, encoder, &self.raw, MapMode::Read, bytes)
+            encoder.copy_buffer_to_buffer(source, start, &self.raw, 0, whole_words);
+            Mapping::after(gpu, encoder, &self.raw, MapMode::Read, whole_words)
         })?;
-        let copy = |mapped: &[u8]| {
-            let elements = mapped[..size_of_val(target)].chunks_exact(size_of::<T>());
-            target
-                .iter_mut()
-                .zip(elements)
-                .for_each(|(slot, bytes)| _ = slot.write(bytemuck::pod_read_unaligned(bytes)));
-        };
-        mapping.read(self.device, &self.raw, waiting, copy).await
+        mapping.read(self.device, &self.raw, waiting, |mapped| read(&mapped[..bytes])).await
     }
 
     pub fn give_back(mut self) {

@@ -12,7 +12,7 @@ use wgpu::MapMode;
 
 use super::device::Device;
 use super::platform::{Waiting, advise_huge_pages, block_on, share_work};
-use super::pool::Buffer;
+use super::pool::{Buffer, unique_id};
 use super::staging::{STAGING_BYTES, Staging};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -107,6 +107,16 @@ impl Device {
         })
     }
 
+    /// Whether a word that is written to the buffer can be read back.
+    pub(super) fn holds_a_word(&self, buffer: &wgpu::Buffer, offset: u64) -> Result<bool> {
+        let word = (!unique_id() as u32).to_le_bytes();
+        self.write_through_queue(buffer, offset, (&word, None))?;
+        let staging = Staging::take(self, MapMode::Read)?;
+        let holds = block_on(|waiting| staging.download(buffer, offset, 4, waiting, |read| read == word))?;
+        staging.give_back();
+        Ok(holds)
+    }
+
     /// The elements of several runs, one after another.
     pub(crate) async fn read<T: Pod + Send>(&self, runs: &[Run<'_>], waiting: Waiting) -> Result<Vec<T>> {
         let (total, mut elements) = (runs.iter().map(|run| run.elements).sum(), vec![]);
@@ -145,7 +155,12 @@ impl Device {
         let staging = Staging::take(self, MapMode::Read)?;
         let next = || pieces.lock().pop();
         while let Some((source, start, target)) = next() {
-            staging.download(source, start, target, waiting).await?;
+            let bytes = size_of_val(target);
+            let copy = |read: &[u8]| {
+                let elements = read.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned);
+                target.iter_mut().zip(elements).for_each(|(slot, element)| _ = slot.write(element));
+            };
+            staging.download(source, start, bytes, waiting, copy).await?;
         }
         staging.give_back();
         Ok(())

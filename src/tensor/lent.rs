@@ -2,13 +2,10 @@
 
 use std::marker::PhantomData;
 
-use super::{Part, Tensor, cut};
+use super::{Part, Tensor, check_size, cut};
 use crate::element::Element;
 use crate::error::{Result, require, within_limit};
 use crate::runtime::Device;
-
-/// More than any device holds, and little enough that no size in bytes overflows.
-const MAX_ELEMENTS: u64 = 1 << 40;
 
 impl<T: Element> Tensor<T> {
     /// A tensor from the pool that holds whatever its buffers last held.
@@ -78,9 +75,7 @@ impl<T: Element> Tensor<T> {
 
     /// Checks a shape, and returns it in memory order.
     fn stored_shape(device: &Device, shape: &[usize], channels_last: bool) -> Result<Vec<usize>> {
-        let elements = |axes: &[usize]| axes.iter().fold(1, |all: usize, &size| all.saturating_mul(size.max(1)));
-        let limit = usize::try_from(MAX_ELEMENTS).unwrap_or(usize::MAX / 2);
-        within_limit(format_args!("the size of a {shape:?} tensor"), elements(shape), limit)?;
+        check_size(shape)?;
         let mut stored = shape.to_vec();
         if channels_last {
             require!(shape.len() == 4, "a channels-last shape must be [N, C, H, W], but is {shape:?}");

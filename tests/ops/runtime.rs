@@ -97,6 +97,8 @@ fn tensors_that_an_op_cannot_read_are_refused() {
     let too_many = cramped().nms(&Array2::zeros((70_000, 4)), None, None, 0.5).unwrap_err();
     assert_eq!(too_many.kind(), ErrorKind::TooLarge);
     assert!(message(too_many).contains("boxes"));
+    let absurd = device().upload(&arr0(0).broadcast((1 << 24, 1 << 24)).unwrap()).unwrap_err();
+    assert_eq!(absurd.kind(), ErrorKind::TooLarge);
     assert!(message(Device::open(DeviceOptions::new().max_buffer_bytes(8)).unwrap_err()).contains("max_buffer_bytes"));
 }
 
