@@ -10,6 +10,7 @@ mod frame;
 mod kernel;
 mod matrices;
 mod open;
+mod pace;
 mod pipelines;
 mod platform;
 mod pool;
@@ -31,6 +32,7 @@ pub(crate) use dispatch::{Dispatch, MAX_WORKGROUPS};
 pub(crate) use kernel::check_kernel;
 pub(crate) use kernel::{Kernel, Params, kernel, params};
 pub(crate) use matrices::Matrices;
+pub(crate) use pace::LOAD;
 pub(crate) use platform::{Waiting, block_on};
 #[cfg(feature = "wgpu31")]
 pub(crate) use pool::Allocator;

@@ -37,6 +37,8 @@ pub struct Recording {
     pub(super) commands: Vec<Command>,
     /// The commands before which a new submission starts.
     pub(super) breaks: Vec<usize>,
+    /// The work counted since the last break: see `pace.rs`.
+    pub(super) work: u64,
     pub(super) params: Vec<u8>,
     pub(super) report_words: usize,
     /// Every buffer that a command uses, by id, so that nobody else borrows it before the submission.
@@ -90,6 +92,7 @@ impl Device {
             device: self.clone(),
             commands: vec![],
             breaks: vec![],
+            work: 0,
             params: vec![],
             report_words: 1,
             held: BTreeMap::new(),
@@ -182,6 +185,7 @@ impl Recording {
     /// Ends the submission here, so that long work stays clear of the system's watchdog. Nothing is waited for.
     pub(crate) fn break_submission(&mut self) {
         self.breaks.push(self.commands.len());
+        self.work = 0;
     }
 }
 
