@@ -4,32 +4,48 @@
 // that they reach are `site_step` apart. So a voxel has at most `reach` links each way: 8 in all, not 27, for a
 // 3x3x3 kernel of stride 2. A step is the row-major index of one of them.
 
-@group(0) @binding(3) var<storage, read> buckets: array<vec4<u32>>;
+@group(0) @binding(3) var<storage, read> slots: array<u32>;
 
 // The first row of a voxel, or NONE.
 fn find_row(site: Site) -> u32 {
     let hash = hash_of(site);
-    for (var probe = 0u; probe < MAX_PROBES; probe += 4u) {
-        var entries = buckets[((hash + probe) & params.hash_mask) / 4u];
-        // Slots fill in order.
-        let is_last = entries.w == NONE;
-        // Without their tags, matching entries are rows and the others are larger. One nearly always settles it.
-        entries = select(entries ^ vec4(tag_of(hash)), vec4(NONE), entries == vec4(NONE));
-        loop {
-            let row = min(min(entries.x, entries.y), min(entries.z, entries.w));
-            if row > params.hash_mask {
-                break;
-            }
-            if is_same_site(site_of(row), site) {
-                return row;
-            }
-            entries = select(entries, vec4(NONE), entries == vec4(row));
+    for (var probe = 0u; probe < MAX_PROBES; probe++) {
+        var entry = slots[(hash + probe) & params.hash_mask];
+        // Other tags are passed in a loop of their own, so that invocations then compare their voxels together.
+        while entry != NONE && !has_tag_of(entry, hash) && probe < MAX_PROBES {
+            probe++;
+            entry = slots[(hash + probe) & params.hash_mask];
         }
-        if is_last {
+        if entry == NONE {
             break;
+        }
+        if is_same_site(site_of(entry & params.hash_mask), site) {
+            return entry & params.hash_mask;
         }
     }
     return NONE;
+}
+
+fn has_links(row: u32, site: Site) -> bool {
+    return is_in_grid(site) && (!has_flag(SKIPS_DUPLICATES) || find_row(site) == row);
+}
+
+// Strides are mostly powers of two, and a division takes dozens of instructions.
+fn divide(values: vec4<u32>, by: vec4<u32>) -> vec4<u32> {
+    if all((by & (by - 1u)) == vec4(0u)) {
+        return values >> firstTrailingBit(by);
+    }
+    return values / by;
+}
+
+fn remainder(values: vec4<u32>, by: vec4<u32>) -> vec4<u32> {
+    return values - divide(values, by) * by;
+}
+
+// A step's index along each axis.
+fn split_step(step: u32) -> vec4<u32> {
+    let reach = params.reach;
+    return vec4(step) / vec4(reach.y * reach.z * reach.w, reach.z * reach.w, reach.w, 1u) % reach;
 }
 
 // A voxel's links, from some step on.
@@ -52,22 +68,22 @@ fn start_walk(row: u32, step: u32) -> Walk {
         return walk;
     }
     let site = site_of(row);
-    walk.has_links = is_in_grid(site) && (!has_flag(SKIPS_DUPLICATES) || find_row(site) == row);
+    walk.has_links = has_links(row, site);
     walk.first_site = Site(site.batch, site.at + params.padding);
     if has_flag(TRANSPOSED) {
         walk.first_site.at = site.at * params.stride - params.padding;
     } else if any(params.stride != vec4(1u)) {
         // Solves padded = position * stride + tap * dilation for the lowest tap.
         let padded = walk.first_site.at;
-        walk.first_taps = padded % params.stride * params.tap_step / params.stride * params.inverse % params.tap_step;
+        let phase = divide(remainder(padded, params.stride) * params.tap_step, params.stride);
+        walk.first_taps = remainder(phase * params.inverse, params.tap_step);
         let reached = walk.first_taps * params.dilation;
-        walk.first_site.at = (padded - reached) / params.stride;
+        walk.first_site.at = divide(padded - reached, params.stride);
         walk.has_links &= all(walk.first_taps < params.kernel) && all(reached <= padded)
             && all(walk.first_site.at * params.stride + reached == padded);
     }
     if step != 0u {
-        let inner = vec4(params.reach.y * params.reach.z * params.reach.w, params.reach.z * params.reach.w, params.reach.w, 1u);
-        walk.step = vec4(step) / inner % params.reach;
+        walk.step = split_step(step);
     }
     return walk;
 }
@@ -90,11 +106,7 @@ fn link_with_id(id: u32) -> Link {
     return link_of(start_walk(id / params.steps, id % params.steps));
 }
 
-fn key_of(site: Site) -> u32 {
-    return site.batch * params.key_batch_weight + dot(site.at, params.key_weights);
-}
-
-// The row and the steps that an invocation takes. There are none for an invocation past the last.
+// The row and the steps that an invocation takes. There are none from row `count` on.
 struct Share {
     row: u32,
     first: u32,
@@ -104,7 +116,7 @@ struct Share {
 fn share_of(at: Invocation) -> Share {
     let index = workgroup_index(at.workgroup, at.workgroups);
     let shares = ceil_div(params.steps, params.steps_per_thread);
-    let row = index / shares * THREADS + at.thread;
+    let row = params.first_row + index / shares * THREADS + at.thread;
     let first = index % shares * params.steps_per_thread;
-    return Share(row, first, select(first, min(first + params.steps_per_thread, params.steps), row < params.rows));
+    return Share(row, first, select(first, min(first + params.steps_per_thread, params.steps), row < params.count));
 }

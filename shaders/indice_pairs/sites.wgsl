@@ -1,7 +1,10 @@
 // sites.wgsl: the parameters of the kernels that read voxels, and the layout of the voxels' hash.
 //
-// The hash has open addressing in buckets of four slots, and is at most half full. A slot holds NONE, or a row in its
-// low bits and more bits of the voxel's hash above them, so that most mismatches need no look at the voxel.
+// The hash probes linearly, and is at most half full. A slot holds NONE, or a row in its low bits and more bits of
+// the voxel's hash above them, so that most mismatches need no look at the voxel.
+//
+// Most cells around a voxel are empty, so a submanifold kernel first asks a sieve: a bitmap, eight bits to a slot, in
+// which each voxel sets the bit of its key. The key is linear, so a neighbour's is one addition away.
 
 struct Params {
     // Further axes have one cell and one tap.
@@ -16,7 +19,7 @@ struct Params {
     tap_step: vec4<u32>,
     site_step: vec4<u32>,
     inverse: vec4<u32>,
-    // An output site's key is its coordinates times these.
+    // A site's key is its coordinates times these.
     key_weights: vec4<u32>,
     key_batch_weight: u32,
     batch_size: u32,
@@ -30,15 +33,15 @@ struct Params {
     fault_slot: u32,
     steps: u32,
     steps_per_thread: u32,
+    first_row: u32,
     // The offsets in the bound part of the table, and the rows in the bound part of the output sites.
     first_offset: u32,
     offsets: u32,
     first_out_row: u32,
     out_rows: u32,
     out_rows_slot: u32,
-    // For a sort.
+    // The entries of a sort, or the end of the rows from `first_row` on.
     count: u32,
-    is_first_key: u32,
     // For a scan.
     segments: u32,
     items: u32,
@@ -46,6 +49,10 @@ struct Params {
 
 const TRANSPOSED = 1u;
 const SKIPS_DUPLICATES = 2u;
+const HAS_SIEVE = 4u;
+const COUNTS_LINKS = 8u;
+const CLEARS_TABLE = 16u;
+const IS_FIRST_KEY = 32u;
 
 fn has_flag(flag: u32) -> bool {
     return (params.flags & flag) != 0u;
@@ -58,7 +65,7 @@ fn axes() -> u32 {
     return select(AXES, params.axes, AXES == 0u);
 }
 
-// No voxel lies further than this from its bucket. Chance never comes near it; if it did, the call would fail.
+// No voxel lies further than this from its first slot. Chance never comes near it; if it did, the call would fail.
 const MAX_PROBES = 1024u;
 
 @group(0) @binding(2) var<storage, read> coords: array<u32>;
@@ -86,6 +93,15 @@ fn is_same_site(a: Site, b: Site) -> bool {
     return (a.batch == b.batch) & all(a.at == b.at);
 }
 
+fn key_of(site: Site) -> u32 {
+    return site.batch * params.key_batch_weight + dot(site.at, params.key_weights);
+}
+
+// The word of the sieve that holds a key's bit.
+fn sieve_word(key: u32) -> u32 {
+    return (key / 32u) & (params.hash_mask / 4u);
+}
+
 fn stir(hash: u32, value: u32) -> u32 {
     let mixed = (hash + value) * 0x9e3779b1u;
     return mixed ^ (mixed >> 15u);
@@ -100,10 +116,10 @@ fn hash_of(site: Site) -> u32 {
 }
 
 // There are at least twice as many slots as rows, so a row fits under the mask and no entry equals NONE.
-fn tag_of(hash_or_entry: u32) -> u32 {
-    return hash_or_entry & ~params.hash_mask;
+fn entry_of(hash: u32, row: u32) -> u32 {
+    return (hash & ~params.hash_mask) | row;
 }
 
-fn holds(entry: u32, hash: u32, site: Site) -> bool {
-    return entry != NONE && tag_of(entry) == tag_of(hash) && is_same_site(site_of(entry & params.hash_mask), site);
+fn has_tag_of(entry: u32, hash: u32) -> bool {
+    return (entry ^ hash) <= params.hash_mask;
 }

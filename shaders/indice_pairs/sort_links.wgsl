@@ -5,7 +5,7 @@
 
 fn sort_entry(index: u32) -> vec2<u32> {
     var id = index;
-    if params.is_first_key == 0u {
+    if !has_flag(IS_FIRST_KEY) {
         id = order[index].y;
     }
     let link = link_with_id(id);

@@ -1,7 +1,8 @@
 // epilogue.wgsl: stores a finished sum. The kernel declares `scale`, `bias` and `output`.
 
 fn finished(sum: f32, column: u32) -> f32 {
-    var value = sum;
+    // The sign of a sum that underflowed could depend on the zeros that other rows of its tile had it add.
+    var value = select(sum, 0.0, bitcast<u32>(sum) == 0x80000000u);
     if params.has_scale != 0u {
         value *= scale[column];
     }

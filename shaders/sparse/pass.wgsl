@@ -6,10 +6,13 @@
 struct Params {
     rows: u32,
     rows_slot: u32,
-    // The rows that this dispatch computes.
+    // The band of rows that this pass computes.
     first_row: u32,
     end_row: u32,
     row_base: u32,
+    // This dispatch's piece of it: rows, or positions in the order.
+    first_position: u32,
+    end_position: u32,
     // The source rows that it reads.
     first_source: u32,
     end_source: u32,
@@ -23,6 +26,8 @@ struct Params {
     // The lines are in the reverse order of the offsets.
     is_mirrored: u32,
     is_ordered: u32,
+    // The pass reads every source row.
+    has_all_sources: u32,
     // No earlier pass has served these rows.
     is_first: u32,
     in_channels: u32,
@@ -38,7 +43,7 @@ struct Params {
 }
 
 fn end_of_live_rows() -> u32 {
-    return min(params.end_row, live_rows(params.rows, params.rows_slot));
+    return min(params.end_position, live_rows(params.rows, params.rows_slot));
 }
 
 fn offset_of(line: u32) -> u32 {
@@ -56,6 +61,7 @@ struct Element {
 
 fn element_of(at: Invocation) -> Element {
     let index = global_index(at);
-    let row = params.first_row + index / params.out_channels;
-    return Element(row < end_of_live_rows(), index, row, index % params.out_channels);
+    let row = params.first_position + index / params.out_channels;
+    let skipped = (params.first_position - params.first_row) * params.out_channels;
+    return Element(row < end_of_live_rows(), skipped + index, row, index % params.out_channels);
 }

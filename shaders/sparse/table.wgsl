@@ -2,10 +2,17 @@
 
 @group(0) @binding(2) var<storage, read> table: array<u32>;
 
+fn table_entry(line: u32, row: u32) -> u32 {
+    return table[(line - params.line_base) * params.line_length + row];
+}
+
+fn among_sources(source: u32) -> u32 {
+    return select(NONE, source, source - params.first_source < params.end_source - params.first_source);
+}
+
 // A row's source, or NONE if it has none among the sources of this pass.
 fn source_of(line: u32, row: u32) -> u32 {
-    let source = table[(line - params.line_base) * params.line_length + row];
-    return select(NONE, source, source - params.first_source < params.end_source - params.first_source);
+    return among_sources(table_entry(line, row));
 }
 
 // The element at which a source row starts in its buffer.

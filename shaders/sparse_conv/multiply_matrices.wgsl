@@ -1,17 +1,23 @@
 // multiply_matrices.wgsl: a client of tile.wgsl for f16, with cooperative matrices.
 //
-// A tile is two matrices high and four wide. Each of four subgroups sums one column of them, and loads its weights
-// straight from pack_matrices.wgsl's output. Further subgroups, which a device may form if their size varies, repeat
-// those. Both channel counts are multiples of SIDE, and the input's of DEPTH.
+// A tile is four matrices wide, and two or four high. Each of four subgroups sums one column of them, and loads its
+// weights straight from pack_matrices.wgsl's output. Further subgroups, which a device may form if their size varies,
+// repeat those. Both channel counts are multiples of SIDE, and the input's of DEPTH.
+//
+// Matrices are named and their loops written out, as compilers move arrays of them to memory.
 
-override DEPTH_QUADS = DEPTH / 4u;
-override PER_TURN = WORKERS / DEPTH_QUADS;
+// Features move in loads of 16 bytes.
+override DEPTH_LOADS = DEPTH / 8u;
+override PER_TURN = WORKERS / DEPTH_LOADS;
 override TURNS = (TILE_ROWS + PER_TURN - 1u) / PER_TURN;
 // Spare cells keep a matrix's rows on different banks.
-override PITCH = DEPTH_QUADS + 2u;
+override PITCH = DEPTH / 4u + 2u;
 override STAGED_CELLS = TILE_ROWS * PITCH;
-const SUMS_PITCH = SIDE + 2u;
+// Sums leave two matrices at a time.
+const SUMS_QUADS = SIDE / 2u;
+const SUMS_PITCH = SUMS_QUADS + 1u;
 
+@group(0) @binding(4) var<storage, read> features: array<vec4<u32>>;
 @group(0) @binding(5) var<storage, read> weight: array<Quad>;
 @group(0) @binding(6) var<storage, read_write> output_quads: array<Quad>;
 @group(0) @binding(7) var<storage, read> scale: array<f32>;
@@ -20,7 +26,7 @@ const SUMS_PITCH = SIDE + 2u;
 var<workgroup> staged: array<Quad, STAGED_CELLS>;
 var<workgroup> staged_sums: array<vec4<f32>, SIDE * SUMS_PITCH>;
 
-var<private> fetched: array<Quad, SIDE>;
+var<private> fetched: array<vec4<u32>, 4>;
 // The subgroup's first column within the tile.
 var<private> own_column: u32;
 var<private> weights_0: Right;
@@ -29,22 +35,23 @@ var<private> weights_2: Right;
 var<private> weights_3: Right;
 var<private> sums_0: Sums;
 var<private> sums_1: Sums;
+var<private> sums_2: Sums;
+var<private> sums_3: Sums;
 
 fn fetch(tile: Tile, step: Step) {
     for (var turn = 0u; turn < TURNS; turn++) {
-        let row = min(turn * PER_TURN + tile.thread / DEPTH_QUADS, TILE_ROWS - 1u);
-        let source = tile_sources[step.place * TILE_ROWS + row];
-        fetched[turn] = Quad();
+        let source = source_in(step, (turn * PER_TURN + tile.thread / DEPTH_LOADS) % TILE_ROWS);
+        fetched[turn] = vec4(0u);
         if source != NONE {
-            fetched[turn] = features[(source + step.channel) / 4u + tile.thread % DEPTH_QUADS];
+            fetched[turn] = features[(start_of(source) + step.channel) / 8u + tile.thread % DEPTH_LOADS];
         }
     }
 }
 
-fn stage(tile: Tile, step: Step) {
-    // Loads return in order, so these go ahead of the next step's features. Columns past the last repeat it.
+fn load_weights(tile: Tile, step: Step) {
+    // Columns past the last repeat it.
     let column = min(tile.first_column + own_column, params.out_channels - SIDE);
-    let first = (column * params.offsets * params.in_channels + SIDE * step.term) / 4u;
+    let first = (column * params.offsets * params.in_channels + SIDE * term_of(step)) / 4u;
     const QUADS = SIDE * SIDE / 4u;
     weights_0 = coopLoad<Right>(&weight[first], SIDE / 4u);
     if DEPTH > SIDE {
@@ -54,10 +61,17 @@ fn stage(tile: Tile, step: Step) {
         weights_2 = coopLoad<Right>(&weight[first + 2u * QUADS], SIDE / 4u);
         weights_3 = coopLoad<Right>(&weight[first + 3u * QUADS], SIDE / 4u);
     }
+}
+
+fn stage(tile: Tile, step: Step) {
+    // Loads return in order, so these go ahead of the next step's features.
+    load_weights(tile, step);
     for (var turn = 0u; turn < TURNS; turn++) {
-        let row = turn * PER_TURN + tile.thread / DEPTH_QUADS;
-        if PER_TURN <= TILE_ROWS || row < TILE_ROWS {
-            staged[row * PITCH + tile.thread % DEPTH_QUADS] = fetched[turn];
+        let seat = turn * PER_TURN + tile.thread / DEPTH_LOADS;
+        if PER_TURN <= TILE_ROWS || seat < TILE_ROWS {
+            let cell = seat * PITCH + 2u * (tile.thread % DEPTH_LOADS);
+            staged[cell] = bitcast<Quad>(fetched[turn].xy);
+            staged[cell + 1u] = bitcast<Quad>(fetched[turn].zw);
         }
     }
 }
@@ -66,6 +80,11 @@ fn multiply_slice(slice: u32, weights: Right) {
     let first = slice * SIDE / 4u;
     sums_0 = coopMultiplyAdd(coopLoadT<Left>(&staged[first], PITCH), weights, sums_0);
     sums_1 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + SIDE * PITCH], PITCH), weights, sums_1);
+    if TILE_ROWS > 2u * SIDE {
+        let lower = first + TILE_ROWS / 2u * PITCH;
+        sums_2 = coopMultiplyAdd(coopLoadT<Left>(&staged[lower], PITCH), weights, sums_2);
+        sums_3 = coopMultiplyAdd(coopLoadT<Left>(&staged[lower + TILE_ROWS / 4u * PITCH], PITCH), weights, sums_3);
+    }
 }
 
 fn multiply(tile: Tile, step: Step) {
@@ -79,26 +98,34 @@ fn multiply(tile: Tile, step: Step) {
     }
 }
 
+// Writes `sums_0` of the two subgroups whose columns start at `left`, to the tile's rows from `top` on.
+fn write_pair(tile: Tile, top: u32, left: u32) {
+    if own_column - left < 2u * SIDE {
+        coopStoreT(sums_0, &staged_sums[(own_column - left) / 4u], SUMS_PITCH);
+    }
+    workgroupBarrier();
+    let below = tile.thread / SUMS_QUADS;
+    let column = tile.first_column + left + 4u * (tile.thread % SUMS_QUADS);
+    let row = row_in(top + below % SIDE);
+    let sums = staged_sums[below % SIDE * SUMS_PITCH + tile.thread % SUMS_QUADS];
+    workgroupBarrier();
+    if below < SIDE && row != NONE && column < params.out_channels {
+        output_quads[((row - params.row_base) * params.out_channels + column) / 4u] = Quad(vec4(
+            finished(sums.x, column),
+            finished(sums.y, column + 1u),
+            finished(sums.z, column + 2u),
+            finished(sums.w, column + 3u),
+        ));
+    }
+}
+
 fn write_sums(tile: Tile) {
-    let quad = tile.thread % SIDE;
-    let column = tile.first_column + 4u * quad;
     for (var top = 0u; top < TILE_ROWS; top += SIDE) {
-        coopStoreT(sums_0, &staged_sums[own_column / 4u], SUMS_PITCH);
+        write_pair(tile, top, 0u);
+        write_pair(tile, top, 2u * SIDE);
         sums_0 = sums_1;
-        workgroupBarrier();
-        for (var below = tile.thread / SIDE; below < SIDE; below += WORKERS / SIDE) {
-            let row = tile_rows[top + below];
-            if row != NONE && column < params.out_channels {
-                let sums = staged_sums[below * SUMS_PITCH + quad];
-                output_quads[((row - params.row_base) * params.out_channels + column) / 4u] = Quad(vec4(
-                    finished(sums.x, column),
-                    finished(sums.y, column + 1u),
-                    finished(sums.z, column + 2u),
-                    finished(sums.w, column + 3u),
-                ));
-            }
-        }
-        workgroupBarrier();
+        sums_1 = sums_2;
+        sums_2 = sums_3;
     }
 }
 

@@ -1,12 +1,13 @@
 // tile.wgsl: takes a workgroup through one tile of a convolution's output.
 //
-// It notes the sources of the tile's rows, then steps through the lines in which any row has one, DEPTH input
-// channels at a time. A step's loads are issued before the step ahead of it multiplies, to hide their latency.
+// It steps through the lines in which any of the tile's rows has a source, DEPTH input channels at a time. To hide
+// their latency, a step's features are loaded while the step before it multiplies, and its sources a step earlier.
+// Workgroup memory is kept small, as it limits how many tiles run at once.
 //
 // A missing source counts as zeros. So that a non-finite weight cannot reach a row through them, the client reads
 // a packed copy, at binding 5, in which it is the largest finite number.
 //
-// The client supplies:
+// The client declares `features` at binding 4, and supplies:
 // - `fetch(tile, step)`, which loads a step into private variables;
 // - `stage(tile, step)`, which moves those to workgroup memory;
 // - `multiply(tile, step)`, which adds the staged products to its sums;
@@ -18,21 +19,17 @@ override TILE_ROWS: u32;
 override TILE_COLUMNS: u32;
 override DEPTH: u32;
 
-// The lines whose sources are noted at once: all of a 3x3x3 kernel's.
+// The lines that are surveyed at once: all of a 3x3x3 kernel's.
 const GROUP = 27u;
 override LINES_PER_TURN = WORKERS / TILE_ROWS;
-override NOTE_TURNS = (GROUP + LINES_PER_TURN - 1u) / LINES_PER_TURN;
 // Array sizes have names because naga 31 panics on some that are expressions of overrides.
-override GROUP_CELLS = GROUP * TILE_ROWS;
+override NOTE_CELLS = 2u * TILE_ROWS;
 
 // See site_map/order.wgsl.
 @group(0) @binding(3) var<storage, read> order: array<vec2<u32>>;
-@group(0) @binding(4) var<storage, read> features: array<Quad>;
 
-// Output rows, and NONE past the last.
-var<workgroup> tile_rows: array<u32, TILE_ROWS>;
-// For each line of the group and row of the tile, the element of `features` at which its source starts, or NONE.
-var<workgroup> tile_sources: array<u32, GROUP_CELLS>;
+// The rows' sources for two steps, each in a half. At the end, the first half holds the rows themselves.
+var<workgroup> notes: array<u32, NOTE_CELLS>;
 var<workgroup> lines_in_use: atomic<u32>;
 var<workgroup> shared_word: u32;
 
@@ -42,34 +39,51 @@ struct Tile {
 }
 
 struct Step {
-    // The line's place in its group.
-    place: u32,
+    // A bit for this step's line of the group, and for each later one. There is none past the last step.
+    lines: u32,
+    line: u32,
     channel: u32,
-    // Counts through the offsets and their input channels.
-    term: u32,
+    half: u32,
 }
 
-fn step_at(group: u32, lines: u32, channel: u32) -> Step {
-    let place = firstTrailingBit(lines);
-    return Step(place, channel, offset_of(group + place) * params.in_channels + channel);
+fn step_after(group: u32, step: Step) -> Step {
+    let ends_line = step.channel + DEPTH >= params.in_channels;
+    let lines = step.lines & (step.lines - u32(ends_line));
+    let channel = select(step.channel + DEPTH, 0u, ends_line);
+    return Step(lines, group + firstTrailingBit(lines), channel, TILE_ROWS - step.half);
 }
 
-// Returns a bit for each line of the group in which the tile has a source. `absent` has those in which `row` has none.
-fn note_sources(thread: u32, group: u32, row: u32, absent: u32) -> u32 {
-    // No load is in a branch, so that all are in flight at once.
-    var found: array<u32, GROUP>;
-    for (var turn = 0u; turn < NOTE_TURNS; turn++) {
-        let place = turn * LINES_PER_TURN + thread / TILE_ROWS;
-        let may_link = place < min(GROUP, params.end_line - group) && ((absent >> place) & 1u) == 0u;
-        let source = source_of(group + select(0u, place, may_link), select(0u, row, may_link));
-        found[turn] = select(NONE, start_of(source), may_link & (source != NONE));
-    }
-    var lines = 0u;
-    for (var turn = 0u; turn < NOTE_TURNS; turn++) {
-        let place = turn * LINES_PER_TURN + thread / TILE_ROWS;
-        lines |= u32(found[turn] != NONE) << place;
-        if place < GROUP {
-            tile_sources[place * TILE_ROWS + thread % TILE_ROWS] = found[turn];
+// A step's first place among the offsets and their input channels.
+fn term_of(step: Step) -> u32 {
+    return offset_of(step.line) * params.in_channels + step.channel;
+}
+
+// The source of one of the tile's rows, or NONE.
+fn source_in(step: Step, seat: u32) -> u32 {
+    return notes[step.half + seat];
+}
+
+// For `write_sums`: one of the tile's rows, or NONE.
+fn row_in(seat: u32) -> u32 {
+    return notes[seat];
+}
+
+// The bit of a line of the group, if the row has a source there. No load is in a branch, so that they overlap.
+fn source_bit(group: u32, place: u32, row: u32, possible: u32) -> u32 {
+    let may_link = place < GROUP && ((possible >> place) & 1u) != 0u;
+    let source = source_of(group + select(0u, place, may_link), select(0u, row, may_link));
+    return u32(may_link & (source != NONE)) << (place % 32u);
+}
+
+// Of a row's `possible` lines of the group, and of the other rows', those in which the tile has a source.
+fn survey(thread: u32, group: u32, row: u32, possible: u32) -> u32 {
+    var lines = possible;
+    if params.is_ordered == 0u || params.has_all_sources == 0u {
+        lines = 0u;
+        for (var place = thread / TILE_ROWS; place < GROUP; place += 4u * LINES_PER_TURN) {
+            let places = place + vec4(0u, 1u, 2u, 3u) * LINES_PER_TURN;
+            lines |= source_bit(group, places.x, row, possible) | source_bit(group, places.y, row, possible)
+                | source_bit(group, places.z, row, possible) | source_bit(group, places.w, row, possible);
         }
     }
     atomicOr(&lines_in_use, lines);
@@ -80,10 +94,54 @@ fn note_sources(thread: u32, group: u32, row: u32, absent: u32) -> u32 {
     return workgroupUniformLoad(&shared_word);
 }
 
+// `own_lines` are those of the group in which this invocation reads its row's source.
+fn find_source(step: Step, row: u32, own_lines: u32) -> u32 {
+    var source = NONE;
+    if (step.lines & ~(step.lines - 1u) & own_lines) != 0u {
+        source = table_entry(step.line, row);
+    }
+    return source;
+}
+
+fn note_source(tile: Tile, step: Step, source: u32) {
+    if tile.thread < TILE_ROWS {
+        notes[step.half + tile.thread] = among_sources(source);
+    }
+}
+
+fn run_group(tile: Tile, group: u32, row: u32, possible: u32) {
+    let lines = survey(tile.thread, group, row, possible);
+    if lines == 0u {
+        return;
+    }
+    let own_lines = select(0u, possible, tile.thread < TILE_ROWS);
+    var step = Step(lines, group + firstTrailingBit(lines), 0u, 0u);
+    var next = step_after(group, step);
+    let first_source = find_source(step, row, own_lines);
+    var source = find_source(next, row, own_lines);
+    note_source(tile, step, first_source);
+    workgroupBarrier();
+    fetch(tile, step);
+    while step.lines != 0u {
+        stage(tile, step);
+        note_source(tile, next, source);
+        workgroupBarrier();
+        let later = step_after(group, next);
+        if next.lines != 0u {
+            fetch(tile, next);
+            source = find_source(later, row, own_lines);
+        }
+        multiply(tile, step);
+        workgroupBarrier();
+        step = next;
+        next = later;
+    }
+}
+
 fn run_tile(index: u32, thread: u32) {
     let across = ceil_div(params.out_channels, TILE_COLUMNS);
     let tile = Tile(thread, index % across * TILE_COLUMNS);
-    let first = params.first_row + index / across * TILE_ROWS;
+    let first = params.first_position + index / across * TILE_ROWS;
     if thread == 0u {
         shared_word = end_of_live_rows();
         atomicStore(&lines_in_use, 0u);
@@ -93,37 +151,21 @@ fn run_tile(index: u32, thread: u32) {
         return;
     }
     let position = first + thread % TILE_ROWS;
-    var entry = vec2(NONE);
-    if position < end {
-        entry = vec2(0u, position);
-        if params.is_ordered != 0u {
-            entry = order[position];
-        }
+    var entry = vec2(0u, position);
+    if position < end && params.is_ordered != 0u {
+        entry = order[position];
     }
-    if thread < TILE_ROWS {
-        tile_rows[thread] = entry.y;
-    }
+    // A chunk of the order may reach past the band.
+    let is_row = position < end && entry.y >= params.first_row && entry.y < params.end_row;
 
     for (var group = params.first_line; group < params.end_line; group += GROUP) {
-        var lines = note_sources(thread, group, entry.y, entry.x);
-        if lines == 0u {
-            continue;
-        }
-        var next = step_at(group, lines, 0u);
-        fetch(tile, next);
-        while lines != 0u {
-            let step = next;
-            stage(tile, step);
-            workgroupBarrier();
-            let ends_line = step.channel + DEPTH >= params.in_channels;
-            lines &= lines - u32(ends_line);
-            if lines != 0u {
-                next = step_at(group, lines, select(step.channel + DEPTH, 0u, ends_line));
-                fetch(tile, next);
-            }
-            multiply(tile, step);
-            workgroupBarrier();
-        }
+        // A table with an order has no more lines than a group.
+        let possible = ~(entry.x >> (group % 32u)) & ((1u << min(GROUP, params.end_line - group)) - 1u);
+        run_group(tile, group, entry.y, select(0u, possible, is_row));
     }
+    if thread < TILE_ROWS {
+        notes[thread] = select(NONE, entry.y, is_row);
+    }
+    workgroupBarrier();
     write_sums(tile);
 }

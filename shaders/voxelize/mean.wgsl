@@ -11,11 +11,14 @@ fn main(at: Invocation) {
     }
     // Loaded once: on llvmpipe's GL, a value that a loop's condition loads can read as 0 after the loop.
     let count = counts[voxel];
-    // A voxel's points are close together, so their differences add up with little rounding.
+    // A voxel's points are close together, so their differences add up with little rounding. They are scaled down so
+    // that no sum of finite points overflows.
+    const SHRINK = 1.0 / 131072.0;
     let first = bitcast<f32>(stored_bits(voxel, 0u, index % params.columns));
     var sum = 0.0;
     for (var place = 1u; place < count; place++) {
-        sum += bitcast<f32>(stored_bits(voxel, place, index % params.columns)) - first;
+        sum += fma(bitcast<f32>(stored_bits(voxel, place, index % params.columns)), SHRINK, -SHRINK * first);
     }
-    means[index] = first + sum / f32(count);
+    let half_shift = sum / f32(count) * (0.5 / SHRINK);
+    means[index] = first + half_shift + half_shift;
 }

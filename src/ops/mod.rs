@@ -10,6 +10,7 @@ pub mod gather_rows;
 pub mod indice_pairs;
 pub mod nms;
 pub mod roi;
+mod room;
 pub mod site_map;
 pub mod soft_nms;
 pub mod sparse;

@@ -1,5 +1,6 @@
+use super::fill;
 use crate::error::{Result, within_limit};
-use crate::runtime::{Buffer, Dispatch, Params, Recording};
+use crate::runtime::{Buffer, Dispatch, LOAD, Params, Recording};
 
 /// `SCAN_BLOCK` in `workgroup_scan.wgsl`.
 const BLOCK: usize = 2048;
@@ -24,11 +25,22 @@ impl Scan {
         segments: usize,
         items: usize,
     ) -> Result<Self> {
+        let scan = Self::allocate(recording, segments, items)?;
+        totals.write(&scan.block_totals).run(recording, scan.workgroups)?;
+        Ok(scan)
+    }
+
+    /// Starts with totals of zero, for the kernel that makes the items to add to. That saves reading them twice.
+    pub fn start_at_zero(recording: &mut Recording, segments: usize, items: usize) -> Result<Self> {
+        let scan = Self::allocate(recording, segments, items)?;
+        fill(recording, &scan.block_totals, 0..scan.workgroups, 0)?;
+        Ok(scan)
+    }
+
+    fn allocate(recording: &mut Recording, segments: usize, items: usize) -> Result<Self> {
         within_limit("the number of items in a scan", items, Self::MAX_ITEMS)?;
         let workgroups = segments * items.div_ceil(BLOCK);
-        let block_totals = recording.scratch("the totals of a scan", 4 * workgroups)?;
-        totals.write(&block_totals).run(recording, workgroups)?;
-        Ok(Self { block_totals, workgroups })
+        Ok(Self { block_totals: recording.scratch("the totals of a scan", 4 * workgroups)?, workgroups })
     }
 
     /// The binding that a kernel made from `scan_apply.wgsl` takes at the same place, also as writable.
@@ -37,6 +49,7 @@ impl Scan {
     }
 
     pub fn apply<P: Params>(&self, recording: &mut Recording, apply: Dispatch<'_, P>) -> Result<()> {
+        recording.make_room(self.workgroups, 4 * BLOCK as u64 * LOAD);
         apply.run(recording, self.workgroups)
     }
 }

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use super::Pace;
 use super::frames::{FrameParams, Frames, Place, room, runs};
 use super::options::{Checked, Layout};
 use crate::element::Float;
@@ -59,7 +58,8 @@ pub fn gradients<T: Float>(
     let max_edges = limit / 4 / (corner_keys(layout) + 1);
     let all_quads = layout.channels.div_ceil(4);
     let most_quads = (limit / 16 / layout.image_pixels().max(layout.cells())).max(1);
-    let mut pace = Pace::default();
+    // Both gathers load for each product, which makes it several times as slow as one in a box.
+    let work = 8 * layout.products_per_pixel() as u64;
     for start in (0..all_quads).step_by(most_quads) {
         let quads = start..all_quads.min(start + most_quads);
         let first = Packed::new::<T>(recording, &frames[0], &quads)?;
@@ -68,9 +68,8 @@ pub fn gradients<T: Float>(
             let [i, j] = [&first.features[slots[edge][0]], &second.features[slots[edge][1]]];
             ((turns[edge], i.buffer.id(), j.buffer.id()), [i.index, j.index, 0])
         };
-        for mut slab in slabs::plan(recording, sizes, (coords, grad_output), max_edges, describe)? {
-            // Both gathers load for each product, which makes it several times as slow as one in a box.
-            pace.make_room(recording, 8 * slab.pixels() * layout.products_per_pixel());
+        for mut slab in slabs::plan(recording, sizes, (coords, grad_output), (max_edges, work), describe)? {
+            recording.make_room(slab.pixels(), work);
             slab.params = SlabParams { depth: quads.len() as u32, ..layout.complete(slab.params) };
             let [i, j] = slots[slab.lead];
             let windows = slab.spread::<T>(recording)?;
@@ -98,8 +97,11 @@ fn turns(slots: &[[usize; 2]]) -> Vec<[usize; 2]> {
 }
 
 /// The keys of one edge: see `corners.wgsl`.
-fn corner_keys(layout: &Layout) -> usize {
-    layout.planes().map(|[h, w]| (h + layout.span() - 1) * (w + layout.span() - 1)).sum()
+pub fn corner_keys(layout: &Layout) -> usize {
+    layout
+        .planes()
+        .map(|[h, w]| (h + layout.span() - 1).saturating_mul(w + layout.span() - 1))
+        .fold(0, usize::saturating_add)
 }
 
 /// Sorts a slab's windows by where they start, so that each cell of `fmap2` finds those that touch it.

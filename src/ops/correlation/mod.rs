@@ -7,6 +7,7 @@ mod frames;
 mod on_demand;
 mod options;
 mod pyramid;
+mod room;
 mod volume;
 
 use ndarray::{Array4, ArrayRef4};
@@ -21,9 +22,6 @@ use crate::ops::correlation_lookup::gpu::correlation_lookup;
 use crate::primitives::convert;
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
-
-/// The products after which a submission ends, so that slow devices stay clear of the system's watchdog.
-const PRODUCTS_PER_SUBMISSION: usize = 1 << 35;
 
 /// What [`Device::correlation_backward`] gives. From [`Recording::correlation_backward`] the fields are tensors.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +67,9 @@ impl Device {
         coords: &ArrayRef4<f32>,
         options: CorrelationOptions,
     ) -> Result<Array4<T>> {
-        check_forward([fmap1.shape(), fmap2.shape(), coords.shape()], &options)?;
+        let (checked, sizes, by_volume) = check_forward([fmap1.shape(), fmap2.shape(), coords.shape()], &options)?;
+        room::check_uploads([fmap1.shape(), fmap2.shape()])?;
+        room::check_forward::<T>(self, &checked, &sizes, by_volume)?;
         let output = self.run_alone(|recording| {
             recording.correlation(&self.upload(fmap1)?, &self.upload(fmap2)?, &self.upload(coords)?, options)
         })?;
@@ -105,7 +105,9 @@ impl Device {
         coords: &ArrayRef4<f32>,
         options: CorrelationOptions,
     ) -> Result<CorrelationGradients<Array4<T>>> {
-        check_backward(grad_output.shape(), [fmap1.shape(), fmap2.shape(), coords.shape()], &options)?;
+        let shapes = [fmap1.shape(), fmap2.shape(), coords.shape()];
+        let (checked, sizes) = check_backward(grad_output.shape(), shapes, &options)?;
+        room::check_backward::<T>(self, &checked, &sizes)?;
         let (grad_output, fmap1, fmap2) = (self.upload(grad_output)?, self.upload(fmap1)?, self.upload(fmap2)?);
         let grads = self.run_alone(|recording| {
             recording.correlation_backward(&grad_output, &fmap1, &fmap2, &self.upload(coords)?, options)
@@ -125,6 +127,7 @@ impl Recording {
     ) -> Result<Tensor<T>> {
         let shapes = [self.accept("fmap1", fmap1)?, self.accept("fmap2", fmap2)?, self.accept("coords", coords)?];
         let (checked, sizes, by_volume) = check_forward(shapes.each_ref().map(Vec::as_slice), &options)?;
+        room::check_forward::<T>(self.device(), &checked, &sizes, by_volume)?;
         let (layout, edges) = (&checked.layout, frames::prepare(self, fmap1, fmap2, &checked)?);
         if !by_volume {
             return on_demand::lookup(self, layout, &edges, coords, &sizes);
@@ -151,6 +154,7 @@ impl Recording {
         let grad_shape = self.accept("grad_output", grad_output)?;
         let shapes = [self.accept("fmap1", fmap1)?, self.accept("fmap2", fmap2)?, self.accept("coords", coords)?];
         let (checked, sizes) = check_backward(&grad_shape, shapes.each_ref().map(Vec::as_slice), &options)?;
+        room::check_backward::<T>(self.device(), &checked, &sizes)?;
         let [fmap1, fmap2] = backward::gradients(self, grad_output, [fmap1, fmap2], coords, &checked, &sizes)?;
         Ok(CorrelationGradients { fmap1, fmap2 })
     }
@@ -177,18 +181,4 @@ fn check_backward(
     output_within_limit("the gradient of fmap1", shapes[0])?;
     output_within_limit("the gradient of fmap2", shapes[1])?;
     Ok((checked, sizes))
-}
-
-/// Counts the products of a call, and ends the submission before it grows too long.
-#[derive(Default)]
-struct Pace(usize);
-
-impl Pace {
-    fn make_room(&mut self, recording: &mut Recording, products: usize) {
-        if self.0 > 0 && self.0 + products > PRODUCTS_PER_SUBMISSION {
-            recording.break_submission();
-            self.0 = 0;
-        }
-        self.0 += products;
-    }
 }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::Pace;
 use super::frames::Edge;
 use super::options::Layout;
 use crate::element::Float;
@@ -21,8 +20,6 @@ const CHUNK: usize = 256;
 /// As in `survey.wgsl`.
 const MAX_BOX_WINDOWS: usize = 12;
 const MAX_BOX_SPARE: usize = 128;
-/// Software adapters cut an invocation short at twice this many loop iterations.
-const MAX_ITERATIONS: usize = 1 << 15;
 
 kernel!(SURVEY: SlabParams = [
     "common/raw_floats", "correlation_lookup/position", "correlation_lookup/slab",
@@ -49,10 +46,10 @@ pub fn lookup<T: Float>(
     }
     let output = recording.output(&sizes.output)?;
     let describe = |edge: usize| (edges[edge].buffers(), edges[edge].indices());
-    let mut pace = Pace::default();
-    for slab in slabs::plan(recording, sizes, (coords, &output), usize::MAX, describe)? {
-        // Boxes hold about three times the products that their windows need.
-        pace.make_room(recording, 3 * slab.pixels() * layout.products_per_pixel());
+    // Boxes hold about three times the products that their windows need, and at worst four times that.
+    let work = 3 * layout.products_per_pixel() as u64;
+    for slab in slabs::plan(recording, sizes, (coords, &output), (usize::MAX, work), describe)? {
+        recording.make_room(slab.pixels(), work);
         let windows = multiply(recording, layout, &slab, &edges[slab.lead], size_of::<T>() == 2)?;
         for (output, params) in slab.outputs() {
             let kernel = slab.bind(&BLEND, layout.complete(params)).element::<T>().read(&windows).write(output);
@@ -76,7 +73,7 @@ fn multiply(recording: &mut Recording, layout: &Layout, slab: &Slab, lead: &Edge
     let survey = bind(&SURVEY, SlabParams { count: tiles as u32, ..params });
     survey.read(&lead.second.buffer).read(&lead.pooled.buffer).write(&boxes).run(recording, tiles)?;
     for levels in [0..1, 1..layout.levels].into_iter().filter(|levels| !levels.is_empty()) {
-        let shares = workgroups_per_tile(layout, levels.clone());
+        let shares = workgroups_per_tile(layout, levels.clone(), recording.device().adapter().loop_budget());
         let (first_level, end_level) = (levels.start as u32, levels.end as u32);
         let dense = bind(&DENSE, SlabParams { first_level, end_level, count: shares as u32, ..params });
         let dense = dense.constant("HALF_SECOND", is_half && levels.start == 0).read(lead.holding_level(levels.start));
@@ -86,13 +83,13 @@ fn multiply(recording: &mut Recording, layout: &Layout, slab: &Slab, lead: &Edge
 }
 
 /// Enough for each to take one chunk of a smooth flow's boxes, and not too many of the largest boxes.
-fn workgroups_per_tile(layout: &Layout, levels: Range<usize>) -> usize {
+fn workgroups_per_tile(layout: &Layout, levels: Range<usize>, loop_budget: usize) -> usize {
     let (mut usual, mut most) = (0, 0);
     for (level, [h, w]) in layout.planes().enumerate().take(levels.end).skip(levels.start) {
         let grown = |tile_side: usize| layout.span() + ((tile_side + TILE_ROWS) >> level);
         usual += h.min(grown(TILE_ROWS)) * w.min(grown(TILE_COLUMNS));
         most += (h * w).min(MAX_BOX_WINDOWS * layout.reach([h, w]) + MAX_BOX_SPARE);
     }
-    let chunks_within_limit = MAX_ITERATIONS / (layout.channels / 2 + 100);
+    let chunks_within_limit = loop_budget / (layout.channels / 2 + 100);
     usual.div_ceil(CHUNK).max(most.div_ceil(CHUNK).div_ceil(chunks_within_limit))
 }

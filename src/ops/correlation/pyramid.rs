@@ -6,9 +6,10 @@ use ndarray::{Array4, ArrayRef4};
 
 use super::frames::{self, Edge};
 use super::options::{BUDGET_FOR_A_PYRAMID, Layout, check, check_edge_count, check_indices, check_pairs};
-use super::{CorrelationMethod, CorrelationOptions, on_demand, volume};
+use super::{CorrelationMethod, CorrelationOptions, on_demand, room, volume};
 use crate::element::Float;
 use crate::error::{Result, require};
+use crate::ops::correlation_lookup::Sizes;
 use crate::ops::correlation_lookup::gpu::correlation_lookup;
 use crate::primitives::select_rows;
 use crate::runtime::{Device, Outcome, Recording};
@@ -95,9 +96,8 @@ impl Device {
     /// let device = Device::shared()?;
     /// let (pixel, row) = (array![[[[2.0_f32]]]], array![[[[5.0, 7.0]]]]);
     /// let pyramid = device.correlation_pyramid(&pixel, &row, CorrelationOptions::new(0, 1))?;
-    /// for (x, wanted) in [(0.0, 10.0), (0.5, 12.0), (1.0, 14.0)] {
-    ///     assert_eq!(device.pyramid_lookup(&pyramid, &array![[[[x]], [[0.0]]]])?, array![[[[wanted]]]]);
-    /// }
+    /// let volumes = pyramid.volumes().expect("small maps get volumes");
+    /// assert_eq!(volumes[0].download()?.flatten(), array![10.0, 14.0]);
     /// # Ok::<(), anyops::Error>(())
     /// ```
     pub fn correlation_pyramid<T: Float>(
@@ -107,7 +107,9 @@ impl Device {
         options: CorrelationOptions,
     ) -> Result<CorrelationPyramid<T>> {
         let checked = check(fmap1.shape(), fmap2.shape(), &options)?;
-        options.wants_volumes(&checked, size_of::<T>(), BUDGET_FOR_A_PYRAMID)?;
+        let by_volume = options.wants_volumes(&checked, size_of::<T>(), BUDGET_FOR_A_PYRAMID)?;
+        room::check_uploads([fmap1.shape(), fmap2.shape()])?;
+        room::check_pyramid::<T, T>(self, &checked, by_volume)?;
         self.run_alone(|recording| recording.correlation_pyramid(&self.upload(fmap1)?, &self.upload(fmap2)?, options))
     }
 
@@ -118,12 +120,26 @@ impl Device {
     /// # Errors
     ///
     /// Fails if `coords` has another shape, or if the pyramid is on another device.
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use anyops::{CorrelationOptions, Device, ndarray::array};
+    ///
+    /// let device = Device::shared()?;
+    /// let (pixel, row) = (array![[[[2.0_f32]]]], array![[[[5.0, 7.0]]]]);
+    /// let pyramid = device.correlation_pyramid(&pixel, &row, CorrelationOptions::new(0, 1))?;
+    /// for (x, wanted) in [(0.0, 10.0), (0.5, 12.0), (1.0, 14.0)] {
+    ///     assert_eq!(device.pyramid_lookup(&pyramid, &array![[[[x]], [[0.0]]]])?, array![[[[wanted]]]]);
+    /// }
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     pub fn pyramid_lookup<T: Float>(
         &self,
         pyramid: &CorrelationPyramid<T>,
         coords: &ArrayRef4<f32>,
     ) -> Result<Array4<T>> {
-        pyramid.layout.check_coords(pyramid.len(), coords.shape())?;
+        self.record().accept_lookup(pyramid, coords.shape())?;
         let output = self.run_alone(|recording| recording.pyramid_lookup(pyramid, &self.upload(coords)?))?;
         output.download_as()
     }
@@ -139,6 +155,7 @@ impl Recording {
     ) -> Result<CorrelationPyramid<T>> {
         let checked = check(&self.accept("fmap1", fmap1)?, &self.accept("fmap2", fmap2)?, &options)?;
         let by_volume = options.wants_volumes(&checked, size_of::<T>(), BUDGET_FOR_A_PYRAMID)?;
+        room::check_pyramid::<T, T>(self.device(), &checked, by_volume)?;
         let edges = frames::prepare(self, fmap1, fmap2, &checked)?;
         let volumes = by_volume.then(|| volume::build::<T, T>(self, &checked.layout, &edges)).transpose()?;
         Ok(self.pyramid(checked.layout, edges, volumes))
@@ -150,8 +167,7 @@ impl Recording {
         pyramid: &CorrelationPyramid<T>,
         coords: &Tensor<f32>,
     ) -> Result<Tensor<T>> {
-        self.accept_pyramid("pyramid", pyramid)?;
-        let sizes = pyramid.layout.check_coords(pyramid.len(), &self.accept("coords", coords)?)?;
+        let sizes = self.accept_lookup(pyramid, &self.accept("coords", coords)?)?;
         match &pyramid.volumes {
             Some(volumes) => correlation_lookup(self, volumes, coords, &sizes),
             None => on_demand::lookup(self, &pyramid.layout, &pyramid.edges, coords, &sizes),
@@ -165,6 +181,17 @@ impl Recording {
     /// # Errors
     ///
     /// Fails if the two differ in the sizes of a frame, or in radius, levels or scale.
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use anyops::{CorrelationOptions, Device, ndarray::array};
+    ///
+    /// let (device, frames) = (Device::shared()?, array![[[[2.0_f32]]], [[[3.0]]]]);
+    /// let pyramid = device.correlation_pyramid(&frames, &frames, CorrelationOptions::new(0, 1))?;
+    /// assert_eq!(device.record().pyramid_append(&pyramid, &pyramid)?.len(), 4);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     pub fn pyramid_append<T: Float>(
         &mut self,
         pyramid: &CorrelationPyramid<T>,
@@ -194,6 +221,20 @@ impl Recording {
     /// # Errors
     ///
     /// Fails if an edge is out of range.
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use anyops::{CorrelationOptions, Device, ndarray::{Array4, array}};
+    ///
+    /// let (device, frames) = (Device::shared()?, array![[[[2.0_f32]]], [[[3.0]]]]);
+    /// let pyramid = device.correlation_pyramid(&frames, &frames, CorrelationOptions::new(0, 1))?;
+    /// let mut recording = device.record();
+    /// let second = recording.pyramid_select(&pyramid, &[1])?;
+    /// recording.finish()?;
+    /// assert_eq!(device.pyramid_lookup(&second, &Array4::zeros((1, 2, 1, 1)))?, array![[[[9.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     pub fn pyramid_select<T: Float>(
         &mut self,
         pyramid: &CorrelationPyramid<T>,
@@ -245,6 +286,13 @@ impl Recording {
         let pairs = check_pairs([ii, jj], [(pyramid.len(), "edges in the pyramid"); 2])?;
         let edge = |[i, j]: [usize; 2]| Edge { first: pyramid.edges[i].first.clone(), ..pyramid.edges[j].clone() };
         Ok(self.pyramid(pyramid.layout, pairs.into_iter().map(edge).collect(), None))
+    }
+
+    fn accept_lookup<T: Float>(&self, pyramid: &CorrelationPyramid<T>, coords: &[usize]) -> Result<Sizes> {
+        self.accept_pyramid("pyramid", pyramid)?;
+        let sizes = pyramid.layout.check_coords(pyramid.len(), coords)?;
+        room::check_lookup(self.device(), &pyramid.layout, &sizes, pyramid.volumes.is_some())?;
+        Ok(sizes)
     }
 
     fn accept_pyramid<T>(&self, name: &str, pyramid: &CorrelationPyramid<T>) -> Result<()> {

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::frames::Edge;
 use super::options::Layout;
-use super::{PRODUCTS_PER_SUBMISSION, Pace};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::correlation_lookup::slabs::upload_edges;
@@ -46,14 +45,14 @@ pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edg
         edges.iter().map(Edge::indices).map(|[first, second, pooled]| [0, first, second, pooled].map(|at| at as u32));
     let table = upload_edges(recording, &rows.collect::<Vec<_>>())?;
     let is_half = size_of::<T>() == 2;
-    let mut pace = Pace::default();
     for (level, (volume, [h, w])) in volumes.iter().zip(layout.planes()).enumerate() {
-        let products_per_pixel = h * w * layout.channels;
-        let most_pixels = (PRODUCTS_PER_SUBMISSION / products_per_pixel).next_multiple_of(BLOCK).max(BLOCK);
+        let products_per_pixel = (h * w).next_multiple_of(BLOCK) as u64 * layout.channels as u64;
+        let most_pixels = (recording.most_items(products_per_pixel) / BLOCK).max(1) * BLOCK;
         for part in volume.parts("one plane of a volume", h * w)? {
             let mut start = part.range.start;
             while start < part.range.end {
-                let (count, band) = next_piece(edges, image_pixels, start..part.range.end.min(start + most_pixels));
+                let (count, band) =
+                    next_piece(edges, image_pixels, start..part.range.end.min(start.saturating_add(most_pixels)));
                 let params = VolumeParams {
                     first_edge: (start / image_pixels) as u32,
                     edges: count as u32,
@@ -72,7 +71,7 @@ pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edg
                 let product = VOLUME.with(params).element::<V>().constant("HALF", is_half);
                 let product = product.constant("HALF_SECOND", is_half && level == 0).read(&table);
                 let product = product.read(&lead.first.buffer).read(lead.holding_level(level)).write(&part.buffer);
-                pace.make_room(recording, count * band * products_per_pixel);
+                recording.make_room(count * band, products_per_pixel);
                 product.run(recording, count * band.div_ceil(BLOCK) * (h * w).div_ceil(BLOCK))?;
                 start += count * band;
             }

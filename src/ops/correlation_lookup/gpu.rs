@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Sizes;
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{Dispatch, Params, Recording, kernel, params};
+use crate::runtime::{Dispatch, LOAD, Params, Recording, kernel, params};
 use crate::tensor::{Part, Tensor};
 
 const LEVELS_AT_ONCE: usize = 4;
@@ -103,6 +103,7 @@ pub fn blend<P: Params>(
 ) -> Result<()> {
     let tiles = side.div_ceil(MAX_TILE_SIDE);
     let kernel = kernel.constant("SIDE", side.div_ceil(tiles) as u32);
+    recording.make_room(pixels, (levels * side * side) as u64 * 2 * LOAD);
     kernel.run(recording, pixels.div_ceil(TILE_PIXELS) * levels * tiles * tiles)
 }
 

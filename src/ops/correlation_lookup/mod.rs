@@ -7,6 +7,7 @@ use ndarray::{Array4, Array5, ArrayRef4, ArrayView5};
 
 use crate::element::Float;
 use crate::error::{Result, invalid, output_within_limit, require, within_limit};
+use crate::ops::room::check_upload;
 use crate::ops::shapes_of;
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
@@ -65,7 +66,11 @@ impl Device {
         options: impl Into<LookupOptions>,
     ) -> Result<Array4<T>> {
         let options = options.into();
-        check(&shapes_of(volumes), coords.shape(), &options)?;
+        let sizes = check(&shapes_of(volumes), coords.shape(), &options)?;
+        for (level, volume) in volumes.iter().enumerate() {
+            check_upload(format_args!("volume.{level}"), volume.shape())?;
+        }
+        sizes.check_room_for_volumes::<T>(self)?;
         let volumes = volumes.iter().map(|volume| self.upload(volume)).collect::<Result<Vec<_>>>()?;
         let output =
             self.run_alone(|recording| recording.correlation_lookup(&volumes, &self.upload(coords)?, options))?;
@@ -98,7 +103,9 @@ impl Device {
         options: impl Into<LookupOptions>,
     ) -> Result<Vec<Array5<T>>> {
         let options = options.into();
-        check_backward(grad_output.shape(), planes, coords.shape(), &options)?;
+        let sizes = check_backward(grad_output.shape(), planes, coords.shape(), &options)?;
+        sizes.check_room_for_volumes::<T>(self)?;
+        sizes.check_room_for_slabs(self)?;
         let grads = self.run_alone(|recording| {
             recording.correlation_lookup_backward(&self.upload(grad_output)?, planes, &self.upload(coords)?, options)
         })?;
@@ -116,6 +123,7 @@ impl Recording {
     ) -> Result<Tensor<T>> {
         let shapes = volumes.iter().map(|volume| self.accept("a volume", volume)).collect::<Result<Vec<_>>>()?;
         let sizes = check(&shapes, &self.accept("coords", coords)?, &options.into())?;
+        sizes.check_room_for_volumes::<T>(self.device())?;
         gpu::correlation_lookup(self, volumes, coords, &sizes)
     }
 
@@ -129,6 +137,8 @@ impl Recording {
     ) -> Result<Vec<Tensor<T>>> {
         let grad_shape = self.accept("grad_output", grad_output)?;
         let sizes = check_backward(&grad_shape, planes, &self.accept("coords", coords)?, &options.into())?;
+        sizes.check_room_for_volumes::<T>(self.device())?;
+        sizes.check_room_for_slabs(self.device())?;
         backward::correlation_lookup_backward(self, grad_output, coords, &sizes)
     }
 }
@@ -158,6 +168,29 @@ impl Sizes {
             self.output
         );
         Ok(())
+    }
+
+    /// An empty output needs no room, here and below.
+    pub fn check_room_for_coords(&self, device: &Device) -> Result<()> {
+        let [batch, _, height, width] = self.output;
+        device.check_fits("one image of coords", &[8, batch.min(1), height, width])
+    }
+
+    pub fn check_room_for_slabs(&self, device: &Device) -> Result<()> {
+        if self.output.contains(&0) {
+            return Ok(());
+        }
+        self.check_room_for_coords(device)?;
+        device.check_fits("the list of edges", &[16, self.output[0]])?;
+        device.check_fits("one pixel's windows of this radius", &[4, self.planes.len(), self.side + 1, self.side + 1])
+    }
+
+    fn check_room_for_volumes<T: Float>(&self, device: &Device) -> Result<()> {
+        if self.output.contains(&0) {
+            return Ok(());
+        }
+        self.check_room_for_coords(device)?;
+        self.planes.iter().try_for_each(|&[h, w]| device.check_fits("one plane of a volume", &[size_of::<T>(), h, w]))
     }
 
     fn volume(&self, level: usize) -> [usize; 5] {

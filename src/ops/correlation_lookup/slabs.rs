@@ -56,7 +56,8 @@ pub struct Slab {
     coords: Buffer,
 }
 
-/// Cuts a batch that is not empty into slabs of at most `max_edges` edges. `output` may also be its gradient.
+/// Cuts a batch that is not empty into slabs of at most `max_edges` edges, which each fit a submission at `work` for a
+/// pixel. `output` may also be its gradient.
 ///
 /// `describe` gives an edge's key, and its frames' places in their buffers. Edges share a slab only if their keys are
 /// equal.
@@ -64,7 +65,7 @@ pub fn plan<T: Float, K: Ord>(
     recording: &Recording,
     sizes: &Sizes,
     (coords, output): (&Tensor<f32>, &Tensor<T>),
-    max_edges: usize,
+    (max_edges, work): (usize, u64),
     describe: impl Fn(usize) -> (K, [usize; 3]),
 ) -> Result<Vec<Slab>> {
     let [batch, channels, height, width] = sizes.output;
@@ -81,7 +82,8 @@ pub fn plan<T: Float, K: Ord>(
     let table = upload_edges(recording, &keyed.iter().map(|(_, row)| *row).collect::<Vec<_>>())?;
 
     let window_bytes = 4 * sizes.planes.len() * (sizes.side + 1).pow(2);
-    let room = (MAX_WINDOW_BYTES.min(recording.device().buffer_limit()) / window_bytes).max(1);
+    let room =
+        (MAX_WINDOW_BYTES.min(recording.device().buffer_limit()) / window_bytes).clamp(1, recording.most_items(work));
     let band = band_length([height, width], room.min(MAX_BAND));
     let max_edges = if band < image_pixels { 1 } else { (room / image_pixels).min(max_edges).max(1) };
     let (mut slabs, mut first_edge) = (vec![], 0);

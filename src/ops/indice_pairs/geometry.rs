@@ -98,10 +98,16 @@ pub fn check(coords: &[usize], batch_size: usize, spatial_shape: &[usize], optio
     let axes = (0..count).map(axis).collect::<Result<_>>()?;
     let max_sites = options.max_sites.filter(|_| is_strided).unwrap_or(usize::MAX);
     require!(max_sites > 0, "max_sites must be at least 1, but is 0");
+    let max_sites = max_sites.min(MAX_LENGTH / (1 + count));
     Ok(Geometry { kind, duplicates: options.duplicates, batch_size, axes, offsets, max_sites })
 }
 
 impl Geometry {
+    /// The cells of all output grids, or as many as a `usize` counts.
+    pub fn out_cells(&self) -> usize {
+        self.axes.iter().fold(self.batch_size, |cells, axis| cells.saturating_mul(axis.out_size))
+    }
+
     pub fn out_shape(&self) -> Vec<usize> {
         self.axes.iter().map(|axis| axis.out_size).collect()
     }

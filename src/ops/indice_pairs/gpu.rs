@@ -2,20 +2,36 @@
 //! links each input row to. Compacting the table's lines gives the pair lists.
 
 use super::geometry::Geometry;
-use super::hash::{SiteParams, Trust, Voxels};
-use super::{ConvKind, PairsOutput, PairsTensors};
+use super::hash::{COUNTS_LINKS, SiteParams, Trust, Voxels, for_rows};
+use super::{ConvKind, PairsOutput, PairsTensors, new_sites};
 use crate::error::Result;
-use crate::primitives::{NONE, Scan, fill};
-use crate::runtime::{Recording, kernel, params};
+use crate::primitives::{Scan, fill};
+use crate::runtime::{Device, Recording, kernel, params};
 use crate::tensor::{Part, Rows, Tensor};
+
+/// `LINES` in `neighbours.wgsl`.
+const LINES_PER_WORKGROUP: u32 = 9;
 
 params! {
     struct ListParams { segments: u32, items: u32, first_offset: u32, offsets: u32, first_list: u32, lists: u32 }
 }
 
-kernel!(NEIGHBOURS: SiteParams = ["indice_pairs/sites", "indice_pairs/links", "indice_pairs/neighbours"]);
+kernel!(NEIGHBOURS: SiteParams = [
+    "common/workgroup_scan", "indice_pairs/sites", "indice_pairs/links", "indice_pairs/neighbours",
+]);
 kernel!(LIST_TOTALS: ListParams = ["common/workgroup_scan", "indice_pairs/lists", "primitives/scan_totals"]);
 kernel!(LISTS: ListParams = ["common/workgroup_scan", "indice_pairs/lists", "primitives/scan_apply"]);
+
+/// Refuses voxels whose links this device has no buffers to find.
+pub fn check_room(device: &Device, rows: usize, geometry: &Geometry, trust: Trust) -> Result<()> {
+    Voxels::check_room(device, rows, geometry, trust)?;
+    if geometry.kind == ConvKind::Submanifold { Ok(()) } else { new_sites::check_room(device, rows, geometry) }
+}
+
+pub fn check_room_for_lists(device: &Device, rows: usize, geometry: &Geometry) -> Result<()> {
+    device.check_fits("pair_counts for this kernel_size", &[4, geometry.offsets])?;
+    check_room(device, rows, geometry, Trust::Unchecked)
+}
 
 pub fn indice_pairs(
     recording: &mut Recording,
@@ -25,76 +41,88 @@ pub fn indice_pairs(
 ) -> Result<PairsTensors> {
     let pair_counts = recording.output(&[geometry.offsets])?;
     let pairs = recording.output(&[2, geometry.offsets, rows.capacity])?.counted_by(2, rows.slot);
-    let Links { table, out_coords } = link(recording, coords, rows, geometry, Trust::Unchecked, usize::MAX)?;
+    let links = link(recording, coords, rows, geometry, Trust::Unchecked, Purpose::Lists)?;
     if rows.capacity == 0 {
         fill(recording, pair_counts.whole("pair_counts")?, 0..geometry.offsets, 0)?;
     } else {
-        list_pairs(recording, &table.parts("one list", rows.capacity)?, rows.capacity, &pair_counts, &pairs)?;
+        list_pairs(recording, &links, rows.capacity, &pair_counts, &pairs)?;
     }
-    Ok(PairsOutput { out_coords, out_shape: geometry.out_shape(), pair_counts, pairs })
+    Ok(PairsOutput { out_coords: links.out_coords, out_shape: geometry.out_shape(), pair_counts, pairs })
 }
 
 pub struct Links {
     /// `[K, N]`: the output row that each offset links each input row to, or `NONE`.
     pub table: Tensor<i32>,
     pub out_coords: Tensor<i32>,
+    /// For each part of the table, a scan of its links, if they were counted on the way.
+    scans: Vec<Scan>,
 }
 
-/// `bound` is a number of output sites that the caller knows will not be passed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Lists,
+    /// The caller knows that there are no more output sites than this.
+    Table {
+        bound: usize,
+    },
+}
+
+/// The call must have passed [`check_room`].
 pub fn link(
     recording: &mut Recording,
     coords: &Tensor<i32>,
     rows: Rows,
     geometry: &Geometry,
     trust: Trust,
-    bound: usize,
+    purpose: Purpose,
 ) -> Result<Links> {
     let table = recording.output(&[geometry.offsets, rows.capacity])?;
-    let mut out_coords = coords.clone();
+    let mut links = Links { table, out_coords: coords.clone(), scans: vec![] };
     if rows.capacity > 0 {
         let voxels = Voxels::hash(recording, coords.whole("coords")?, rows, geometry, trust)?;
-        let lines = table.parts("one list", rows.capacity)?;
+        let lines = links.table.parts("one list", rows.capacity)?;
         if geometry.kind == ConvKind::Submanifold {
-            voxels.link_to_neighbours(recording, &lines)?;
+            for part in &lines {
+                links.scans.extend(voxels.link_to_neighbours(recording, part, purpose)?);
+            }
         } else {
-            out_coords = voxels.link_to_new_sites(recording, &lines, bound)?;
+            let bound = if let Purpose::Table { bound } = purpose { bound } else { usize::MAX };
+            links.out_coords = voxels.link_to_new_sites(recording, &lines, bound)?;
         }
     }
-    Ok(Links { table, out_coords })
+    Ok(links)
 }
 
 impl Voxels<'_> {
-    fn link_to_neighbours(&self, recording: &mut Recording, table: &[Part]) -> Result<()> {
-        let (offsets, rows) = (self.geometry.offsets, self.params.rows as usize);
-        // An offset and its opposite have the same pairs, exchanged. If one buffer has both, one search serves them.
-        let is_mirrored = table.len() == 1;
-        for part in table {
-            let mut steps = part.range.len();
-            if is_mirrored {
-                steps = offsets.div_ceil(2);
-                fill(recording, &part.buffer, steps * rows..offsets * rows, NONE)?;
-            }
-            let params = SiteParams { first_offset: part.range.start as u32, offsets: offsets as u32, ..self.params };
-            let (params, workgroups) = self.share_steps(params, steps);
-            self.bind(&NEIGHBOURS, params)
-                .constant("MIRRORED", is_mirrored)
-                .write(&part.buffer)
-                .run(recording, workgroups)?;
-        }
-        Ok(())
+    fn link_to_neighbours(&self, recording: &mut Recording, table: &Part, purpose: Purpose) -> Result<Option<Scan>> {
+        let start_scan = || Scan::start_at_zero(recording, table.range.len(), self.params.rows as usize);
+        let scan = (purpose == Purpose::Lists).then(start_scan).transpose()?;
+        let no_totals = recording.scratch("a count", 4)?;
+        let params = SiteParams {
+            first_offset: table.range.start as u32,
+            steps: table.range.len() as u32,
+            steps_per_thread: LINES_PER_WORKGROUP,
+            flags: self.params.flags | if scan.is_some() { COUNTS_LINKS } else { 0 },
+            ..self.params
+        };
+        let totals = scan.as_ref().map_or(&no_totals, Scan::block_totals);
+        for_rows(recording, params, |params| {
+            self.bind(&NEIGHBOURS, params).read(&self.sieve).write(&table.buffer).write(totals)
+        })?;
+        Ok(scan)
     }
 }
 
 fn list_pairs(
     recording: &mut Recording,
-    table: &[Part],
+    links: &Links,
     rows: usize,
     pair_counts: &Tensor<i32>,
     pairs: &Tensor<i32>,
 ) -> Result<()> {
     let offsets = pair_counts.shape()[0];
     let lists = pairs.parts("one list", rows)?;
-    for part in table {
+    for (index, part) in links.table.parts("one list", rows)?.iter().enumerate() {
         let params = ListParams {
             segments: part.range.len() as u32,
             items: rows as u32,
@@ -102,7 +130,10 @@ fn list_pairs(
             offsets: offsets as u32,
             ..Default::default()
         };
-        let scan = Scan::start(recording, LIST_TOTALS.with(params).read(&part.buffer), part.range.len(), rows)?;
+        let scan = match links.scans.get(index) {
+            Some(scan) => scan,
+            None => &Scan::start(recording, LIST_TOTALS.with(params).read(&part.buffer), part.range.len(), rows)?,
+        };
         let meets =
             |lists: &Part, side| side + part.range.start < lists.range.end && lists.range.start < side + part.range.end;
         for lists in lists.iter().filter(|lists| meets(lists, 0) || meets(lists, offsets)) {

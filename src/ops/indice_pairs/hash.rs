@@ -7,11 +7,22 @@ use super::geometry::{Axis, Geometry, MAX_AXES, duplicate_voxel};
 use super::{ConvKind, Duplicates};
 use crate::error::{Error, ErrorKind, Result};
 use crate::primitives::{NONE, THREADS, fill};
-use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel, params};
+use crate::runtime::{Buffer, Device, Dispatch, Kernel, LOAD, Recording, kernel, params};
 use crate::tensor::Rows;
 
 /// Unknown in advance, so that no input can be made to collide. The answers do not depend on it.
-static HASH_SEED: LazyLock<u32> = LazyLock::new(|| RandomState::new().hash_one(0) as u32);
+pub(super) static HASH_SEED: LazyLock<u32> = LazyLock::new(|| RandomState::new().hash_one(0) as u32);
+
+/// The flags of `sites.wgsl`.
+const TRANSPOSED: u32 = 1;
+const SKIPS_DUPLICATES: u32 = 2;
+const HAS_SIEVE: u32 = 4;
+pub const COUNTS_LINKS: u32 = 8;
+pub const CLEARS_TABLE: u32 = 16;
+pub const IS_FIRST_KEY: u32 = 32;
+
+/// The work of a step of a row: a few loads from anywhere.
+const STEP_WORK: u64 = 16 * LOAD;
 
 params! {
     pub struct SiteParams {
@@ -37,13 +48,13 @@ params! {
         fault_slot: u32,
         steps: u32,
         steps_per_thread: u32,
+        first_row: u32,
         first_offset: u32,
         offsets: u32,
         first_out_row: u32,
         out_rows: u32,
         out_rows_slot: u32,
         count: u32,
-        is_first_key: u32,
         segments: u32,
         items: u32,
     }
@@ -60,6 +71,13 @@ pub enum Trust {
     Valid,
     /// Rows outside the grid are meant to be passed over, and so are duplicates.
     Unfiltered,
+}
+
+impl Trust {
+    /// Only a submanifold kernel looks valid voxels up.
+    fn needs_hash(self, geometry: &Geometry) -> bool {
+        self != Self::Valid || geometry.kind == ConvKind::Submanifold
+    }
 }
 
 /// Which of an axis's taps can link one input position: every `tap_step`th, `reach` in all. See `links.wgsl`.
@@ -89,11 +107,34 @@ impl Taps {
 pub struct Voxels<'a> {
     pub coords: &'a Buffer,
     hash: Buffer,
+    pub sieve: Buffer,
     pub geometry: &'a Geometry,
     pub params: SiteParams,
 }
 
+fn hash_slots(rows: usize) -> usize {
+    (2 * rows).next_power_of_two().max(4)
+}
+
+/// The most links that one voxel has.
+pub fn steps(geometry: &Geometry) -> usize {
+    geometry.axes.iter().map(|axis| Taps::of(axis, geometry.kind).reach).product()
+}
+
+/// The weights of the sieve's key, for the batch index and then each axis. Cells along the last axis are neighbours
+/// in the sieve. The other weights are irrational shares of its `bits`, which spread the lines of a grid evenly.
+fn sieve_weights(axes: usize, bits: usize) -> [u32; 1 + MAX_AXES] {
+    let mut weights = [2.0, 3.0, 7.0, 13.0, 0.0].map(|number: f64| (number.sqrt().fract() * bits as f64) as u32 | 1);
+    weights[axes] = 1;
+    weights
+}
+
 impl<'a> Voxels<'a> {
+    pub fn check_room(device: &Device, rows: usize, geometry: &Geometry, trust: Trust) -> Result<()> {
+        device.check_fits("coords", &[4, rows, 1 + geometry.axes.len()])?;
+        device.check_fits("the hash of coords", &[4, if trust.needs_hash(geometry) { hash_slots(rows) } else { 0 }])
+    }
+
     pub fn hash(
         recording: &mut Recording,
         coords: &'a Buffer,
@@ -121,8 +162,19 @@ impl<'a> Voxels<'a> {
         let taps = axes.each_ref().map(|axis| Taps::of(axis, geometry.kind));
         let of_axes = |field: fn(&Axis) -> usize| axes.each_ref().map(|axis| field(axis) as u32);
         let of_taps = |field: fn(&Taps) -> usize| taps.each_ref().map(|taps| field(taps) as u32);
-        let slots = (2 * rows.capacity).next_power_of_two().max(4);
-        let skips_duplicates = geometry.duplicates == Duplicates::First && trust != Trust::Valid;
+        let slots = hash_slots(rows.capacity);
+        let has_sieve = geometry.kind == ConvKind::Submanifold && geometry.offsets > 1;
+        let [key_batch_weight, key_weights @ ..] = sieve_weights(geometry.axes.len(), 8 * slots);
+        let skips_duplicates = match trust {
+            Trust::Unchecked => geometry.duplicates == Duplicates::First,
+            Trust::Valid => false,
+            Trust::Unfiltered => true,
+        };
+        let flags = [
+            (TRANSPOSED, geometry.kind == ConvKind::Transposed),
+            (SKIPS_DUPLICATES, skips_duplicates),
+            (HAS_SIEVE, has_sieve),
+        ];
         let params = SiteParams {
             sizes: of_axes(|axis| axis.size),
             out_sizes: of_axes(|axis| axis.out_size),
@@ -134,11 +186,13 @@ impl<'a> Voxels<'a> {
             tap_step: of_taps(|taps| taps.tap_step),
             site_step: taps.each_ref().map(|taps| taps.site_step),
             inverse: of_taps(|taps| taps.inverse),
+            key_weights,
+            key_batch_weight,
             batch_size: geometry.batch_size as u32,
             rows: rows.capacity as u32,
             rows_slot: rows.slot_index(),
             axes: geometry.axes.len() as u32,
-            flags: u32::from(geometry.kind == ConvKind::Transposed) | u32::from(skips_duplicates) << 1,
+            flags: flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).sum(),
             hash_seed: *HASH_SEED,
             hash_mask: slots as u32 - 1,
             fault_slot: fault.index(),
@@ -146,15 +200,18 @@ impl<'a> Voxels<'a> {
             ..Default::default()
         };
 
-        // Only a submanifold kernel looks valid voxels up.
-        if trust == Trust::Valid && geometry.kind != ConvKind::Submanifold {
-            return Ok(Self { coords, hash: coords.clone(), geometry, params });
+        if !trust.needs_hash(geometry) {
+            return Ok(Self { coords, hash: coords.clone(), sieve: coords.clone(), geometry, params });
         }
         let hash = recording.scratch("the hash of coords", 4 * slots)?;
         fill(recording, &hash, 0..slots, NONE)?;
-        let insert = INSERT.with(params).constant("AXES", params.axes).read(coords).write(&hash);
-        insert.run(recording, rows.capacity.div_ceil(THREADS))?;
-        Ok(Self { coords, hash, geometry, params })
+        let sieve_words = if has_sieve { slots / 4 } else { 0 };
+        let sieve = recording.scratch("the sieve of coords", 4 * sieve_words)?;
+        fill(recording, &sieve, 0..sieve_words, 0)?;
+        for_rows(recording, SiteParams { steps: 1, steps_per_thread: 1, ..params }, |params| {
+            INSERT.with(params).constant("AXES", params.axes).read(coords).write(&hash).write(&sieve)
+        })?;
+        Ok(Self { coords, hash, sieve, geometry, params })
     }
 
     pub fn bind(&self, kernel: &'static Kernel<SiteParams>, params: SiteParams) -> Dispatch<'_, SiteParams> {
@@ -168,15 +225,17 @@ impl<'a> Voxels<'a> {
     ) -> Dispatch<'_, SiteParams> {
         kernel.with(params).read(self.coords).read(&self.hash)
     }
+}
 
-    /// Shares `steps` steps of each row among invocations. Returns the parameters and the number of workgroups.
-    pub fn share_steps(&self, params: SiteParams, steps: usize) -> (SiteParams, usize) {
-        /// Enough invocations to fill a large GPU. With fewer rows, each takes fewer steps.
-        const BUSY: usize = 1 << 16;
-        let rows = params.rows as usize;
-        let shares = steps.min(BUSY.div_ceil(rows)).max(steps.div_ceil(32));
-        let steps_per_thread = steps.div_ceil(shares);
-        let params = SiteParams { steps: steps as u32, steps_per_thread: steps_per_thread as u32, ..params };
-        (params, rows.div_ceil(THREADS) * steps.div_ceil(steps_per_thread))
-    }
+/// Runs a kernel in which an invocation takes `steps_per_thread` of one row's `steps`: see `share_of` in `links.wgsl`.
+pub fn for_rows<'a>(
+    recording: &mut Recording,
+    params: SiteParams,
+    dispatch: impl Fn(SiteParams) -> Dispatch<'a, SiteParams>,
+) -> Result<()> {
+    let shares = params.steps.div_ceil(params.steps_per_thread) as usize;
+    recording.in_pieces(0..params.rows as usize, (THREADS, u64::from(params.steps) * STEP_WORK), |recording, rows| {
+        let params = SiteParams { first_row: rows.start as u32, count: rows.end as u32, ..params };
+        dispatch(params).run(recording, rows.len().div_ceil(THREADS) * shares)
+    })
 }

@@ -2,7 +2,7 @@ pub mod cpu;
 pub(super) mod geometry;
 pub(super) mod gpu;
 pub(super) mod hash;
-mod new_sites;
+pub(super) mod new_sites;
 
 use ndarray::{Array1, Array2, Array3, ArrayRef2};
 
@@ -145,7 +145,7 @@ impl Device {
         options: impl Into<PairsOptions>,
     ) -> Result<PairsOutput> {
         let options = options.into();
-        check(coords.shape(), batch_size, spatial_shape, &options)?;
+        gpu::check_room_for_lists(self, coords.nrows(), &check(coords.shape(), batch_size, spatial_shape, &options)?)?;
         let found = self
             .run_alone(|recording| recording.indice_pairs(&self.upload(coords)?, batch_size, spatial_shape, options))?;
         Ok(PairsOutput {
@@ -170,6 +170,8 @@ impl Recording {
         options: impl Into<PairsOptions>,
     ) -> Result<PairsTensors> {
         let (shape, rows) = self.accept_rows("coords", coords)?;
-        gpu::indice_pairs(self, coords, rows, &check(&shape, batch_size, spatial_shape, &options.into())?)
+        let geometry = check(&shape, batch_size, spatial_shape, &options.into())?;
+        gpu::check_room_for_lists(self.device(), rows.capacity, &geometry)?;
+        gpu::indice_pairs(self, coords, rows, &geometry)
     }
 }

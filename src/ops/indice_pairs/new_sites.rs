@@ -2,17 +2,22 @@
 //! grid, or by sorting where a bitmap would outweigh the voxels.
 
 use super::geometry::Geometry;
-use super::hash::{SiteParams, Voxels};
+use super::hash::{CLEARS_TABLE, IS_FIRST_KEY, SiteParams, Voxels, for_rows, steps};
 use crate::error::{Result, within_limit};
 use crate::ops::sparse::rows::count_sites;
 use crate::primitives::{NONE, Scan, fill, sort};
-use crate::runtime::{Recording, Slot, kernel, params};
+use crate::runtime::{Device, Recording, Slot, kernel, params};
 use crate::tensor::{Part, Tensor};
 
 /// A bitmap serves grids of up to this many cells for each link that the voxels might have.
 const BITMAP_CELLS_PER_LINK: usize = 1024;
 /// It also serves every grid whose bitmap is this small.
 const SMALL_BITMAP_CELLS: usize = 8 << 20;
+/// Enough invocations to fill a large GPU. With fewer rows, each takes fewer steps.
+const BUSY_THREADS: usize = 1 << 16;
+/// The most steps that one invocation takes, and the most lines of the table that it clears.
+const MAX_STEPS_PER_THREAD: usize = 32;
+const SORTED_LINKS: &str = "the links of coords on a grid this sparse";
 
 params! {
     struct RankParams { segments: u32, items: u32, total_slot: u32 }
@@ -36,28 +41,48 @@ kernel!(LINK_BY_ORDER: SiteParams = [
     "indice_pairs/link_by_order", "primitives/scan_apply",
 ]);
 
+fn suits_bitmap(device: &Device, links: usize, geometry: &Geometry) -> bool {
+    let worth = links.saturating_mul(BITMAP_CELLS_PER_LINK).max(SMALL_BITMAP_CELLS);
+    let cells = geometry.out_cells();
+    cells <= worth && cells < NONE as usize && cells.div_ceil(8) <= device.buffer_limit()
+}
+
+pub fn check_room(device: &Device, rows: usize, geometry: &Geometry) -> Result<()> {
+    let links = rows * steps(geometry);
+    if suits_bitmap(device, links, geometry) {
+        return Ok(());
+    }
+    within_limit(format_args!("the number of {SORTED_LINKS}"), links, Scan::MAX_ITEMS)?;
+    device.check_fits(SORTED_LINKS, &[8, links])
+}
+
+/// The most output sites that `rows` voxels can have.
+pub fn most_sites(rows: usize, geometry: &Geometry) -> usize {
+    (rows * steps(geometry)).min(geometry.out_cells())
+}
+
 impl Voxels<'_> {
     /// Returns the output sites, of which the caller knows that there are at most `bound`.
     pub fn link_to_new_sites(&self, recording: &mut Recording, table: &[Part], bound: usize) -> Result<Tensor<i32>> {
         let (rows, columns) = (self.params.rows as usize, 1 + self.geometry.axes.len());
         let links = rows * self.params.steps as usize;
-        let cells =
-            self.geometry.axes.iter().fold(self.geometry.batch_size, |cells, axis| cells.saturating_mul(axis.out_size));
-        for part in table {
+        let by_bitmap = suits_bitmap(recording.device(), links, self.geometry);
+        // An invocation that takes all the steps of its row can clear the row itself.
+        let clears = by_bitmap && rows >= BUSY_THREADS && self.geometry.offsets <= MAX_STEPS_PER_THREAD;
+        for part in table.iter().filter(|_| !clears) {
             fill(recording, &part.buffer, 0..part.range.len() * rows, NONE)?;
         }
-        let most = [links.min(cells).min(bound), self.geometry.max_sites];
+        let flags = self.params.flags | if clears { CLEARS_TABLE } else { 0 };
+        let most = [most_sites(rows, self.geometry).min(bound), self.geometry.max_sites];
         count_sites(recording, most, columns, |recording, out_coords, count| {
             let sites = out_coords.parts("a row of out_coords", columns)?;
             let each_with_each = table.iter().flat_map(|table| sites.iter().map(move |sites| Targets { table, sites }));
             let targets: Vec<_> = each_with_each.collect();
-            let keys = sort_keys(self.geometry, self.params);
-            let room = recording.device().buffer_limit().saturating_mul(8);
-            match keys[..] {
-                [key] if cells <= links.saturating_mul(BITMAP_CELLS_PER_LINK).max(SMALL_BITMAP_CELLS).min(room) => {
-                    self.link_by_bitmap(recording, key, cells, count, &targets)
-                }
-                _ => self.link_by_sorting(recording, &keys, links, count, &targets),
+            let keys = sort_keys(self.geometry, SiteParams { flags, ..self.params });
+            if by_bitmap {
+                self.link_by_bitmap(recording, keys[0], count, &targets)
+            } else {
+                self.link_by_sorting(recording, &keys, links, count, &targets)
             }
         })
     }
@@ -66,23 +91,26 @@ impl Voxels<'_> {
         &self,
         recording: &mut Recording,
         key: SiteParams,
-        cells: usize,
         count: Slot,
         targets: &[Targets<'_>],
     ) -> Result<()> {
-        let quads = cells.div_ceil(128);
+        let quads = self.geometry.out_cells().div_ceil(128);
         let bitmap = recording.scratch("the bitmap of output sites", 16 * quads)?;
         let ranks = recording.scratch("the bitmap of output sites", 4 * quads)?;
-        let (params, workgroups) = self.share_steps(key, key.steps as usize);
+        let steps = key.steps as usize;
+        let shares = steps.min(BUSY_THREADS.div_ceil(key.rows as usize)).max(steps.div_ceil(MAX_STEPS_PER_THREAD));
+        let params = SiteParams { steps_per_thread: steps.div_ceil(shares) as u32, ..key };
         fill(recording, &bitmap, 0..4 * quads, 0)?;
-        self.bind(&MARK, params).write(&bitmap).run(recording, workgroups)?;
+        for_rows(recording, params, |params| self.bind(&MARK, params).write(&bitmap))?;
 
         let rank = RankParams { segments: 1, items: quads as u32, total_slot: count.index() };
         let scan = Scan::start(recording, RANK_TOTALS.with(rank).read(&bitmap), 1, quads)?;
         scan.apply(recording, RANK_BITS.with(rank).read(&bitmap).write(scan.block_totals()).write(&ranks))?;
         for target in targets {
-            let link = self.bind(&LINK_BY_BITMAP, target.narrow(params)).read(&bitmap).read(&ranks);
-            link.write(&target.table.buffer).write(&target.sites.buffer).run(recording, workgroups)?;
+            for_rows(recording, target.narrow(params), |params| {
+                let link = self.bind(&LINK_BY_BITMAP, params).read(&bitmap).read(&ranks);
+                link.write(&target.table.buffer).write(&target.sites.buffer)
+            })?;
         }
         Ok(())
     }
@@ -95,13 +123,12 @@ impl Voxels<'_> {
         count: Slot,
         targets: &[Targets<'_>],
     ) -> Result<()> {
-        let what = "the links of coords on a grid this sparse";
-        within_limit(format_args!("the number of {what}"), links, Scan::MAX_ITEMS)?;
         // The sort is stable, so sorting by each key in turn sorts by all. The first sort reads no order.
         let mut order = self.coords.clone();
         for (index, &key) in keys.iter().enumerate() {
-            let params = SiteParams { count: links as u32, is_first_key: (index == 0).into(), ..key };
-            order = sort(recording, what, self.bind_for_any_axes(&SORT_LINKS, params).read(&order), links)?;
+            let flags = key.flags | if index == 0 { IS_FIRST_KEY } else { 0 };
+            let params = SiteParams { count: links as u32, flags, ..key };
+            order = sort(recording, SORTED_LINKS, self.bind_for_any_axes(&SORT_LINKS, params).read(&order), links)?;
         }
         let params = SiteParams { segments: 1, items: links as u32, out_rows_slot: count.index(), ..self.params };
         let scan = Scan::start(recording, self.bind_for_any_axes(&SITE_TOTALS, params).read(&order), 1, links)?;
@@ -135,6 +162,7 @@ impl Targets<'_> {
 /// Splits an output site's position in the grid into 32-bit keys, the least significant first. Each is `params` with
 /// the weights of that key.
 fn sort_keys(geometry: &Geometry, params: SiteParams) -> Vec<SiteParams> {
+    let params = SiteParams { key_weights: [0; 4], key_batch_weight: 0, ..params };
     let mut keys = vec![params];
     let mut weight = 1_u64;
     let axes = geometry.axes.iter().enumerate().rev().map(|(at, axis)| (Some(at), axis.out_size));

@@ -35,7 +35,7 @@ impl SiteMap {
     /// Checks that the map starts at the sites of `input`, and returns its number of channels.
     pub(crate) fn accept<T: Float>(&self, input: &SparseArray<T>) -> Result<usize> {
         self.ends.input.check_same_grid(&input.sites)?;
-        check_features("features", input.features.shape(), &self.ends.input)
+        check_features("features", input.features.shape(), self.ends.input.coords().nrows())
     }
 }
 

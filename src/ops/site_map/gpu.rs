@@ -4,28 +4,19 @@ use super::{Ancestry, Ends, SiteMap};
 use crate::error::{Result, output_within_limit};
 use crate::ops::indice_pairs::ConvKind;
 use crate::ops::indice_pairs::geometry::Geometry;
-use crate::ops::indice_pairs::gpu::{Links, link};
+use crate::ops::indice_pairs::gpu::{Links, Purpose, check_room, link};
 use crate::ops::indice_pairs::hash::Trust;
+use crate::ops::indice_pairs::new_sites::most_sites;
 use crate::ops::sparse::Sites;
-use crate::primitives::{NONE, THREADS, fill, sort};
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::primitives::{NONE, THREADS, fill};
+use crate::runtime::{Buffer, Device, LOAD, Recording, kernel, params};
 use crate::tensor::{Part, Rows, Tensor};
-
-/// `GROUP` in `tile.wgsl`: the lines that a key of the order describes.
-const MAX_ORDERED_OFFSETS: usize = 27;
-/// With fewer rows, sorting them takes longer than the products that it saves.
-const MIN_ORDERED_ROWS: usize = 1 << 15;
 
 params! {
     struct InvertParams { lines: u32, rows: u32, rows_slot: u32, out_rows: u32, from_line: u32, to_line: u32 }
 }
 
-params! {
-    struct OrderParams { count: u32, rows_slot: u32, offsets: u32, line_length: u32 }
-}
-
 kernel!(INVERT: InvertParams = ["site_map/invert"]);
-kernel!(ORDER: OrderParams = ["site_map/order", "primitives/sort_tiles"]);
 
 /// For each offset a line, which holds each row's source row or `NONE`.
 #[derive(Clone)]
@@ -38,7 +29,7 @@ pub struct Table {
     /// The lines are in the reverse order of the offsets.
     pub is_mirrored: bool,
     /// A guess at the number of rows, while only the device knows it.
-    likely_rows: usize,
+    pub(super) likely_rows: usize,
     /// The rows, sorted so that neighbours use the same offsets. See `order.wgsl`.
     pub order: Option<Buffer>,
 }
@@ -54,29 +45,8 @@ impl Table {
         if rows.slot.is_some() { self.likely_rows.min(rows.capacity) } else { rows.capacity }
     }
 
-    /// The table with an order, if that is worth its making.
-    pub fn ordered(&self, recording: &mut Recording, rows: Rows) -> Result<Self> {
-        let mut table = self.clone();
-        if let ([whole], None) = (&self.parts[..], &self.order)
-            && (4..=MAX_ORDERED_OFFSETS).contains(&self.offsets)
-            && self.likely_rows(rows) >= MIN_ORDERED_ROWS
-            && 8 * rows.capacity <= recording.device().buffer_limit()
-        {
-            let params = OrderParams {
-                count: rows.capacity as u32,
-                rows_slot: rows.slot_index(),
-                offsets: self.offsets as u32,
-                line_length: self.line_length as u32,
-            };
-            let tiles = ORDER.with(params).read(&whole.buffer);
-            table.order = Some(sort(recording, "the order of sites", tiles, rows.capacity)?);
-        }
-        Ok(table)
-    }
-
     /// The table of the same links, indexed by the `out_rows` rows at their other ends.
     fn inverted(&self, recording: &mut Recording, rows: Rows, out_rows: usize) -> Result<Self> {
-        output_within_limit("the output sites and kernel_size", &[self.offsets, out_rows])?;
         let inverse = Self::new(recording.output(&[self.offsets, out_rows])?, self.likely_rows)?;
         for to in &inverse.parts {
             fill(recording, &to.buffer, 0..to.range.len() * out_rows, NONE)?;
@@ -91,6 +61,7 @@ impl Table {
                     to_line: (lines.start - to.range.start) as u32,
                 };
                 let workgroups = lines.len().div_ceil(9) * rows.capacity.div_ceil(THREADS);
+                recording.make_room(lines.len() * rows.capacity, 4 * LOAD);
                 INVERT.with(params).read(&from.buffer).write(&to.buffer).run(recording, workgroups)?;
             }
         }
@@ -98,20 +69,35 @@ impl Table {
     }
 }
 
-pub fn site_map(
-    recording: &mut Recording,
-    sites: &Sites<Tensor<i32>>,
-    rows: Rows,
-    mut geometry: Geometry,
-) -> Result<SiteMap> {
-    // Later ops need the output sites in one buffer.
-    geometry.max_sites = geometry.max_sites.min(recording.device().buffer_limit() / (4 + 4 * geometry.axes.len()));
-    let trust = if sites.ancestry.is_some() { Trust::Valid } else { Trust::Unchecked };
-    let ancestry = sites.ancestry.filter(|_| rows.slot.is_some()).unwrap_or(Ancestry::start(rows.capacity));
-    let descendants = ancestry.through(&geometry);
+/// What is known of a map before anything is allocated for it.
+pub struct Plan {
+    geometry: Geometry,
+    trust: Trust,
+    ancestry: Ancestry,
+    descendants: Ancestry,
+}
 
-    let Links { table, out_coords } =
-        link(recording, sites.coords(), rows, &geometry, trust, descendants.most_sites())?;
+impl Plan {
+    /// Refuses a map that is too large for the device.
+    pub fn new<Coords>(device: &Device, sites: &Sites<Coords>, rows: Rows, mut geometry: Geometry) -> Result<Self> {
+        // Later ops need the output sites in one buffer.
+        geometry.max_sites = geometry.max_sites.min(device.buffer_limit() / (4 + 4 * geometry.axes.len()));
+        let trust = if sites.ancestry.is_some() { Trust::Valid } else { Trust::Unchecked };
+        let ancestry = sites.ancestry.filter(|_| rows.slot.is_some()).unwrap_or(Ancestry::start(rows.capacity));
+        let descendants = ancestry.through(&geometry);
+        check_room(device, rows.capacity, &geometry, trust)?;
+        if geometry.kind != ConvKind::Submanifold {
+            let room = most_sites(rows.capacity, &geometry).min(descendants.most_sites()).min(geometry.max_sites);
+            output_within_limit("the output sites and kernel_size", &[geometry.offsets, room])?;
+        }
+        Ok(Self { geometry, trust, ancestry, descendants })
+    }
+}
+
+pub fn site_map(recording: &mut Recording, sites: &Sites<Tensor<i32>>, rows: Rows, plan: Plan) -> Result<SiteMap> {
+    let Plan { geometry, trust, ancestry, descendants } = plan;
+    let purpose = Purpose::Table { bound: descendants.most_sites() };
+    let Links { table, out_coords, .. } = link(recording, sites.coords(), rows, &geometry, trust, purpose)?;
     let mut ends = Ends::new(sites, out_coords, &geometry);
     let mut by_input = Table::new(table, ancestry.likely_sites)?;
     let by_output = if geometry.kind == ConvKind::Submanifold {

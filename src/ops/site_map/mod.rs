@@ -1,14 +1,15 @@
 mod ancestry;
 pub mod cpu;
 pub(super) mod gpu;
+pub(super) mod order;
 
 use std::fmt;
 
 pub(super) use self::ancestry::Ancestry;
-use self::gpu::Table;
+use self::gpu::{Plan, Table};
 use super::indice_pairs::geometry::{self, Geometry, MAX_VOXELS};
 use super::indice_pairs::{ConvKind, Duplicates, PairsOptions};
-use super::sparse::{Sites, SparseTensor};
+use super::sparse::{Sites, SparseArray, SparseTensor, check_features};
 use crate::element::Float;
 use crate::error::Result;
 use crate::runtime::{Device, Recording};
@@ -96,7 +97,20 @@ impl Device {
     /// # Ok::<(), anyops::Error>(())
     /// ```
     pub fn site_map(&self, sites: &Sites, options: impl Into<PairsOptions>) -> Result<SiteMap> {
+        let (options, rows) = (options.into(), Rows { capacity: sites.coords().nrows(), slot: None });
+        Plan::new(self, sites, rows, check(sites.coords().shape(), sites, &options)?)?;
         self.run_alone(|recording| recording.site_map(&self.upload_sites(sites)?, options))
+    }
+
+    /// The twin of [`Recording::accept_layer`] for an input that has yet to be uploaded.
+    pub(super) fn check_layer<T: Float>(&self, input: &SparseArray<T>, map: &SiteMap) -> Result<Layer> {
+        let [inputs, outputs] = self.record().accept_map(map, &input.sites)?;
+        Ok(Layer { inputs, outputs, channels: check_features("features", input.features.shape(), inputs.capacity)? })
+    }
+
+    /// Uploads a layer's input. The map has its sites already.
+    pub(super) fn upload_input<T: Float>(&self, input: &SparseArray<T>, map: &SiteMap) -> Result<SparseTensor<T>> {
+        Ok(SparseTensor::new(map.ends.input.clone(), self.upload(&input.features)?))
     }
 }
 
@@ -117,16 +131,23 @@ impl Recording {
     /// not compound: after any number of 3×3×3 kernels of stride 2, it is 8 rows for each of the first sites.
     pub fn site_map(&mut self, sites: &Sites<Tensor<i32>>, options: impl Into<PairsOptions>) -> Result<SiteMap> {
         let (shape, rows) = self.accept_rows("coords", sites.coords())?;
-        gpu::site_map(self, sites, rows, check(&shape, sites, &options.into())?)
+        let plan = Plan::new(self.device(), sites, rows, check(&shape, sites, &options.into())?)?;
+        gpu::site_map(self, sites, rows, plan)
     }
 
     /// Checks that `map` is usable here, and starts at the sites of `input`.
     pub(super) fn accept_layer<T: Float>(&mut self, input: &SparseTensor<T>, map: &SiteMap) -> Result<Layer> {
+        let [inputs, outputs] = self.accept_map(map, &input.sites)?;
+        Ok(Layer { inputs, outputs, channels: self.accept_features("features", &input.features, inputs)? })
+    }
+
+    /// Returns the rows of the map's input and of its output.
+    fn accept_map<Coords>(&self, map: &SiteMap, input: &Sites<Coords>) -> Result<[Rows; 2]> {
         self.accept("map", &map.by_output.tensor)?;
         let (_, inputs) = self.accept_rows("map", map.ends.input.coords())?;
         let (_, outputs) = self.accept_rows("map", map.ends.output.coords())?;
-        map.ends.input.check_same_grid(&input.sites)?;
-        Ok(Layer { inputs, outputs, channels: self.accept_features("features", &input.features, inputs)? })
+        map.ends.input.check_same_grid(input)?;
+        Ok([inputs, outputs])
     }
 }
 

@@ -61,8 +61,8 @@ impl<Coords> Sites<Coords> {
     }
 
     /// Refuses an input that is not on the grid of these sites.
-    pub(super) fn check_same_grid(&self, input: &Self) -> Result<()> {
-        let [wanted, given] = [self, input].map(|sites| (sites.batch_size, &sites.spatial_shape));
+    pub(super) fn check_same_grid<Other>(&self, input: &Sites<Other>) -> Result<()> {
+        let (wanted, given) = ((self.batch_size, &self.spatial_shape), (input.batch_size, &input.spatial_shape));
         require!(
             wanted == given,
             "input must have the batch_size and spatial_shape of the map's input sites, {wanted:?}, but has {given:?}"
@@ -159,17 +159,16 @@ impl Recording {
         Ok(channels)
     }
 
-    /// Features for this recording's kernels to fill.
+    /// Features for this recording's kernels to fill. Their size must have passed [`check_output`].
     pub(super) fn output_features<T: Float>(&mut self, rows: Rows, channels: usize) -> Result<Tensor<T>> {
-        check_output(rows.capacity, channels)?;
         Ok(self.output(&[rows.capacity, channels])?.counted_by(0, rows.slot))
     }
 }
 
-/// The twin of [`Recording::accept_features`] for the references.
-pub(super) fn check_features(name: &str, shape: &[usize], sites: &Sites) -> Result<usize> {
+/// The twin of [`Recording::accept_features`] for arrays.
+pub(super) fn check_features(name: &str, shape: &[usize], sites: usize) -> Result<usize> {
     let channels = check_channels(name, shape)?;
-    rows::check_rows(name, shape[0], sites.coords.nrows())?;
+    rows::check_rows(name, shape[0], sites)?;
     Ok(channels)
 }
 
@@ -186,6 +185,11 @@ pub(super) fn check_channel_count(name: &str, channels: usize) -> Result<usize> 
 
 pub(super) fn check_output(rows: usize, channels: usize) -> Result<()> {
     crate::error::output_within_limit("the sites and channels", &[rows, channels])
+}
+
+/// Refuses a `grad_output` on the host that is not `[rows, channels]`.
+pub(super) fn check_grad_output(shape: &[usize], rows: usize, channels: usize) -> Result<()> {
+    check_grad_channels(check_features("grad_output", shape, rows)?, channels)
 }
 
 /// Refuses a `grad_output` whose channels are not the output's.

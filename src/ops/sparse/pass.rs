@@ -9,7 +9,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::site_map::gpu::Table;
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::runtime::{Buffer, Dispatch, LOAD, Recording, kernel, params};
 use crate::tensor::{Rows, Tensor};
 
 params! {
@@ -20,6 +20,8 @@ params! {
         first_row: u32,
         end_row: u32,
         row_base: u32,
+        first_position: u32,
+        end_position: u32,
         first_source: u32,
         end_source: u32,
         source_base: u32,
@@ -30,6 +32,7 @@ params! {
         offsets: u32,
         is_mirrored: u32,
         is_ordered: u32,
+        has_all_sources: u32,
         is_first: u32,
         in_channels: u32,
         out_channels: u32,
@@ -90,7 +93,28 @@ impl PassParams {
     }
 
     pub fn for_band(self, band: &Band) -> Self {
-        Self { first_row: band.rows.start as u32, end_row: band.rows.end as u32, row_base: band.base as u32, ..self }
+        let (first_row, end_row) = (band.rows.start as u32, band.rows.end as u32);
+        Self { first_row, end_row, row_base: band.base as u32, ..self }.for_piece(band.rows.clone())
+    }
+
+    pub fn for_piece(self, positions: Range<usize>) -> Self {
+        Self { first_position: positions.start as u32, end_position: positions.end as u32, ..self }
+    }
+
+    pub fn lines(self) -> usize {
+        (self.end_line - self.first_line) as usize
+    }
+
+    /// Runs a kernel that has an invocation for each element of the band, and follows each of the pass's lines.
+    pub fn for_elements<'a>(
+        self,
+        recording: &mut Recording,
+        dispatch: impl Fn(Self) -> Dispatch<'a, Self>,
+    ) -> Result<()> {
+        let (rows, channels) = (self.first_row as usize..self.end_row as usize, self.out_channels as usize);
+        recording.in_pieces(rows, (1, self.lines() as u64 * channels as u64 * LOAD), |recording, rows| {
+            dispatch(self.for_piece(rows.clone())).run(recording, (rows.len() * channels).div_ceil(THREADS))
+        })
     }
 
     /// Room for the f32 sums of the band's rows.
@@ -127,6 +151,7 @@ pub fn passes<'a>(params: PassParams, table: &'a Table, sources: &[Band], most_l
                     line_length: table.line_length as u32,
                     offsets: table.offsets as u32,
                     is_mirrored: table.is_mirrored.into(),
+                    has_all_sources: (sources.len() == 1).into(),
                     is_first: passes.is_empty().into(),
                     ..params
                 };

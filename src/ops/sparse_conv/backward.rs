@@ -17,8 +17,6 @@ const TILE: usize = 64;
 const WEIGHT_WORKGROUPS: usize = 4096;
 /// The fewest rows that are worth a slice.
 const MIN_SLICE_ROWS: usize = 512;
-/// The most that a slice takes in one pass, which keeps its loops short of Mesa 22's 65,535 iterations.
-const MAX_SLICE_ROWS: usize = 1 << 14;
 const MAX_SLICES: usize = 1024;
 
 kernel!(GRAD_WEIGHT: PassParams = [
@@ -51,21 +49,26 @@ pub fn gradients<T: Float>(
     let sources = Band::cut(features, layer.inputs.capacity, usize::MAX)?;
     let rows = map.by_output.likely_rows(layer.outputs);
     let tiles = out_channels.div_ceil(TILE) * in_channels.div_ceil(TILE);
+    let line_work = (tiles * TILE * TILE) as u64;
+    // A row takes an invocation little more than one iteration.
+    let slice_rows = recording.device().adapter().loop_budget() / 2;
     let slices = rows.div_ceil(MIN_SLICE_ROWS).min(WEIGHT_WORKGROUPS.div_ceil(offsets * tiles));
     let grad_weight = sum_in_slices(recording, &weight.shape(), slices, |recording, slices, sums| {
         let is_aligned = in_channels.is_multiple_of(4) && out_channels.is_multiple_of(4);
-        for band in Band::cut(grad_output, layer.outputs.capacity, slices * MAX_SLICE_ROWS)? {
+        let most_rows = slices.saturating_mul(slice_rows).min(recording.most_items(offsets as u64 * line_work));
+        for band in Band::cut(grad_output, layer.outputs.capacity, most_rows)? {
             let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
             for Pass { params, table, source } in passes(params, &map.by_output, &sources, offsets) {
                 let dispatch = GRAD_WEIGHT.with(params).element::<T>().constant("IS_ALIGNED", is_aligned).read(table);
-                let workgroups = (params.end_line - params.first_line) as usize * tiles * slices;
+                let workgroups = params.lines() * tiles * slices;
+                recording.make_room(band.rows.len(), params.lines() as u64 * line_work);
                 dispatch.read(&sources[source].buffer).read(&band.buffer).write(sums).run(recording, workgroups)?;
             }
         }
         Ok(())
     })?;
     let grad_bias = sum_in_slices(recording, &[out_channels], rows.div_ceil(64), |recording, slices, sums| {
-        for band in Band::cut(grad_output, layer.outputs.capacity, slices * MAX_SLICE_ROWS)? {
+        for band in Band::cut(grad_output, layer.outputs.capacity, slices.saturating_mul(slice_rows))? {
             let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
             let dispatch = GRAD_BIAS.with(params).element::<T>().read(&band.buffer).write(sums);
             dispatch.run(recording, (slices * out_channels).div_ceil(THREADS))?;
@@ -90,7 +93,7 @@ fn sum_in_slices<T: Float>(
 
     let output = recording.output(shape)?;
     let one_row = PassParams::new(Rows { capacity: 1, slot: None }, 0, elements);
-    let params = PassParams { end_row: 1, slices: slices as u32, ..one_row };
+    let params = PassParams { end_row: 1, end_position: 1, slices: slices as u32, ..one_row };
     finish::<T>(recording, params, &sums, Epilogue::default(), output.whole("a gradient")?)?;
     Ok(output)
 }

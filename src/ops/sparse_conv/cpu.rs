@@ -1,10 +1,10 @@
 use ndarray::{Array2, Array3, ArrayRef, ArrayRef2, Axis, Dimension, s};
 
-use super::{ConvGradients, ConvOptions, GradientArrays, check_vector, check_weight};
+use super::{ConvGradients, ConvOptions, GradientArrays, check_vectors, check_weight};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::site_map::cpu::SiteMap;
-use crate::ops::sparse::{SparseArray, check_features, check_grad_channels, check_output};
+use crate::ops::sparse::{SparseArray, check_grad_output, check_output};
 
 /// The reference for [`Device::sparse_conv`](crate::Device::sparse_conv), with the same arguments and errors.
 pub fn sparse_conv<T: Float, D: Dimension>(
@@ -13,12 +13,12 @@ pub fn sparse_conv<T: Float, D: Dimension>(
     weight: &ArrayRef<T, D>,
     options: ConvOptions<'_>,
 ) -> Result<SparseArray<T>> {
-    let weight = checked_weight(input, map, weight)?;
-    let (rows, channels) = (map.ends.output.coords().nrows(), weight.dim().0);
-    options.scale.map_or(Ok(()), |scale| check_vector("scale", scale.shape(), channels))?;
-    options.bias.map_or(Ok(()), |bias| check_vector("bias", bias.shape(), channels))?;
+    let channels = check_weight(weight.shape(), &map.ends.kernel_size, map.accept(input)?)?;
+    let rows = map.ends.output.coords().nrows();
+    check_vectors([options.scale, options.bias].map(|vector| vector.map(|vector| vector.shape())), channels)?;
     check_output(rows, channels)?;
 
+    let weight = by_offset(weight, map);
     let mut output = Array2::zeros((rows, channels));
     for (offset, [inputs, outputs]) in map.pairs.iter().enumerate() {
         add_rows(&mut output, outputs, &gather(&input.features, inputs).dot(&weight.slice(s![.., offset, ..]).t()));
@@ -41,10 +41,12 @@ pub fn sparse_conv_backward<T: Float, D: Dimension>(
     map: &SiteMap,
     weight: &ArrayRef<T, D>,
 ) -> Result<GradientArrays<T, D>> {
-    let shape = weight.raw_dim();
-    let weight = checked_weight(input, map, weight)?;
-    check_grad_channels(check_features("grad_output", grad_output.shape(), &map.ends.output)?, weight.dim().0)?;
+    let channels = check_weight(weight.shape(), &map.ends.kernel_size, map.accept(input)?)?;
+    check_grad_output(grad_output.shape(), map.ends.output.coords().nrows(), channels)?;
+    check_output(grad_output.nrows(), channels)?;
+    check_output(input.features.nrows(), input.features.ncols())?;
 
+    let (shape, weight) = (weight.raw_dim(), by_offset(weight, map));
     let mut grad_features = Array2::zeros(input.features.dim());
     let mut grad_weight = Array3::zeros(weight.dim());
     for (offset, [inputs, outputs]) in map.pairs.iter().enumerate() {
@@ -60,14 +62,9 @@ pub fn sparse_conv_backward<T: Float, D: Dimension>(
 }
 
 /// The weight as `[Cout, K, Cin]`.
-fn checked_weight<T: Float, D: Dimension>(
-    input: &SparseArray<T>,
-    map: &SiteMap,
-    weight: &ArrayRef<T, D>,
-) -> Result<Array3<f64>> {
-    let channels = map.accept(input)?;
-    let shape = (check_weight(weight.shape(), &map.ends.kernel_size, channels)?, map.pairs.len(), channels);
-    Ok(Array3::from_shape_vec(shape, weight.iter().map(|value| value.widen()).collect()).expect("the shape is checked"))
+fn by_offset<T: Float, D: Dimension>(weight: &ArrayRef<T, D>, map: &SiteMap) -> Array3<f64> {
+    let shape = (weight.shape()[0], map.pairs.len(), weight.shape()[weight.ndim() - 1]);
+    Array3::from_shape_vec(shape, weight.iter().map(|value| value.widen()).collect()).expect("the shape is checked")
 }
 
 fn gather<T: Float>(matrix: &ArrayRef2<T>, rows: &[usize]) -> Array2<f64> {

@@ -3,14 +3,12 @@
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::site_map::gpu::Table;
+use crate::ops::site_map::order::CHUNK_ROWS;
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, Dispatch, Kernel, Matrices, Recording, kernel};
+use crate::runtime::{Buffer, Device, Dispatch, Kernel, Matrices, Recording, kernel};
 use crate::tensor::{Rows, Tensor};
 
-/// The products for one sum in one pass on a software adapter: see `MAX_CHANNELS`.
-const SOFTWARE_TERMS_PER_PASS: usize = 8192;
-const TERMS_PER_PASS: usize = 1 << 20;
 /// Fewer rows fill a large GPU only in short tiles.
 const MIN_ROWS_FOR_TALL_TILES: usize = 1 << 15;
 
@@ -45,6 +43,17 @@ pub struct Product<'a, T> {
     pub epilogue: Epilogue<'a>,
 }
 
+/// The columns of a tile without matrices.
+fn tile_columns(out_channels: usize) -> usize {
+    out_channels.next_power_of_two().clamp(16, 64)
+}
+
+/// Refuses a weight whose packed copy would not fit a buffer.
+pub fn check_room(device: &Device, offsets: usize, in_channels: usize, out_channels: usize) -> Result<()> {
+    let columns = out_channels.next_multiple_of(tile_columns(out_channels));
+    device.check_fits("weight in f32", &[4, offsets, in_channels, columns])
+}
+
 /// A kernel's tile, as in `tile.wgsl`, and the weight packed for it.
 struct Tiling {
     workers: u32,
@@ -52,6 +61,8 @@ struct Tiling {
     columns: u32,
     depth: u32,
     weight: Buffer,
+    /// How many times as fast as the plain kernel it multiplies, at the least.
+    speed: u64,
 }
 
 impl<T: Float> Product<'_, T> {
@@ -70,13 +81,14 @@ impl<T: Float> Product<'_, T> {
             ..PassParams::new(self.rows, in_channels, self.out_channels)
         };
         let sources = Band::cut(self.sources.0, self.sources.1.capacity, usize::MAX)?;
-        let terms = if recording.device().adapter().is_software() { SOFTWARE_TERMS_PER_PASS } else { TERMS_PER_PASS };
+        // A line takes an invocation under four iterations for each channel. `MAX_CHANNELS` lets a pass have one.
+        let terms = recording.device().adapter().loop_budget() / 4;
         let passes_of =
             |band: &Band| passes(params.for_band(band), self.table, &sources, terms / in_channels.next_multiple_of(32));
 
         let bands = Band::cut(&output, self.rows.capacity, usize::MAX)?;
         if passes_of(&bands[0]).len() == 1 {
-            let order = self.table.order.as_ref().filter(|_| bands.len() == 1);
+            let order = self.order_for(&bands);
             let matrices = recording.device().matrices().filter(|matrices| {
                 size_of::<T>() == 2
                     && [in_channels, self.out_channels].iter().all(|count| count % matrices.side as usize == 0)
@@ -88,43 +100,58 @@ impl<T: Float> Product<'_, T> {
             for band in &bands {
                 let Pass { params, table, .. } = passes_of(band)[0];
                 let params = self.epilogue.describe(PassParams { is_ordered: order.is_some().into(), ..params });
-                let dispatch = match matrices {
-                    Some(matrices) => MULTIPLY_MATRICES.with(params).matrices(matrices),
-                    None => plain::<T>(&MULTIPLY, params),
-                };
                 let [order, scale, bias] =
                     [order, self.epilogue.scale, self.epilogue.bias].map(|buffer| buffer.unwrap_or(table));
-                let dispatch = dispatch.read(table).read(order).read(&sources[0].buffer).read(&tiling.weight);
-                tiling.run(recording, dispatch.write(&band.buffer).read(scale).read(bias), params)?;
+                tiling.run(recording, params, |params| {
+                    let dispatch = match matrices {
+                        Some(matrices) => MULTIPLY_MATRICES.with(params).matrices(matrices),
+                        None => plain::<T>(&MULTIPLY, params),
+                    };
+                    let dispatch = dispatch.read(table).read(order).read(&sources[0].buffer).read(&tiling.weight);
+                    dispatch.write(&band.buffer).read(scale).read(bias)
+                })?;
             }
             return Ok(output);
         }
         let tiling = self.tile_plainly(recording, params)?;
-        for band in Band::for_sums(recording, &output, self.rows.capacity)? {
+        let bands = Band::for_sums(recording, &output, self.rows.capacity)?;
+        let order = self.order_for(&bands);
+        for band in bands {
             let sums = params.for_band(&band).sums(recording)?;
             for Pass { params, table, source } in passes_of(&band) {
-                let dispatch = plain::<T>(&MULTIPLY_PART, params).read(table).read(table).read(&sources[source].buffer);
-                tiling.run(recording, dispatch.read(&tiling.weight).write(&sums), params)?;
+                tiling.run(recording, PassParams { is_ordered: order.is_some().into(), ..params }, |params| {
+                    let dispatch = plain::<T>(&MULTIPLY_PART, params).read(table).read(order.unwrap_or(table));
+                    dispatch.read(&sources[source].buffer).read(&tiling.weight).write(&sums)
+                })?;
             }
             finish::<T>(recording, params.for_band(&band), &sums, self.epilogue, &band.buffer)?;
-            recording.break_submission();
         }
         Ok(output)
     }
 
+    /// A band walks the whole of each chunk of the order that it meets, which short bands would not repay.
+    fn order_for(&self, bands: &[Band]) -> Option<&Buffer> {
+        self.table.order.as_ref().filter(|_| bands.len() == 1 || bands[0].rows.len() >= CHUNK_ROWS / 2)
+    }
+
+    fn suits_tall_tiles(&self) -> bool {
+        self.table.likely_rows(self.rows) >= MIN_ROWS_FOR_TALL_TILES
+    }
+
     fn tile_plainly(&self, recording: &mut Recording, params: PassParams) -> Result<Tiling> {
-        let (workers, rows, columns, depth) = match self.out_channels {
-            ..=16 => (128, 32, 16, 16),
-            17..=32 => (128, 64, 32, 16),
-            _ if self.table.likely_rows(self.rows) >= MIN_ROWS_FOR_TALL_TILES => (256, 64, 64, 16),
-            _ => (256, 32, 64, 32),
+        let columns = tile_columns(self.out_channels) as u32;
+        let (workers, rows, depth) = match columns {
+            16 => (128, 32, 16),
+            32 => (128, 64, 16),
+            _ if self.suits_tall_tiles() => (256, 64, 16),
+            _ => (256, 32, 32),
         };
         let elements =
             self.table.offsets * params.in_channels as usize * self.out_channels.next_multiple_of(columns as usize);
         let weight = recording.scratch("weight in f32", 4 * elements)?;
         let pack = PACK_COLUMNS.with(params).element::<T>().constant("TILE_COLUMNS", columns);
         pack.read(self.weight).write(&weight).run(recording, elements.div_ceil(THREADS))?;
-        Ok(Tiling { workers, rows, columns, depth, weight })
+        Ok(Tiling { workers, rows, columns, depth, weight, speed: 1 })
     }
 
     /// The matrices' side must divide both numbers of channels.
@@ -137,11 +164,12 @@ impl<T: Float> Product<'_, T> {
         let side = matrices.side as u32;
         let depth = side << (params.in_channels / side).trailing_zeros().min(2);
         Ok(Tiling {
-            workers: 4 * side.max(matrices.largest_subgroup),
-            rows: 2 * side,
+            workers: 4 * (side * side / 8).max(matrices.largest_subgroup),
+            rows: if self.suits_tall_tiles() { 4 * side } else { 2 * side },
             columns: 4 * side,
             depth,
             weight,
+            speed: 4,
         })
     }
 }
@@ -151,11 +179,29 @@ fn plain<'a, T: Float>(kernel: &'static Kernel<PassParams>, params: PassParams) 
 }
 
 impl Tiling {
-    fn run(&self, recording: &mut Recording, dispatch: Dispatch<'_, PassParams>, params: PassParams) -> Result<()> {
-        let dispatch = dispatch.constant("WORKERS", self.workers).constant("DEPTH", self.depth);
-        let dispatch = dispatch.constant("TILE_ROWS", self.rows).constant("TILE_COLUMNS", self.columns);
-        let (down, across) =
-            ((params.end_row - params.first_row).div_ceil(self.rows), params.out_channels.div_ceil(self.columns));
-        dispatch.run(recording, down as usize * across as usize)
+    /// Records a pass.
+    fn run<'a>(
+        &self,
+        recording: &mut Recording,
+        params: PassParams,
+        dispatch: impl Fn(PassParams) -> Dispatch<'a, PassParams>,
+    ) -> Result<()> {
+        let mut positions = params.first_row as usize..params.end_row as usize;
+        if params.is_ordered != 0 {
+            positions.start -= positions.start % CHUNK_ROWS;
+            positions.end = positions.end.next_multiple_of(CHUNK_ROWS).min(params.rows as usize);
+        }
+        let (rows, across) = (self.rows as usize, params.out_channels.div_ceil(self.columns));
+        let terms = params.lines() as u64 * u64::from(params.in_channels.next_multiple_of(self.depth));
+        recording.in_pieces(
+            positions,
+            (rows, terms * u64::from(across * self.columns) / self.speed),
+            |recording, piece| {
+                let workgroups = piece.len().div_ceil(rows) * across as usize;
+                let dispatch = dispatch(params.for_piece(piece)).constant("WORKERS", self.workers);
+                let dispatch = dispatch.constant("DEPTH", self.depth).constant("TILE_ROWS", self.rows);
+                dispatch.constant("TILE_COLUMNS", self.columns).run(recording, workgroups)
+            },
+        )
     }
 }

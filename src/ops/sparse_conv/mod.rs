@@ -4,12 +4,14 @@ mod gpu;
 
 use ndarray::{Array, Array1, Array2, ArrayRef, ArrayRef2, Dimension, IxDyn};
 
-use self::gpu::Product;
-use super::site_map::SiteMap;
+use self::gpu::{Product, check_room};
+use super::site_map::{Layer, SiteMap};
 use super::sparse::pass::Epilogue;
-use super::sparse::{SparseArray, SparseTensor, check_channel_count, check_grad_channels};
+use super::sparse::{
+    SparseArray, SparseTensor, check_channel_count, check_grad_channels, check_grad_output, check_output,
+};
 use crate::element::Float;
-use crate::error::{Result, require};
+use crate::error::{Result, output_within_limit, require};
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
@@ -105,10 +107,13 @@ impl Device {
         weight: &ArrayRef<T, D>,
         options: ConvOptions<'_>,
     ) -> Result<SparseArray<T>> {
+        let layer = self.check_layer(input, map)?;
+        let vectors = [options.scale, options.bias].map(|vector| vector.map(|vector| vector.shape()));
+        check_forward(self, layer, map, weight.shape(), vectors)?;
         let upload = |vector: Option<&Array1<f32>>| vector.map(|vector| self.upload(vector)).transpose();
         let (scale, bias) = (upload(options.scale)?, upload(options.bias)?);
         let options = ConvOptions { scale: scale.as_ref(), bias: bias.as_ref(), relu: options.relu };
-        let (input, weight) = (self.upload_sparse(input)?, self.upload(weight)?);
+        let (input, weight) = (self.upload_input(input, map)?, self.upload(weight)?);
         self.run_alone(|recording| recording.sparse_conv(&input, map, &weight, options))?.download()
     }
 
@@ -142,8 +147,13 @@ impl Device {
         map: &SiteMap,
         weight: &ArrayRef<T, D>,
     ) -> Result<GradientArrays<T, D>> {
+        let layer = self.check_layer(input, map)?;
+        let out_channels = check_weight(weight.shape(), &map.ends.kernel_size, layer.channels)?;
+        check_grad_output(grad_output.shape(), layer.outputs.capacity, out_channels)?;
+        check_output(layer.outputs.capacity, out_channels)?;
+        check_backward(self, layer, map, out_channels)?;
         let (grad_output, input, weight) =
-            (self.upload(grad_output)?, self.upload_sparse(input)?, self.upload(weight)?);
+            (self.upload(grad_output)?, self.upload_input(input, map)?, self.upload(weight)?);
         let found = self.run_alone(|recording| recording.sparse_conv_backward(&grad_output, &input, map, &weight))?;
         Ok(ConvGradients {
             features: found.features.download_as()?,
@@ -163,12 +173,11 @@ impl Recording {
         options: ConvOptions<'_, Tensor<f32>>,
     ) -> Result<SparseTensor<T>> {
         let layer = self.accept_layer(input, map)?;
-        let out_channels = check_weight(&self.accept("weight", weight)?, &map.ends.kernel_size, layer.channels)?;
-        let [scale, bias] = [("scale", options.scale), ("bias", options.bias)].map(|(name, vector)| {
-            let Some(vector) = vector else { return Ok(None) };
-            check_vector(name, &self.accept(name, vector)?, out_channels)?;
-            vector.whole(name).map(Some)
-        });
+        let vectors = [("scale", options.scale), ("bias", options.bias)];
+        let [scale, bias] = vectors.map(|(name, vector)| vector.map(|vector| self.accept(name, vector)).transpose());
+        let (shape, scale, bias) = (self.accept("weight", weight)?, scale?, bias?);
+        let out_channels = check_forward(self.device(), layer, map, &shape, [scale.as_deref(), bias.as_deref()])?;
+        let [scale, bias] = vectors.map(|(name, vector)| vector.map(|vector| vector.whole(name)).transpose());
         let product = Product {
             table: &map.by_output,
             rows: layer.outputs,
@@ -192,8 +201,30 @@ impl Recording {
         let layer = self.accept_layer(input, map)?;
         let out_channels = check_weight(&self.accept("weight", weight)?, &map.ends.kernel_size, layer.channels)?;
         check_grad_channels(self.accept_features("grad_output", grad_output, layer.outputs)?, out_channels)?;
+        check_backward(self.device(), layer, map, out_channels)?;
         backward::gradients(self, grad_output, &input.features, map, weight, layer)
     }
+}
+
+/// Returns the number of output channels.
+fn check_forward(
+    device: &Device,
+    layer: Layer,
+    map: &SiteMap,
+    weight: &[usize],
+    vectors: [Option<&[usize]>; 2],
+) -> Result<usize> {
+    let out_channels = check_weight(weight, &map.ends.kernel_size, layer.channels)?;
+    check_vectors(vectors, out_channels)?;
+    check_output(layer.outputs.capacity, out_channels)?;
+    check_room(device, map.by_output.offsets, layer.channels, out_channels)?;
+    Ok(out_channels)
+}
+
+/// The features' gradient is a product from the output's channels to the input's.
+fn check_backward(device: &Device, layer: Layer, map: &SiteMap, out_channels: usize) -> Result<()> {
+    check_output(layer.inputs.capacity, layer.channels)?;
+    check_room(device, map.by_input.offsets, out_channels, layer.channels)
 }
 
 /// Returns the number of output channels.
@@ -203,13 +234,19 @@ fn check_weight(weight: &[usize], kernel_size: &[usize], channels: usize) -> Res
         "weight must have the shape [Cout, *kernel_size, Cin], with the map's kernel_size {kernel_size:?} and the \
          {channels} channels of features, but has {weight:?}"
     );
-    check_channel_count("the output of weight", weight[0])
+    let out_channels = check_channel_count("the output of weight", weight[0])?;
+    output_within_limit("the gradient of weight", weight)?;
+    Ok(out_channels)
 }
 
-fn check_vector(name: &str, shape: &[usize], channels: usize) -> Result<()> {
-    require!(
-        shape == [channels],
-        "{name} must have the shape [{channels}], one for each output channel of weight, but has {shape:?}"
-    );
+/// Checks the shapes of `scale` and `bias`.
+fn check_vectors(shapes: [Option<&[usize]>; 2], channels: usize) -> Result<()> {
+    for (name, shape) in ["scale", "bias"].into_iter().zip(shapes) {
+        let Some(shape) = shape else { continue };
+        require!(
+            shape == [channels],
+            "{name} must have the shape [{channels}], one for each output channel of weight, but has {shape:?}"
+        );
+    }
     Ok(())
 }

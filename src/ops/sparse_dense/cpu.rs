@@ -1,11 +1,11 @@
 use ndarray::{Array2, ArrayD, ArrayRef, ArrayRef2, ArrayView1, Axis, Dimension, s};
 
-use super::{check_dense, check_dense_gradient, check_sites, dense_shape};
+use super::{check_collect, check_dense, check_spread};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::indice_pairs::cpu::find_pairs;
-use crate::ops::indice_pairs::geometry::{MAX_VOXELS, too_many_sites};
-use crate::ops::sparse::{Sites, SparseArray, check_features, check_output};
+use crate::ops::indice_pairs::geometry::{Geometry, MAX_VOXELS, too_many_sites};
+use crate::ops::sparse::{Sites, SparseArray};
 
 /// The reference for [`Device::sparse_to_dense`](crate::Device::sparse_to_dense), with the same arguments and errors.
 pub fn sparse_to_dense<T: Float>(input: &SparseArray<T>) -> Result<ArrayD<T>> {
@@ -18,9 +18,8 @@ pub fn sparse_to_dense_backward<T: Float, D: Dimension>(
     grad_output: &ArrayRef<T, D>,
     sites: &Sites,
 ) -> Result<Array2<T>> {
-    let rows = first_rows(sites)?;
-    let shape = (sites.coords().nrows(), check_dense_gradient(grad_output.shape(), sites)?);
-    check_output(shape.0, shape.1)?;
+    let (geometry, channels) = check_collect(grad_output.shape(), sites.coords().shape(), sites)?;
+    let (rows, shape) = (first_rows(sites, &geometry)?, (sites.coords().nrows(), channels));
     let (dense, mut gradient) = (grad_output.view().into_dyn(), Array2::default(shape));
     for row in rows {
         for (channel, value) in gradient.row_mut(row).indexed_iter_mut() {
@@ -51,8 +50,9 @@ pub fn dense_to_sparse_backward<T: Float>(grad_output: &ArrayRef2<T>, sites: &Si
 }
 
 fn spread<T: Float>(name: &str, features: &ArrayRef2<T>, sites: &Sites) -> Result<ArrayD<T>> {
-    let rows = first_rows(sites)?;
-    let mut dense = ArrayD::default(dense_shape(sites, check_features(name, features.shape(), sites)?)?);
+    let (geometry, shape) = check_spread(name, features.shape(), sites)?;
+    let rows = first_rows(sites, &geometry)?;
+    let mut dense = ArrayD::default(shape);
     for row in rows {
         for (channel, &value) in features.row(row).indexed_iter() {
             dense[&dense_index(sites.coords().row(row), channel)[..]] = value;
@@ -62,8 +62,8 @@ fn spread<T: Float>(name: &str, features: &ArrayRef2<T>, sites: &Sites) -> Resul
 }
 
 /// Checks the sites, and returns the first row of each voxel.
-fn first_rows(sites: &Sites) -> Result<Vec<usize>> {
-    let found = find_pairs(sites.coords(), &check_sites(sites.coords().shape(), sites)?)?;
+fn first_rows(sites: &Sites, geometry: &Geometry) -> Result<Vec<usize>> {
+    let found = find_pairs(sites.coords(), geometry)?;
     Ok(found.pairs.slice(s![0, 0, ..found.pair_counts[0]]).iter().map(|&row| row as usize).collect())
 }
 

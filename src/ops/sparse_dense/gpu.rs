@@ -1,16 +1,16 @@
 //! One kernel copies between rows and cells, either way. Sites are found by counting the bits of a bitmap.
 
-use super::{check_dense_gradient, check_sites, dense_shape};
+use super::{check_collect, check_sites, dense_shape};
 use crate::element::Float;
 use crate::error::Result;
-use crate::ops::indice_pairs::geometry::MAX_VOXELS;
-use crate::ops::indice_pairs::gpu::link;
+use crate::ops::indice_pairs::geometry::{Geometry, MAX_VOXELS};
+use crate::ops::indice_pairs::gpu::{Purpose, check_room, link};
 use crate::ops::indice_pairs::hash::Trust;
 use crate::ops::site_map::Ancestry;
 use crate::ops::sparse::Sites;
 use crate::ops::sparse::rows::count_sites;
 use crate::primitives::{Scan, THREADS, fill, zeros};
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::runtime::{Buffer, LOAD, Recording, kernel, params};
 use crate::tensor::{Part, Rows, Tensor};
 
 /// `CHANNELS_PER_THREAD` in `copy.wgsl`.
@@ -68,8 +68,10 @@ pub fn spread<T: Float>(
     features: &Tensor<T>,
     sites: &Sites<Tensor<i32>>,
 ) -> Result<Tensor<T>> {
-    let sites = CheckedSites::new(recording, sites)?;
-    let shape = dense_shape(sites.sites, recording.accept_features(name, features, sites.rows)?)?;
+    let (coords, rows) = recording.accept_rows("coords", sites.coords())?;
+    let geometry = check_sites(&coords, sites)?;
+    let shape = dense_shape(sites, recording.accept_features(name, features, rows)?)?;
+    let sites = CheckedSites::new(recording, sites, rows, &geometry)?;
     let dense = zeros(recording, &shape)?;
     sites.copy(recording, features, &dense, true)?;
     Ok(dense)
@@ -80,8 +82,9 @@ pub fn collect<T: Float>(
     dense: &Tensor<T>,
     sites: &Sites<Tensor<i32>>,
 ) -> Result<Tensor<T>> {
-    let sites = CheckedSites::new(recording, sites)?;
-    let channels = check_dense_gradient(&recording.accept("grad_output", dense)?, sites.sites)?;
+    let (coords, rows) = recording.accept_rows("coords", sites.coords())?;
+    let (geometry, channels) = check_collect(&recording.accept("grad_output", dense)?, &coords, sites)?;
+    let sites = CheckedSites::new(recording, sites, rows, &geometry)?;
     let features = recording.output_features(sites.rows, channels)?;
     sites.copy(recording, &features, dense, false)?;
     Ok(features)
@@ -95,12 +98,12 @@ struct CheckedSites<'a> {
 }
 
 impl<'a> CheckedSites<'a> {
-    fn new(recording: &mut Recording, sites: &'a Sites<Tensor<i32>>) -> Result<Self> {
-        let (shape, rows) = recording.accept_rows("coords", sites.coords())?;
-        let geometry = check_sites(&shape, sites)?;
+    fn new(recording: &mut Recording, sites: &'a Sites<Tensor<i32>>, rows: Rows, geometry: &Geometry) -> Result<Self> {
         let mut first_rows = None;
         if sites.ancestry.is_none() {
-            let links = link(recording, sites.coords(), rows, &geometry, Trust::Unchecked, usize::MAX)?;
+            check_room(recording.device(), rows.capacity, geometry, Trust::Unchecked)?;
+            let purpose = Purpose::Table { bound: rows.capacity };
+            let links = link(recording, sites.coords(), rows, geometry, Trust::Unchecked, purpose)?;
             first_rows = Some(links.table.whole("coords")?.clone());
         }
         Ok(Self { sites, rows, first_rows })
@@ -130,6 +133,7 @@ impl<'a> CheckedSites<'a> {
                 let [from, to] = if is_to_dense { [&rows, &cells] } else { [&cells, &rows] };
                 let copy =
                     COPY.with(params).element::<T>().read(coords).read(self.first_rows.as_ref().unwrap_or(coords));
+                recording.make_room(live.len() * shape[1], 4 * LOAD);
                 copy.read(&from.buffer).write(&to.buffer).run(recording, workgroups)?;
             }
         }
@@ -146,6 +150,7 @@ pub fn find_sites<T: Float>(recording: &mut Recording, dense: &Tensor<T>) -> Res
     fill(recording, &bitmap, 0..words, 0)?;
     for part in dense.parts("an element", 1)? {
         let mark = MARK.with(params.for_part(&part)).element::<T>().read(&part.buffer).write(&bitmap);
+        recording.make_room(part.range.len(), 2 * LOAD);
         mark.run(recording, part.range.len().div_ceil(THREADS))?;
     }
 

@@ -3,7 +3,7 @@ use ndarray::{Array2, ArrayRef2};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::site_map::cpu::SiteMap;
-use crate::ops::sparse::{SparseArray, check_features, check_grad_channels, check_output};
+use crate::ops::sparse::{SparseArray, check_grad_output, check_output};
 
 /// The reference for [`Device::sparse_max_pool`](crate::Device::sparse_max_pool), with the same arguments and errors.
 pub fn sparse_max_pool<T: Float>(input: &SparseArray<T>, map: &SiteMap) -> Result<SparseArray<T>> {
@@ -20,8 +20,10 @@ pub fn sparse_max_pool_backward<T: Float>(
     input: &SparseArray<T>,
     map: &SiteMap,
 ) -> Result<Array2<T>> {
+    let channels = map.accept(input)?;
+    check_grad_output(grad_output.shape(), map.ends.output.coords().nrows(), channels)?;
+    check_output(input.features.nrows().max(grad_output.nrows()), channels)?;
     let winners = winners(input, map)?;
-    check_grad_channels(check_features("grad_output", grad_output.shape(), &map.ends.output)?, winners.ncols())?;
     let mut gradient = Array2::zeros(input.features.dim());
     for ((row, channel), winner) in winners.indexed_iter() {
         if let Some(winner) = *winner {

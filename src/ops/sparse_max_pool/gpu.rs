@@ -4,12 +4,8 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::site_map::{Layer, SiteMap};
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
-use crate::primitives::THREADS;
 use crate::runtime::{Buffer, Recording, kernel};
 use crate::tensor::Tensor;
-
-/// Well short of the 65,535 iterations at which Mesa 22 ends an invocation's loops.
-const LINES_PER_PASS: usize = 1 << 14;
 
 kernel!(WINNERS: PassParams = ["sparse/pass", "sparse/table", "sparse/no_output", "sparse_max_pool/winners"] for Float);
 kernel!(COLLECT: PassParams = ["sparse/pass", "sparse/table", "sparse/no_output", "sparse_max_pool/collect"] for Float);
@@ -43,9 +39,13 @@ pub fn gradient<T: Float>(
     for band in Band::for_sums(recording, &gradient, layer.inputs.capacity)? {
         let params = PassParams::new(layer.inputs, layer.channels, layer.channels).for_band(&band);
         let sums = params.sums(recording)?;
-        for Pass { params, table, source } in passes(params, &map.by_input, &grads, LINES_PER_PASS) {
-            let collect = COLLECT.with(params).element::<T>().read(table).read(&grads[source].buffer);
-            collect.read(&winners[source]).write(&sums).run(recording, params.elements().div_ceil(THREADS))?;
+        for Pass { params, table, source } in
+            passes(params, &map.by_input, &grads, recording.device().adapter().loop_budget())
+        {
+            params.for_elements(recording, |params| {
+                let collect = COLLECT.with(params).element::<T>().read(table).read(&grads[source].buffer);
+                collect.read(&winners[source]).write(&sums)
+            })?;
         }
         finish::<T>(recording, params, &sums, Epilogue::default(), &band.buffer)?;
     }
@@ -70,9 +70,13 @@ impl Winners {
         let params = PassParams::new(layer.outputs, layer.channels, layer.channels).for_band(band);
         let (values, offsets) = (params.sums(recording)?, params.sums(recording)?);
         let sources = Band::cut(features, layer.inputs.capacity, usize::MAX)?;
-        for Pass { params, table, source } in passes(params, &map.by_output, &sources, LINES_PER_PASS) {
-            let find = WINNERS.with(params).element::<T>().read(table).read(&sources[source].buffer);
-            find.write(&values).write(&offsets).run(recording, params.elements().div_ceil(THREADS))?;
+        for Pass { params, table, source } in
+            passes(params, &map.by_output, &sources, recording.device().adapter().loop_budget())
+        {
+            params.for_elements(recording, |params| {
+                let find = WINNERS.with(params).element::<T>().read(table).read(&sources[source].buffer);
+                find.write(&values).write(&offsets)
+            })?;
         }
         Ok(Self { params, values, offsets })
     }

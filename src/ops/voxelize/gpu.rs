@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::ops::indice_pairs::hash::{SiteParams, Trust, Voxels};
 use crate::ops::indice_pairs::{ConvKind, PairsOptions, geometry};
 use crate::primitives::{Scan, THREADS, sort};
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::runtime::{Buffer, LOAD, Recording, kernel, params};
 use crate::tensor::Rows;
 
 params! {
@@ -87,6 +87,7 @@ pub fn voxelize(
         let params =
             PointParams { first_element: part.range.start as u32, elements: part.range.len() as u32, ..params };
         let gather = GATHER.with(params).read(&sorted).read(&starts).read(counts).read(points);
+        recording.make_room(part.range.len(), 4 * LOAD);
         gather.write(&part.buffer).run(recording, part.range.len().div_ceil(THREADS))?;
     }
     let mean = MEAN.with(params).read(&sorted).read(&starts).read(counts).read(points);

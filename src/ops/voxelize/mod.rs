@@ -109,7 +109,7 @@ impl Device {
     /// ```
     pub fn voxelize(&self, points: &ArrayRef2<f32>, options: impl Into<VoxelizeOptions>) -> Result<VoxelizeOutput> {
         let options = options.into();
-        check(points.shape(), &options)?;
+        check(points.shape(), &options)?.check_room(self)?;
         let found = self.run_alone(|recording| recording.voxelize(&self.upload(points)?, options))?;
         Ok(VoxelizeOutput {
             voxels: found.voxels.download_as()?,
@@ -127,6 +127,7 @@ impl Recording {
     pub fn voxelize(&mut self, points: &Tensor<f32>, options: impl Into<VoxelizeOptions>) -> Result<VoxelTensors> {
         let options = options.into();
         let sizes = check(&self.accept("points", points)?, &options)?;
+        sizes.check_room(self.device())?;
         gpu::voxelize(self, points.whole("points")?, &sizes, &options)
     }
 }
@@ -137,6 +138,13 @@ struct Sizes {
     /// The most that there can be.
     voxels: usize,
     spatial_shape: [usize; 3],
+}
+
+impl Sizes {
+    fn check_room(&self, device: &Device) -> Result<()> {
+        // A point's cell takes as much as four columns.
+        device.check_fits("points, with at least four columns,", &[4, self.points, self.columns.max(4)])
+    }
 }
 
 fn check(shape: &[usize], options: &VoxelizeOptions) -> Result<Sizes> {

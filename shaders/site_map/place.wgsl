@@ -1,0 +1,14 @@
+// place.wgsl: moves each row to its position in the order.
+
+@group(0) @binding(2) var<storage, read> ranked: array<vec2<u32>>;
+@group(0) @binding(3) var<storage, read> bins: array<u32>;
+@group(0) @binding(4) var<storage, read_write> order: array<vec2<u32>>;
+
+@compute @workgroup_size(THREADS)
+fn main(at: Invocation) {
+    let row = global_index(at);
+    if row < live_rows(params.rows, params.rows_slot) {
+        let entry = ranked[row];
+        order[bins[bin_of(row, entry.x)] + entry.y] = vec2(entry.x, row);
+    }
+}

@@ -1,0 +1,12 @@
+// start_bins.wgsl: a scan's client. It replaces each bin's count with its first position.
+
+@group(0) @binding(2) var<storage, read_write> bins: array<u32>;
+@group(0) @binding(3) var<storage, read_write> block_totals: array<u32>;
+
+fn scan_item(segment: u32, item: u32) -> u32 {
+    return bins[item];
+}
+
+fn scan_emit(segment: u32, item: u32, value: u32, before: u32, total: u32) {
+    bins[item] = before;
+}
