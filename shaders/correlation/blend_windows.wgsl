@@ -8,6 +8,10 @@ fn load(level: u32, index: u32) -> f32 {
     return windows[min(index, window_start(params.pixels, 0u) - 1u)];
 }
 
+fn load_column(level: u32, source: Column) -> Cells {
+    return cells_in(0u, source);
+}
+
 fn column_of(level: u32, pixel: u32, offset: vec2<u32>) -> Column {
     let centre = at_level(position_at(pixel), level);
     let top = window_start(pixel, level) + offset.y * span() + offset.x;

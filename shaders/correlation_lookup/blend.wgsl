@@ -5,7 +5,8 @@
 // 1. An invocation loads one column of one pixel's cells, and blends it vertically into workgroup memory.
 // 2. With pixels now the fast index, so that stores coalesce, it blends two neighbouring columns.
 //
-// The client says where the cells are, with `column_of` and `load`, and where a pixel goes, with `image_and_pixel`.
+// The client says where the cells are, with `column_of`, `load_column` and `load`, and where a pixel goes, with
+// `image_and_pixel`.
 
 const PIXELS = 16u;
 
@@ -24,19 +25,26 @@ struct Column {
     stride: u32,
 }
 
+alias Cells = array<f32, 10>;
+
 var<workgroup> columns: array<f32, PIXELS * PIXEL_STRIDE>;
 var<workgroup> x_fractions: array<f32, PIXELS>;
+
+// No load is in a branch, so that all are in flight at once. For that, `binding` must be a constant.
+fn cells_in(binding: u32, source: Column) -> Cells {
+    let rows = select(0u, source.plane_size.y, source.cell.x < source.plane_size.x);
+    var cells: Cells;
+    for (var row = 0u; row <= SIDE; row++) {
+        let is_on_plane = source.cell.y + row < rows;
+        cells[row] = select(0.0, load(binding, select(0u, source.top + row * source.stride, is_on_plane)), is_on_plane);
+    }
+    return cells;
+}
 
 fn blend_column(level: u32, pixel: u32, corner: vec2<u32>, seat: u32, column: u32) {
     let source = column_of(level, pixel, corner + vec2(column, 0u));
     let fractions = source.centre - floor(source.centre);
-    let rows = select(0u, source.plane_size.y, source.cell.x < source.plane_size.x);
-    var cells: array<f32, 10>;
-    for (var row = 0u; row <= SIDE; row++) {
-        if source.cell.y + row < rows {
-            cells[row] = load(level, source.top + row * source.stride);
-        }
-    }
+    let cells = load_column(level, source);
     for (var row = 0u; row < SIDE; row++) {
         let blended = cells[row] * (1.0 - fractions.y) + cells[row + 1u] * fractions.y;
         columns[seat * PIXEL_STRIDE + row * (SIDE + 1u) + column] = blended;

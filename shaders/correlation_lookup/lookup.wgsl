@@ -35,6 +35,15 @@ fn load(level: u32, index: u32) -> f32 {
     }
 }
 
+fn load_column(level: u32, source: Column) -> Cells {
+    switch level {
+        case 0u: { return cells_in(0u, source); }
+        case 1u: { return cells_in(1u, source); }
+        case 2u: { return cells_in(2u, source); }
+        default: { return cells_in(3u, source); }
+    }
+}
+
 fn image_and_pixel(pixel: u32) -> vec2<u32> {
     let in_batch = params.first_pixel + pixel;
     return vec2(in_batch / params.image_pixels, in_batch % params.image_pixels);

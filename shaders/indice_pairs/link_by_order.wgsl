@@ -2,6 +2,7 @@
 
 @group(0) @binding(4) var<storage, read> order: array<vec2<u32>>;
 @group(0) @binding(5) var<storage, read_write> block_totals: array<u32>;
+@group(0) @binding(7) var<storage, read_write> out_coords: array<u32>;
 
 fn scan_item(segment: u32, item: u32) -> u32 {
     let entry = order[item];
@@ -15,7 +16,11 @@ fn scan_item(segment: u32, item: u32) -> u32 {
 fn scan_emit(segment: u32, item: u32, value: u32, before: u32, total: u32) {
     let entry = order[item];
     if entry.x != NONE {
-        put_link(link_with_id(entry.y), entry.y / params.steps, before + value - 1u);
+        let link = link_with_id(entry.y);
+        put_link(link, entry.y / params.steps, before + value - 1u);
+        if value != 0u {
+            put_site(link.site, before);
+        }
     }
     if item == 0u {
         atomicStore(&report[params.out_rows_slot], total);

@@ -113,10 +113,10 @@ struct Share {
     end: u32,
 }
 
-fn share_of(at: Invocation) -> Share {
+fn share_of(at: Invocation, threads: u32) -> Share {
     let index = workgroup_index(at.workgroup, at.workgroups);
     let shares = ceil_div(params.steps, params.steps_per_thread);
-    let row = params.first_row + index / shares * THREADS + at.thread;
+    let row = params.first_row + index / shares * threads + at.thread;
     let first = index % shares * params.steps_per_thread;
     return Share(row, first, select(first, min(first + params.steps_per_thread, params.steps), row < params.count));
 }

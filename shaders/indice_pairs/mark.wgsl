@@ -4,7 +4,7 @@
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
-    let share = share_of(at);
+    let share = share_of(at, THREADS);
     var walk = start_walk(share.row, share.first);
     for (var step = share.first; step < share.end; step++) {
         let link = link_of(walk);

@@ -1,8 +1,9 @@
 // neighbours.wgsl: fills the table of a submanifold kernel, whose steps are its offsets.
 //
-// A workgroup takes THREADS rows and LINES offsets. Few cells pass the sieve, so those that do are queued and shared
+// A workgroup takes ROWS rows and LINES offsets. Few cells pass the sieve, so those that do are queued and shared
 // out, and no invocation idles while another searches the hash. With COUNTS_LINKS it also sums the blocks of a scan.
 
+const ROWS = 128u;
 const LINES = 9u;
 
 @group(0) @binding(4) var<storage, read> sieve: array<u32>;
@@ -13,53 +14,81 @@ const LINES = 9u;
 var<workgroup> shifts: array<vec4<u32>, LINES>;
 var<workgroup> key_shifts: array<u32, LINES>;
 // A cell to look up, as `row * 16 + line`, and then the row that it holds.
-var<workgroup> queue: array<u32, LINES * THREADS>;
+var<workgroup> queue: array<u32, LINES * ROWS>;
 var<workgroup> queued: atomic<u32>;
-var<workgroup> link_counts: array<atomic<u32>, LINES>;
+// A byte for each line.
+var<workgroup> link_counts: array<atomic<u32>, 3>;
 
 // A bit for each of the offsets at which a site may have a neighbour.
 fn sift(site: Site) -> u32 {
-    if !has_flag(HAS_SIEVE) {
-        return NONE;
+    // Consecutive offsets mostly share a word, which is then loaded once. All loads start before the first is used.
+    var words: array<u32, LINES>;
+    var last = NONE;
+    for (var line = 0u; line < LINES; line++) {
+        let at = sieve_word(key_of(site) + key_shifts[line]);
+        if at != last {
+            words[line] = sieve[at];
+        }
+        last = at;
     }
     var passed = 0u;
+    var word = 0u;
+    last = NONE;
     for (var line = 0u; line < LINES; line++) {
         let key = key_of(site) + key_shifts[line];
-        passed |= ((sieve[sieve_word(key)] >> (key % 32u)) & 1u) << line;
+        word = select(word, words[line], sieve_word(key) != last);
+        last = sieve_word(key);
+        passed |= ((word >> (key % 32u)) & 1u) << line;
     }
     return passed;
 }
 
-// A cell outside the grid is not in the hash, so it needs no test of its own.
-fn look_up(row: u32, line: u32) -> u32 {
-    var neighbour = row;
-    if any(shifts[line] != vec4(0u)) {
-        let site = site_of(row);
-        neighbour = find_row(Site(site.batch, site.at + shifts[line]));
+// Replaces each queued cell with its row. One outside the grid is not in the hash, so it needs no test of its own.
+fn search(thread: u32) {
+    let length = atomicLoad(&queued);
+    for (var item = thread; item < length; item += ROWS) {
+        let site = site_of(queue[item] / 16u);
+        queue[item] = find_row(Site(site.batch, site.at + shifts[queue[item] % 16u]));
     }
-    if has_flag(COUNTS_LINKS) && neighbour != NONE {
-        atomicAdd(&link_counts[line], 1u);
-    }
-    return neighbour;
 }
 
-@compute @workgroup_size(THREADS)
+fn count_links(thread: u32, block: u32, first_line: u32, found: u32) {
+    // The product moves each of four bits to a byte of its own.
+    let bytes = (((vec3(found) >> vec3(0u, 4u, 8u)) & vec3(15u)) * 0x204081u) & vec3(0x1010101u);
+    atomicAdd(&link_counts[0], bytes.x);
+    atomicAdd(&link_counts[1], bytes.y);
+    atomicAdd(&link_counts[2], bytes.z);
+    workgroupBarrier();
+    if thread < LINES {
+        let count = (atomicLoad(&link_counts[thread / 4u]) >> (thread % 4u * 8u)) & 255u;
+        if count != 0u {
+            atomicAdd(&block_totals[(first_line + thread) * ceil_div(params.rows, SCAN_BLOCK) + block], count);
+        }
+    }
+}
+
+@compute @workgroup_size(ROWS)
 fn main(at: Invocation) {
-    let share = share_of(at);
-    let lines = min(LINES, params.steps - share.first);
-    let is_row = share.row < params.count;
+    let share = share_of(at, ROWS);
+    let lines = (1u << (share.end - share.first)) - 1u;
     if at.thread < LINES {
         let shift = params.padding + split_step(params.first_offset + share.first + at.thread) * params.site_step;
         shifts[at.thread] = shift;
         key_shifts[at.thread] = dot(shift, params.key_weights);
-        atomicStore(&link_counts[at.thread], 0u);
+        atomicStore(&link_counts[at.thread % 3u], 0u);
         atomicStore(&queued, 0u);
     }
     let site = site_of(min(share.row, params.rows - 1u));
-    let is_linked = is_row && share.row < live_rows(params.rows, params.rows_slot) && has_links(share.row, site);
+    let is_linked = share.row < live_rows(params.rows, params.rows_slot) && has_links(share.row, site);
     workgroupBarrier();
 
-    let passed = sift(site) & select(0u, (1u << lines) - 1u, is_linked);
+    // The middle offset links a row to itself.
+    let middle = 1u << min(params.offsets / 2u - params.first_offset - share.first, LINES);
+    var found = select(0u, lines & middle, is_linked);
+    var passed = 0u;
+    if is_linked && has_flag(HAS_SIEVE) {
+        passed = sift(site) & lines & ~middle;
+    }
     let start = atomicAdd(&queued, countOneBits(passed));
     var place = start;
     for (var rest = passed; rest != 0u; rest &= rest - 1u) {
@@ -67,31 +96,22 @@ fn main(at: Invocation) {
         place++;
     }
     workgroupBarrier();
-    let length = atomicLoad(&queued);
-    for (var item = at.thread; item < length; item += THREADS) {
-        queue[item] = look_up(queue[item] / 16u, queue[item] % 16u);
-    }
+    search(at.thread);
     workgroupBarrier();
 
-    if !is_row {
-        return;
-    }
     place = start;
     for (var line = 0u; line < LINES; line++) {
-        var neighbour = NONE;
+        var neighbour = select(NONE, share.row, ((found >> line) & 1u) != 0u);
         if ((passed >> line) & 1u) != 0u {
             neighbour = queue[place];
+            found |= u32(neighbour != NONE) << line;
             place++;
         }
-        if line < lines {
+        if ((lines >> line) & 1u) != 0u {
             table[(share.first + line) * params.rows + share.row] = neighbour;
         }
     }
-    if has_flag(COUNTS_LINKS) && at.thread == 0u {
-        let blocks = ceil_div(params.rows, SCAN_BLOCK);
-        for (var line = 0u; line < lines; line++) {
-            let total = &block_totals[(share.first + line) * blocks + share.row / SCAN_BLOCK];
-            atomicAdd(total, atomicLoad(&link_counts[line]));
-        }
+    if has_flag(COUNTS_LINKS) {
+        count_links(at.thread, share.row / SCAN_BLOCK, share.first, found);
     }
 }

@@ -34,7 +34,8 @@ struct Params {
     steps: u32,
     steps_per_thread: u32,
     first_row: u32,
-    // The offsets in the bound part of the table, and the rows in the bound part of the output sites.
+    // The offsets in the bound part of the table, and the rows in the bound part of the output sites. For a
+    // submanifold kernel, `steps` counts those offsets and `offsets` all.
     first_offset: u32,
     offsets: u32,
     first_out_row: u32,

@@ -7,6 +7,7 @@ struct Params {
     rows: u32,
     rows_slot: u32,
     offsets: u32,
+    chunk_bits: u32,
     line_length: u32,
     // The lines in the bound part of the table.
     first_line: u32,
@@ -16,8 +17,6 @@ struct Params {
     items: u32,
 }
 
-// Small enough that a chunk's features stay in a large GPU's cache.
-const CHUNK_ROWS = 1u << 17u;
 const KEY_BITS = 15u;
 
 // A larger kernel keeps a bit for each line of the middle third of 27, and one for each three other lines. The very
@@ -36,5 +35,5 @@ fn key_of(absences: u32) -> u32 {
 }
 
 fn bin_of(row: u32, absences: u32) -> u32 {
-    return ((row / CHUNK_ROWS) << KEY_BITS) | key_of(absences);
+    return ((row >> params.chunk_bits) << KEY_BITS) | key_of(absences);
 }

@@ -50,7 +50,7 @@ fn step_after(group: u32, step: Step) -> Step {
     let ends_line = step.channel + DEPTH >= params.in_channels;
     let lines = step.lines & (step.lines - u32(ends_line));
     let channel = select(step.channel + DEPTH, 0u, ends_line);
-    return Step(lines, group + firstTrailingBit(lines), channel, TILE_ROWS - step.half);
+    return Step(lines, select(group + firstTrailingBit(lines), step.line, lines == 0u), channel, TILE_ROWS - step.half);
 }
 
 // A step's first place among the offsets and their input channels.
@@ -127,10 +127,9 @@ fn run_group(tile: Tile, group: u32, row: u32, possible: u32) {
         note_source(tile, next, source);
         workgroupBarrier();
         let later = step_after(group, next);
-        if next.lines != 0u {
-            fetch(tile, next);
-            source = find_source(later, row, own_lines);
-        }
+        // Past the last step there are no sources. A branch here would cost copies of every register that it fills.
+        fetch(tile, next);
+        source = find_source(later, row, own_lines);
         multiply(tile, step);
         workgroupBarrier();
         step = next;

@@ -9,7 +9,8 @@ use crate::primitives::{Scan, fill};
 use crate::runtime::{Device, Recording, kernel, params};
 use crate::tensor::{Part, Rows, Tensor};
 
-/// `LINES` in `neighbours.wgsl`.
+/// `ROWS` and `LINES` in `neighbours.wgsl`.
+const ROWS_PER_WORKGROUP: usize = 128;
 const LINES_PER_WORKGROUP: u32 = 9;
 
 params! {
@@ -100,13 +101,14 @@ impl Voxels<'_> {
         let no_totals = recording.scratch("a count", 4)?;
         let params = SiteParams {
             first_offset: table.range.start as u32,
+            offsets: self.geometry.offsets as u32,
             steps: table.range.len() as u32,
             steps_per_thread: LINES_PER_WORKGROUP,
             flags: self.params.flags | if scan.is_some() { COUNTS_LINKS } else { 0 },
             ..self.params
         };
         let totals = scan.as_ref().map_or(&no_totals, Scan::block_totals);
-        for_rows(recording, params, |params| {
+        for_rows(recording, params, ROWS_PER_WORKGROUP, |params| {
             self.bind(&NEIGHBOURS, params).read(&self.sieve).write(&table.buffer).write(totals)
         })?;
         Ok(scan)

@@ -208,7 +208,7 @@ impl<'a> Voxels<'a> {
         let sieve_words = if has_sieve { slots / 4 } else { 0 };
         let sieve = recording.scratch("the sieve of coords", 4 * sieve_words)?;
         fill(recording, &sieve, 0..sieve_words, 0)?;
-        for_rows(recording, SiteParams { steps: 1, steps_per_thread: 1, ..params }, |params| {
+        for_rows(recording, SiteParams { steps: 1, steps_per_thread: 1, ..params }, THREADS, |params| {
             INSERT.with(params).constant("AXES", params.axes).read(coords).write(&hash).write(&sieve)
         })?;
         Ok(Self { coords, hash, sieve, geometry, params })
@@ -227,15 +227,17 @@ impl<'a> Voxels<'a> {
     }
 }
 
-/// Runs a kernel in which an invocation takes `steps_per_thread` of one row's `steps`: see `share_of` in `links.wgsl`.
+/// Runs a kernel in which each of a workgroup's `threads` invocations takes `steps_per_thread` of one row's `steps`.
+/// See `share_of` in `links.wgsl`.
 pub fn for_rows<'a>(
     recording: &mut Recording,
     params: SiteParams,
+    threads: usize,
     dispatch: impl Fn(SiteParams) -> Dispatch<'a, SiteParams>,
 ) -> Result<()> {
     let shares = params.steps.div_ceil(params.steps_per_thread) as usize;
-    recording.in_pieces(0..params.rows as usize, (THREADS, u64::from(params.steps) * STEP_WORK), |recording, rows| {
+    recording.in_pieces(0..params.rows as usize, (threads, u64::from(params.steps) * STEP_WORK), |recording, rows| {
         let params = SiteParams { first_row: rows.start as u32, count: rows.end as u32, ..params };
-        dispatch(params).run(recording, rows.len().div_ceil(THREADS) * shares)
+        dispatch(params).run(recording, rows.len().div_ceil(threads) * shares)
     })
 }

@@ -5,7 +5,7 @@ use super::geometry::Geometry;
 use super::hash::{CLEARS_TABLE, IS_FIRST_KEY, SiteParams, Voxels, for_rows, steps};
 use crate::error::{Result, within_limit};
 use crate::ops::sparse::rows::count_sites;
-use crate::primitives::{NONE, Scan, fill, sort};
+use crate::primitives::{NONE, Scan, THREADS, fill, sort};
 use crate::runtime::{Device, Recording, Slot, kernel, params};
 use crate::tensor::{Part, Tensor};
 
@@ -27,18 +27,22 @@ kernel!(MARK: SiteParams = ["indice_pairs/sites", "indice_pairs/links", "indice_
 kernel!(RANK_TOTALS: RankParams = ["common/workgroup_scan", "indice_pairs/rank_bits", "primitives/scan_totals"]);
 kernel!(RANK_BITS: RankParams = ["common/workgroup_scan", "indice_pairs/rank_bits", "primitives/scan_apply"]);
 kernel!(LINK_BY_BITMAP: SiteParams = [
-    "indice_pairs/sites", "indice_pairs/links", "indice_pairs/put_link", "indice_pairs/link_by_bitmap",
+    "indice_pairs/sites", "indice_pairs/links", "indice_pairs/ranks", "indice_pairs/put_link",
+    "indice_pairs/link_by_bitmap",
+]);
+kernel!(LIST_SITES: SiteParams = [
+    "indice_pairs/sites", "indice_pairs/ranks", "indice_pairs/put_site", "indice_pairs/list_sites",
 ]);
 kernel!(SORT_LINKS: SiteParams = [
     "indice_pairs/sites", "indice_pairs/links", "indice_pairs/sort_links", "primitives/sort_tiles",
 ]);
 kernel!(SITE_TOTALS: SiteParams = [
     "common/workgroup_scan", "indice_pairs/sites", "indice_pairs/links", "indice_pairs/put_link",
-    "indice_pairs/link_by_order", "primitives/scan_totals",
+    "indice_pairs/put_site", "indice_pairs/link_by_order", "primitives/scan_totals",
 ]);
 kernel!(LINK_BY_ORDER: SiteParams = [
     "common/workgroup_scan", "indice_pairs/sites", "indice_pairs/links", "indice_pairs/put_link",
-    "indice_pairs/link_by_order", "primitives/scan_apply",
+    "indice_pairs/put_site", "indice_pairs/link_by_order", "primitives/scan_apply",
 ]);
 
 fn suits_bitmap(device: &Device, links: usize, geometry: &Geometry) -> bool {
@@ -76,13 +80,11 @@ impl Voxels<'_> {
         let most = [most_sites(rows, self.geometry).min(bound), self.geometry.max_sites];
         count_sites(recording, most, columns, |recording, out_coords, count| {
             let sites = out_coords.parts("a row of out_coords", columns)?;
-            let each_with_each = table.iter().flat_map(|table| sites.iter().map(move |sites| Targets { table, sites }));
-            let targets: Vec<_> = each_with_each.collect();
             let keys = sort_keys(self.geometry, SiteParams { flags, ..self.params });
             if by_bitmap {
-                self.link_by_bitmap(recording, keys[0], count, &targets)
+                self.link_by_bitmap(recording, keys[0], count, [table, &sites])
             } else {
-                self.link_by_sorting(recording, &keys, links, count, &targets)
+                self.link_by_sorting(recording, &keys, links, count, [table, &sites])
             }
         })
     }
@@ -92,7 +94,7 @@ impl Voxels<'_> {
         recording: &mut Recording,
         key: SiteParams,
         count: Slot,
-        targets: &[Targets<'_>],
+        [table, sites]: [&[Part]; 2],
     ) -> Result<()> {
         let quads = self.geometry.out_cells().div_ceil(128);
         let bitmap = recording.scratch("the bitmap of output sites", 16 * quads)?;
@@ -101,16 +103,19 @@ impl Voxels<'_> {
         let shares = steps.min(BUSY_THREADS.div_ceil(key.rows as usize)).max(steps.div_ceil(MAX_STEPS_PER_THREAD));
         let params = SiteParams { steps_per_thread: steps.div_ceil(shares) as u32, ..key };
         fill(recording, &bitmap, 0..4 * quads, 0)?;
-        for_rows(recording, params, |params| self.bind(&MARK, params).write(&bitmap))?;
+        for_rows(recording, params, THREADS, |params| self.bind(&MARK, params).write(&bitmap))?;
 
         let rank = RankParams { segments: 1, items: quads as u32, total_slot: count.index() };
         let scan = Scan::start(recording, RANK_TOTALS.with(rank).read(&bitmap), 1, quads)?;
         scan.apply(recording, RANK_BITS.with(rank).read(&bitmap).write(scan.block_totals()).write(&ranks))?;
-        for target in targets {
-            for_rows(recording, target.narrow(params), |params| {
-                let link = self.bind(&LINK_BY_BITMAP, params).read(&bitmap).read(&ranks);
-                link.write(&target.table.buffer).write(&target.sites.buffer)
+        for lines in table {
+            for_rows(recording, params.for_lines(lines), THREADS, |params| {
+                self.bind(&LINK_BY_BITMAP, params).read(&bitmap).read(&ranks).write(&lines.buffer)
             })?;
+        }
+        for sites in sites {
+            let list = self.bind(&LIST_SITES, SiteParams { count: 4 * quads as u32, ..key.for_sites(sites) });
+            list.read(&bitmap).read(&ranks).write(&sites.buffer).run(recording, (4 * quads).div_ceil(THREADS))?;
         }
         Ok(())
     }
@@ -121,7 +126,7 @@ impl Voxels<'_> {
         keys: &[SiteParams],
         links: usize,
         count: Slot,
-        targets: &[Targets<'_>],
+        [table, sites]: [&[Part]; 2],
     ) -> Result<()> {
         // The sort is stable, so sorting by each key in turn sorts by all. The first sort reads no order.
         let mut order = self.coords.clone();
@@ -132,30 +137,23 @@ impl Voxels<'_> {
         }
         let params = SiteParams { segments: 1, items: links as u32, out_rows_slot: count.index(), ..self.params };
         let scan = Scan::start(recording, self.bind_for_any_axes(&SITE_TOTALS, params).read(&order), 1, links)?;
-        for target in targets {
-            let link =
-                self.bind_for_any_axes(&LINK_BY_ORDER, target.narrow(params)).read(&order).write(scan.block_totals());
-            scan.apply(recording, link.write(&target.table.buffer).write(&target.sites.buffer))?;
+        // One dispatch writes a part of each. Where one runs out of parts, its last is written again.
+        for index in 0..table.len().max(sites.len()) {
+            let [lines, sites] = [table, sites].map(|parts| &parts[index.min(parts.len() - 1)]);
+            let link = self.bind_for_any_axes(&LINK_BY_ORDER, params.for_lines(lines).for_sites(sites)).read(&order);
+            scan.apply(recording, link.write(scan.block_totals()).write(&lines.buffer).write(&sites.buffer))?;
         }
         Ok(())
     }
 }
 
-/// One part of the table and one of the output sites, for `put_link.wgsl` to write.
-struct Targets<'a> {
-    table: &'a Part,
-    sites: &'a Part,
-}
+impl SiteParams {
+    fn for_lines(self, table: &Part) -> Self {
+        Self { first_offset: table.range.start as u32, offsets: table.range.len() as u32, ..self }
+    }
 
-impl Targets<'_> {
-    fn narrow(&self, params: SiteParams) -> SiteParams {
-        SiteParams {
-            first_offset: self.table.range.start as u32,
-            offsets: self.table.range.len() as u32,
-            first_out_row: self.sites.range.start as u32,
-            out_rows: self.sites.range.len() as u32,
-            ..params
-        }
+    fn for_sites(self, sites: &Part) -> Self {
+        Self { first_out_row: sites.range.start as u32, out_rows: sites.range.len() as u32, ..self }
     }
 }
 

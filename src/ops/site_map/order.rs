@@ -3,11 +3,10 @@
 use super::gpu::Table;
 use crate::error::Result;
 use crate::primitives::{Scan, THREADS, fill};
-use crate::runtime::{Recording, kernel, params};
+use crate::runtime::{Device, Recording, kernel, params};
 use crate::tensor::Rows;
 
-/// As in `order.wgsl`. A row's position in the order is in the row's own chunk.
-pub const CHUNK_ROWS: usize = 1 << 17;
+/// See `KEY_BITS` in `order.wgsl`.
 const BINS_PER_CHUNK: usize = 1 << 15;
 /// The lines that a key describes.
 const MAX_OFFSETS: usize = 27;
@@ -19,6 +18,7 @@ params! {
         rows: u32,
         rows_slot: u32,
         offsets: u32,
+        chunk_bits: u32,
         line_length: u32,
         first_line: u32,
         end_line: u32,
@@ -36,21 +36,30 @@ kernel!(START_BINS: OrderParams = [
 ]);
 kernel!(PLACE: OrderParams = ["site_map/order", "site_map/place"]);
 
+/// A row's position in the order is in the row's own chunk. Larger chunks sort better, but a band of features takes
+/// whole ones, so a chunk of 256 channels is kept within a buffer.
+pub fn chunk_rows(device: &Device) -> usize {
+    1 << (device.buffer_limit() / 1024).ilog2().clamp(15, 20)
+}
+
 impl Table {
     /// The table with an order, if that is worth its making.
     pub fn ordered(&self, recording: &mut Recording, rows: Rows) -> Result<Self> {
         let is_worthwhile = (4..=MAX_OFFSETS).contains(&self.offsets) && self.likely_rows(rows) >= MIN_ROWS;
+        // There are at most two bins for each row.
         if self.order.is_some() || !is_worthwhile || 8 * rows.capacity > recording.device().buffer_limit() {
             return Ok(self.clone());
         }
         const WHAT: &str = "the order of sites";
+        let chunk = chunk_rows(recording.device());
         let (count, workgroups) =
-            (rows.capacity.div_ceil(CHUNK_ROWS) * BINS_PER_CHUNK, rows.capacity.div_ceil(THREADS));
+            (rows.capacity.div_ceil(chunk) * BINS_PER_CHUNK, rows.capacity.div_ceil(THREADS));
         let params = OrderParams {
             rows: rows.capacity as u32,
             rows_slot: rows.slot_index(),
             offsets: self.offsets as u32,
             line_length: self.line_length as u32,
+            chunk_bits: chunk.ilog2(),
             segments: 1,
             items: count as u32,
             ..Default::default()

@@ -3,7 +3,7 @@
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::site_map::gpu::Table;
-use crate::ops::site_map::order::CHUNK_ROWS;
+use crate::ops::site_map::order::chunk_rows;
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
 use crate::primitives::THREADS;
 use crate::runtime::{Buffer, Device, Dispatch, Kernel, Matrices, Recording, kernel};
@@ -88,7 +88,7 @@ impl<T: Float> Product<'_, T> {
 
         let bands = Band::cut(&output, self.rows.capacity, usize::MAX)?;
         if passes_of(&bands[0]).len() == 1 {
-            let order = self.order_for(&bands);
+            let order = self.order_for(recording.device(), &bands);
             let matrices = recording.device().matrices().filter(|matrices| {
                 size_of::<T>() == 2
                     && [in_channels, self.out_channels].iter().all(|count| count % matrices.side as usize == 0)
@@ -115,7 +115,7 @@ impl<T: Float> Product<'_, T> {
         }
         let tiling = self.tile_plainly(recording, params)?;
         let bands = Band::for_sums(recording, &output, self.rows.capacity)?;
-        let order = self.order_for(&bands);
+        let order = self.order_for(recording.device(), &bands);
         for band in bands {
             let sums = params.for_band(&band).sums(recording)?;
             for Pass { params, table, source } in passes_of(&band) {
@@ -130,8 +130,8 @@ impl<T: Float> Product<'_, T> {
     }
 
     /// A band walks the whole of each chunk of the order that it meets, which short bands would not repay.
-    fn order_for(&self, bands: &[Band]) -> Option<&Buffer> {
-        self.table.order.as_ref().filter(|_| bands.len() == 1 || bands[0].rows.len() >= CHUNK_ROWS / 2)
+    fn order_for(&self, device: &Device, bands: &[Band]) -> Option<&Buffer> {
+        self.table.order.as_ref().filter(|_| bands.len() == 1 || bands[0].rows.len() >= chunk_rows(device) / 2)
     }
 
     fn suits_tall_tiles(&self) -> bool {
@@ -142,9 +142,8 @@ impl<T: Float> Product<'_, T> {
         let columns = tile_columns(self.out_channels) as u32;
         let (workers, rows, depth) = match columns {
             16 => (128, 32, 16),
-            32 => (128, 64, 16),
-            _ if self.suits_tall_tiles() => (256, 64, 16),
-            _ => (256, 32, 32),
+            64 if !self.suits_tall_tiles() => (256, 32, 32),
+            _ => (128, 64, 16),
         };
         let elements =
             self.table.offsets * params.in_channels as usize * self.out_channels.next_multiple_of(columns as usize);
@@ -188,8 +187,9 @@ impl Tiling {
     ) -> Result<()> {
         let mut positions = params.first_row as usize..params.end_row as usize;
         if params.is_ordered != 0 {
-            positions.start -= positions.start % CHUNK_ROWS;
-            positions.end = positions.end.next_multiple_of(CHUNK_ROWS).min(params.rows as usize);
+            let chunk = chunk_rows(recording.device());
+            positions.start -= positions.start % chunk;
+            positions.end = positions.end.next_multiple_of(chunk).min(params.rows as usize);
         }
         let (rows, across) = (self.rows as usize, params.out_channels.div_ceil(self.columns));
         let terms = params.lines() as u64 * u64::from(params.in_channels.next_multiple_of(self.depth));
