@@ -11,14 +11,17 @@ fn main(at: Invocation) {
     }
     // Loaded once: on llvmpipe's GL, a value that a loop's condition loads can read as 0 after the loop.
     let count = counts[voxel];
-    // A voxel's points are close together, so their differences add up with little rounding. They are scaled down so
-    // that no sum of finite points overflows.
-    const SHRINK = 1.0 / 131072.0;
+    // A voxel's points are close together, so their differences add up with little rounding. Where those overflow,
+    // the sum of their shares serves.
     let first = bitcast<f32>(stored_bits(voxel, 0u, index % params.columns));
-    var sum = 0.0;
+    let share = 1.0 / f32(count);
+    var differences = 0.0;
+    var shares = share * first;
     for (var place = 1u; place < count; place++) {
-        sum += fma(bitcast<f32>(stored_bits(voxel, place, index % params.columns)), SHRINK, -SHRINK * first);
+        let value = bitcast<f32>(stored_bits(voxel, place, index % params.columns));
+        differences += value - first;
+        shares += share * value;
     }
-    let half_shift = sum / f32(count) * (0.5 / SHRINK);
-    means[index] = first + half_shift + half_shift;
+    let mean = first + differences / f32(count);
+    means[index] = select(shares, mean, is_finite(bitcast<u32>(mean)));
 }

@@ -130,6 +130,15 @@ fn long_loops_stay_within_what_software_adapters_run() {
 }
 
 #[test]
+fn all_coordinates_on_one_cell() {
+    let mut inputs = Inputs::new(21, [2, 6, 30, 41], [16, 16]);
+    inputs.coords.fill(7.25);
+    for device in both_devices() {
+        inputs.check::<f32>(device, &CorrelationOptions::new(3, 3).scale(0.1));
+    }
+}
+
+#[test]
 fn gradients_have_the_same_bits_on_every_run() {
     let Inputs { fmap1, fmap2, coords } = Inputs::new(11, [3, 20, 17, 19], [16, 21]);
     let grad = Generator::new(12).noise((3, 3 * 49, 17, 19));

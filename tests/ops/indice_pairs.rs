@@ -91,13 +91,23 @@ fn grids_past_32_and_64_bits_keep_their_order() {
 }
 
 #[test]
-fn voxels_on_a_coarse_lattice_do_not_collide() {
-    let coords = Array2::from_shape_fn((1 << 15, 4), |(row, axis)| {
-        [0, row % 32, row / 32 % 32, row / 1024][axis] as i32 * (1 << 25)
-    });
-    let found =
-        check(device(), &coords, 1, &[1 << 30; 3], &PairsOptions::new(Submanifold, [1, 1, 3]).dilation([1 << 25; 3]));
-    assert_eq!(found.pair_counts, array![31 << 10, 32 << 10, 31 << 10]);
+fn voxels_on_a_lattice_do_not_collide() {
+    for steps in [[1, 1, 1], [1 << 25, 1 << 10, 1 << 17], [1 << 25; 3]] {
+        let coords = Array2::from_shape_fn((1 << 15, 4), |(row, axis)| {
+            [0, row % 32 * steps[0], row / 32 % 32 * steps[1], row / 1024 * steps[2]][axis] as i32
+        });
+        let found =
+            check(device(), &coords, 1, &[1 << 30; 3], &PairsOptions::new(Submanifold, [1, 1, 3]).dilation(steps));
+        assert_eq!(found.pair_counts, array![31 << 10, 32 << 10, 31 << 10]);
+    }
+}
+
+#[test]
+fn more_rows_than_one_submission_takes() {
+    // On a software adapter. With this many, each invocation also clears its own row of the table.
+    let coords = Generator::new(6).voxels(160_000, 1, &[40, 400, 400]);
+    check(device(), &coords, 1, &[40, 400, 400], &PairsOptions::new(Submanifold, [3; 3]));
+    check(device(), &coords, 1, &[40, 400, 400], &PairsOptions::new(Regular, [1, 2, 3]).stride([2; 3]));
 }
 
 #[test]

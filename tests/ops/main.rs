@@ -1,6 +1,7 @@
 //! Each op on the adapter, against its reference. They are one program, so that they share devices and shaders.
 
 mod common;
+mod odd;
 mod sparse_common;
 
 mod box_iou;
@@ -11,6 +12,8 @@ mod correlation_pyramid;
 mod indice_pairs;
 mod nms;
 mod nms_rotated;
+mod odd_correlation;
+mod odd_sparse;
 mod reported;
 mod roi_align;
 mod roi_family;
@@ -19,5 +22,6 @@ mod soft_nms;
 mod sparse_cases;
 mod sparse_conv;
 mod sparse_dense;
+mod sparse_limits;
 mod sparse_max_pool;
 mod voxelize;

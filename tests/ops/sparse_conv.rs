@@ -86,6 +86,22 @@ fn many_rows_are_sorted_by_their_links() {
 }
 
 #[test]
+fn an_order_serves_bands_that_cut_its_chunks_and_tables_in_parts() {
+    let sites = sites(40_000, [20, 100, 100]);
+    let maps = Maps::new(cramped(), &sites, PairsOptions::new(Submanifold, [1, 3, 7]));
+    check_forward::<f32>(&maps, &[9, 1, 3, 7, 11]);
+    check_forward::<f32>(&Maps::new(cramped(), &sites, PairsOptions::new(Submanifold, [1, 1, 5])), &[9, 1, 1, 5, 3]);
+}
+
+#[test]
+fn work_past_one_submission_and_one_axis_of_workgroups() {
+    // On a software adapter, both gradients and the product each take several submissions.
+    check::<f32>(&Maps::new(device(), &sites(700, [200; 3]), same().dilation([5; 3])), &[256, 3, 3, 3, 256]);
+    let maps = Maps::new(device(), &sites(3, [1, 2, 2]), PairsOptions::new(Submanifold, [1, 769, 769]));
+    check_forward::<f32>(&maps, &[1, 1, 769, 769, 1]);
+}
+
+#[test]
 fn tables_features_and_outputs_may_span_buffers() {
     check::<f32>(&Maps::new(cramped(), &sites(10_000, [2000, 50, 50]), down()), &[3, 3, 3, 3, 3]);
     let maps = Maps::new(cramped(), &sites(2000, [9, 40, 40]), PairsOptions::new(Submanifold, [1, 1, 3]));

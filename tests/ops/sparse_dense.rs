@@ -80,3 +80,11 @@ fn bad_arguments_are_refused_by_name() {
         assert_refused(on_device, cpu::sparse_to_dense_backward(&dense, &sites), &["grad_output"]);
     }
 }
+
+#[test]
+fn more_elements_than_one_axis_of_workgroups() {
+    let sites = Sites::new(array![[0, 0, 3], [0, 4099, 4098]], 1, [4100, 4100]);
+    let input = SparseArray::new(sites, array![[1.0_f32], [2.0]]);
+    let found = device().dense_to_sparse(&device().sparse_to_dense(&input).unwrap()).unwrap();
+    assert_eq!((found.sites.coords(), &found.features), (input.sites.coords(), &input.features));
+}

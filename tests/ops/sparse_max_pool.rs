@@ -1,5 +1,6 @@
+use anyops::ConvKind::Submanifold;
 use anyops::ndarray::{Array2, ArrayD, s};
-use anyops::{SparseArray, cpu, f16};
+use anyops::{PairsOptions, SparseArray, cpu, f16};
 
 use crate::common::{Feature, assert_close, assert_refused, assert_same, cramped, device};
 use crate::sparse_common::{Maps, down, rows_for, same, sites, up, window};
@@ -49,6 +50,16 @@ fn tables_features_and_outputs_may_span_buffers() {
     let maps = Maps::new(cramped(), &sites(10_000, [20, 60, 60]), down());
     check::<f32>(&maps, 41);
     check::<f16>(&maps, 61);
+}
+
+#[test]
+fn more_lines_than_one_pass_and_more_elements_than_one_axis_of_workgroups() {
+    check::<f32>(&Maps::new(device(), &sites(3, [1, 2, 2]), PairsOptions::new(Submanifold, [1, 257, 257])), 1);
+    let maps = Maps::new(device(), &sites(2100, [9, 40, 40]), PairsOptions::new(Submanifold, [1; 3]));
+    let features = Array2::from_shape_fn((2100, 8192), |(row, channel)| (row * 8192 + channel) as f32);
+    let input = SparseArray::new(maps.on_cpu.input_sites().clone(), features);
+    assert!(device().sparse_max_pool(&input, &maps.on_device).unwrap().features == input.features);
+    assert!(device().sparse_max_pool_backward(&input.features, &input, &maps.on_device).unwrap() == input.features);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use anyops::ndarray::{Array2, array};
+use anyops::ndarray::{Array2, array, s};
 use anyops::{AtCapacity, Device, VoxelizeOptions, VoxelizeOutput, cpu};
 use anyops_synthetic::Generator;
 use proptest::prelude::*;
@@ -70,6 +70,15 @@ fn odd_coordinates_are_dropped_or_kept_as_on_the_cpu() {
 fn every_point_in_one_voxel() {
     let points = Generator::new(1).noise((70_000, 3)) * 0.4 + 0.5;
     assert_eq!(check(device(), &points, &VoxelizeOptions::new([1.0; 3], RANGE, 1 << 15, 2)).counts, array![1 << 15]);
+}
+
+#[test]
+fn more_elements_than_one_axis_of_workgroups() {
+    let points = Generator::new(3).noise((130, 4)) * 0.4;
+    let options = |max_points| VoxelizeOptions::new([1e-3; 3], RANGE, max_points, 130);
+    let (got, wanted) = (device().voxelize(&points, options(1 << 15)).unwrap(), check(device(), &points, &options(1)));
+    assert_same(&got.voxels.slice(s![.., ..1, ..]), &wanted.voxels);
+    assert!(got.voxels.len() > 65_535 * 256 && got.voxels.slice(s![.., 1.., ..]).iter().all(|&value| value == 0.0));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::runtime::{Buffer, Device, Dispatch, Kernel, LOAD, Recording, kernel, 
 use crate::tensor::Rows;
 
 /// Unknown in advance, so that no input can be made to collide. The answers do not depend on it.
-pub(super) static HASH_SEED: LazyLock<u32> = LazyLock::new(|| RandomState::new().hash_one(0) as u32);
+static HASH_SEED: LazyLock<u32> = LazyLock::new(|| RandomState::new().hash_one(0) as u32);
 
 /// The flags of `sites.wgsl`.
 const TRANSPOSED: u32 = 1;
@@ -240,4 +240,38 @@ pub fn for_rows<'a>(
         let params = SiteParams { first_row: rows.start as u32, count: rows.end as u32, ..params };
         dispatch(params).run(recording, rows.len().div_ceil(threads) * shares)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::HASH_SEED;
+    use crate::{ConvKind, Device, Duplicates, ErrorKind, PairsOptions, cpu};
+
+    const SHAPE: [usize; 2] = [1 << 20, i32::MAX as usize];
+
+    /// Voxels that all have the same hash, which only someone who knows the seed can choose.
+    fn colliding(count: usize) -> Array2<i32> {
+        let stir = |hash: u32, value| {
+            let mixed = hash.wrapping_add(value).wrapping_mul(0x9e37_79b1);
+            mixed ^ (mixed >> 15)
+        };
+        let voxels = (0..).map(|y| [0, y as i32, stir(stir(*HASH_SEED, 0), y).wrapping_neg() as i32]);
+        Array2::from(voxels.filter(|voxel| (0..i32::MAX).contains(&voxel[2])).take(count).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn keys_that_all_collide_get_right_answers_and_past_the_limit_an_error() {
+        let device = Device::shared().unwrap();
+        for kind in [ConvKind::Submanifold, ConvKind::Regular] {
+            let kernel = PairsOptions::new(kind, [3, 3]).duplicates(Duplicates::First);
+            let coords = colliding(1024);
+            let found = device.indice_pairs(&coords, 1, &SHAPE, kernel.clone()).unwrap();
+            assert!(found == cpu::indice_pairs(&coords, 1, &SHAPE, kernel.clone()).unwrap());
+
+            let error = device.indice_pairs(&colliding(3000), 1, &SHAPE, kernel).unwrap_err();
+            assert!(error.kind() == ErrorKind::TooLarge && error.to_string().contains("collides"), "{error}");
+        }
+    }
 }

@@ -52,8 +52,7 @@ impl Table {
         }
         const WHAT: &str = "the order of sites";
         let chunk = chunk_rows(recording.device());
-        let (count, workgroups) =
-            (rows.capacity.div_ceil(chunk) * BINS_PER_CHUNK, rows.capacity.div_ceil(THREADS));
+        let (count, workgroups) = (rows.capacity.div_ceil(chunk) * BINS_PER_CHUNK, rows.capacity.div_ceil(THREADS));
         let params = OrderParams {
             rows: rows.capacity as u32,
             rows_slot: rows.slot_index(),
