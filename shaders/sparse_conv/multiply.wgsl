@@ -1,6 +1,6 @@
 // multiply.wgsl: a client of tile.wgsl that needs no optional feature.
 //
-// An invocation sums up to eight rows of the tile, in four columns that are LANES apart. The weights come from
+// An invocation sums up to four rows of the tile, in four columns that are LANES apart. The weights come from
 // pack_columns.wgsl.
 
 override LANES = TILE_COLUMNS / 4u;
@@ -24,7 +24,7 @@ var<workgroup> staged_weights: array<vec4<f32>, WEIGHT_CELLS>;
 // Turns and rows are written out. With wgpu's checks on, loops over them are not unrolled, and these leave registers.
 var<private> fetched_features: array<vec4<f32>, 2>;
 var<private> fetched_weights: array<vec4<f32>, 2>;
-var<private> sums: array<vec4<f32>, 8>;
+var<private> sums: array<vec4<f32>, 4>;
 
 fn load_features(tile: Tile, step: Step, turn: u32) -> vec4<f32> {
     let channel = step.channel + 4u * (tile.thread % DEPTH_QUADS);
@@ -99,20 +99,13 @@ fn multiply_quad(corner: vec2<u32>, quad: u32) {
         sums[2] = add_products(sums[2], weights, staged_features[top + 4u]);
         sums[3] = add_products(sums[3], weights, staged_features[top + 6u]);
     }
-    if ROWS > 4u {
-        sums[4] = add_products(sums[4], weights, staged_features[top + 8u]);
-        sums[5] = add_products(sums[5], weights, staged_features[top + 10u]);
-        sums[6] = add_products(sums[6], weights, staged_features[top + 12u]);
-        sums[7] = add_products(sums[7], weights, staged_features[top + 14u]);
-    }
 }
 
 fn multiply(tile: Tile, step: Step) {
     let corner = corner_of(tile.thread);
     let seats = corner.x + 2u * min(vec4(0u, 1u, 2u, 3u), vec4(ROWS - 1u));
     let upper = source_in(step, seats.x) & source_in(step, seats.y);
-    // Eight rows seldom all lack a source.
-    if ROWS <= 4u && (upper & source_in(step, seats.z) & source_in(step, seats.w)) == NONE {
+    if (upper & source_in(step, seats.z) & source_in(step, seats.w)) == NONE {
         return;
     }
     for (var quad = 0u; quad < DEPTH_QUADS; quad += 4u) {
@@ -139,7 +132,7 @@ fn write_sums(tile: Tile) {
             emit_quad(row, column, sums[0]);
         }
         // Moving the sums up keeps their indices constant, and so keeps them in registers.
-        sums = array(sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7], sums[7]);
+        sums = array(sums[1], sums[2], sums[3], sums[3]);
     }
 }
 

@@ -80,7 +80,7 @@ fn inverse_equals_the_dense_transposed_convolution_at_the_first_sites() {
 fn many_rows_are_sorted_by_their_links() {
     let sites = sites(33_000, [20, 100, 100]);
     let maps = Maps::new(device(), &sites, PairsOptions::new(Submanifold, [1, 3, 5]));
-    check_forward::<f32>(&maps, &[33, 1, 3, 5, 4]);
+    check_forward::<f32>(&maps, &[67, 1, 3, 5, 32]);
     check_forward::<f16>(&maps, &[16, 1, 3, 5, 16]);
     check::<f32>(&Maps::new(device(), &sites, PairsOptions::new(Regular, [1, 2, 2]).stride([2; 3])), &[4, 1, 2, 2, 4]);
 }
@@ -91,6 +91,8 @@ fn an_order_serves_bands_that_cut_its_chunks_and_tables_in_parts() {
     let maps = Maps::new(cramped(), &sites, PairsOptions::new(Submanifold, [1, 3, 7]));
     check_forward::<f32>(&maps, &[9, 1, 3, 7, 11]);
     check_forward::<f32>(&Maps::new(cramped(), &sites, PairsOptions::new(Submanifold, [1, 1, 5])), &[9, 1, 1, 5, 3]);
+    let maps = Maps::new(cramped(), &sites, PairsOptions::new(Submanifold, [1, 1, 3]));
+    check_forward::<f16>(&maps, &[33, 1, 1, 3, 16]);
 }
 
 #[test]

@@ -27,11 +27,10 @@ kernel!(MARK: SiteParams = ["indice_pairs/sites", "indice_pairs/links", "indice_
 kernel!(RANK_TOTALS: RankParams = ["common/workgroup_scan", "indice_pairs/rank_bits", "primitives/scan_totals"]);
 kernel!(RANK_BITS: RankParams = ["common/workgroup_scan", "indice_pairs/rank_bits", "primitives/scan_apply"]);
 kernel!(LINK_BY_BITMAP: SiteParams = [
-    "indice_pairs/sites", "indice_pairs/links", "indice_pairs/ranks", "indice_pairs/put_link",
-    "indice_pairs/link_by_bitmap",
+    "indice_pairs/sites", "indice_pairs/links", "indice_pairs/put_link", "indice_pairs/link_by_bitmap",
 ]);
 kernel!(LIST_SITES: SiteParams = [
-    "indice_pairs/sites", "indice_pairs/ranks", "indice_pairs/put_site", "indice_pairs/list_sites",
+    "indice_pairs/sites", "indice_pairs/put_site", "indice_pairs/list_sites",
 ]);
 kernel!(SORT_LINKS: SiteParams = [
     "indice_pairs/sites", "indice_pairs/links", "indice_pairs/sort_links", "primitives/sort_tiles",
@@ -114,8 +113,8 @@ impl Voxels<'_> {
             })?;
         }
         for sites in sites {
-            let list = self.bind(&LIST_SITES, SiteParams { count: 4 * quads as u32, ..key.for_sites(sites) });
-            list.read(&bitmap).read(&ranks).write(&sites.buffer).run(recording, (4 * quads).div_ceil(THREADS))?;
+            let list = self.bind(&LIST_SITES, SiteParams { count: quads as u32, ..key.for_sites(sites) });
+            list.read(&bitmap).read(&ranks).write(&sites.buffer).run(recording, quads.div_ceil(THREADS))?;
         }
         Ok(())
     }

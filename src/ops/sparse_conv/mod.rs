@@ -1,10 +1,12 @@
 mod backward;
 pub mod cpu;
 mod gpu;
+mod tiling;
 
 use ndarray::{Array, Array1, Array2, ArrayRef, ArrayRef2, Dimension, IxDyn};
 
-use self::gpu::{Product, check_room};
+use self::gpu::Product;
+use self::tiling::check_room;
 use super::site_map::{Layer, SiteMap};
 use super::sparse::pass::Epilogue;
 use super::sparse::{
