@@ -10,6 +10,7 @@ mod frame;
 mod kernel;
 mod matrices;
 mod open;
+mod pacing;
 mod pipelines;
 mod platform;
 mod pool;

@@ -37,6 +37,8 @@ pub struct Recording {
     pub(super) commands: Vec<Command>,
     /// The commands before which a new submission starts.
     pub(super) breaks: Vec<usize>,
+    /// What has been [spent](Self::spend) on the last submission.
+    pub(super) work: u64,
     pub(super) params: Vec<u8>,
     pub(super) report_words: usize,
     /// Every buffer that a command uses, by id, so that nobody else borrows it before the submission.
@@ -90,6 +92,7 @@ impl Device {
             device: self.clone(),
             commands: vec![],
             breaks: vec![],
+            work: 0,
             params: vec![],
             report_words: 1,
             held: BTreeMap::new(),
