@@ -11,7 +11,8 @@ mod kernel;
 mod mapping;
 mod matrices;
 mod open;
-mod pace;
+mod pacing;
+mod pieces;
 mod pipelines;
 mod platform;
 mod pool;
@@ -34,7 +35,7 @@ pub(crate) use dispatch::{Dispatch, MAX_WORKGROUPS};
 pub(crate) use kernel::check_kernel;
 pub(crate) use kernel::{Kernel, Params, kernel, params};
 pub(crate) use matrices::Matrices;
-pub(crate) use pace::LOAD;
+pub(crate) use pieces::LOAD;
 pub(crate) use platform::{Waiting, block_on};
 #[cfg(feature = "wgpu31")]
 pub(crate) use pool::Allocator;

@@ -37,7 +37,7 @@ pub struct Recording {
     pub(super) commands: Vec<Command>,
     /// The commands before which a new submission starts.
     pub(super) breaks: Vec<usize>,
-    /// The work counted since the last break: see `pace.rs`.
+    /// What has been [spent](Self::spend) on the last submission.
     pub(super) work: u64,
     pub(super) params: Vec<u8>,
     pub(super) report_words: usize,

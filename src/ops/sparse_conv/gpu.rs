@@ -52,7 +52,8 @@ impl<T: Float> Product<'_, T> {
         let suits_order = bands.len() == 1 || bands[0].rows.len() >= chunk_rows(recording.device()) / 2;
         let order = self.table.order.as_ref().filter(|_| suits_order);
         for band in &bands {
-            let params = self.epilogue.describe(PassParams { is_ordered: order.is_some().into(), ..params.for_band(band) });
+            let params =
+                self.epilogue.describe(PassParams { is_ordered: order.is_some().into(), ..params.for_band(band) });
             let sums = (!finishes).then(|| params.sums(recording)).transpose()?;
             for Pass { params, table, source } in passes(params, self.table, &sources, most_lines) {
                 let [order, scale, bias] =

@@ -73,7 +73,8 @@ impl Tiling {
     pub fn choose<T: Float>(device: &Device, params: PassParams, likely_rows: usize, finishes: bool) -> Self {
         let (has_many_rows, channels) = (likely_rows >= MANY_ROWS, [params.in_channels, params.out_channels]);
         let suits = |matrices: &Matrices| channels.iter().all(|count| count % matrices.side as u32 == 0);
-        if let Some(matrices) = device.matrices().filter(|matrices| finishes && size_of::<T>() == 2 && suits(matrices)) {
+        if let Some(matrices) = device.matrices().filter(|matrices| finishes && size_of::<T>() == 2 && suits(matrices))
+        {
             let side = matrices.side as u32;
             return Self {
                 method: Method::Matrices(matrices),
@@ -98,7 +99,9 @@ impl Tiling {
     pub fn pack<T: Float>(&self, recording: &mut Recording, params: PassParams, weight: &Buffer) -> Result<Buffer> {
         let padded = params.out_channels.next_multiple_of(self.columns);
         let (pack, columns, bytes) = match self.method {
-            Method::Blocks => (PACK_COLUMNS.with(params).element::<T>().constant("TILE_COLUMNS", self.columns), padded, 4),
+            Method::Blocks => {
+                (PACK_COLUMNS.with(params).element::<T>().constant("TILE_COLUMNS", self.columns), padded, 4)
+            }
             Method::Rows => (PACK_PAIRS.with(params).element::<T>(), padded, 4),
             Method::Matrices(matrices) => (PACK_MATRICES.with(params).matrices(matrices), params.out_channels, 2),
         };
@@ -132,9 +135,12 @@ impl Tiling {
     }
 
     fn kernel<'a, T: Float>(&self, params: PassParams) -> Dispatch<'a, PassParams> {
-        let [blocks, rows] = if self.finishes { [&MULTIPLY, &MULTIPLY_ROWS] } else { [&MULTIPLY_PART, &MULTIPLY_ROWS_PART] };
+        let [blocks, rows] =
+            if self.finishes { [&MULTIPLY, &MULTIPLY_ROWS] } else { [&MULTIPLY_PART, &MULTIPLY_ROWS_PART] };
         let kernel = match self.method {
-            Method::Blocks => blocks.with(params).element::<T>().constant("IS_ALIGNED", params.in_channels.is_multiple_of(4)),
+            Method::Blocks => {
+                blocks.with(params).element::<T>().constant("IS_ALIGNED", params.in_channels.is_multiple_of(4))
+            }
             Method::Rows => rows.with(params).element::<T>(),
             Method::Matrices(matrices) => MULTIPLY_MATRICES.with(params).matrices(matrices),
         };

@@ -1,6 +1,6 @@
-//! Keeping each submission clear of the system's watchdog, which ends one after about two seconds.
+//! Pacing work that is mostly arithmetic, whose speed differs more between adapters than that of memory does.
 //!
-//! Work is counted in the multiplications of a tiled product. A load that is not shared counts as [`LOAD`] of them.
+//! It is counted in the multiplications of a tiled product, and [spent](Recording::spend) as its share of a submission.
 
 use std::ops::Range;
 
@@ -9,8 +9,8 @@ use crate::error::Result;
 
 /// The work of one load from device memory.
 pub(crate) const LOAD: u64 = 16;
-/// The work of starting a dispatch.
-const DISPATCH: u64 = 1 << 21;
+/// What starting the few dispatches of one step spends, however little they do.
+const STEP: u64 = Recording::WORK_IN_SUBMISSION >> 12;
 
 impl Recording {
     /// The work that takes the slowest adapters of this one's kind about half a second.
@@ -29,12 +29,8 @@ impl Recording {
 
     /// Counts the work of the dispatches that follow. If that would make the submission too long, a new one starts.
     pub(crate) fn make_room(&mut self, items: usize, work: u64) {
-        let dispatches = self.commands.len() - self.breaks.last().unwrap_or(&0);
-        let (spent, added) = (self.work + DISPATCH * dispatches as u64, (items as u64).saturating_mul(work));
-        if dispatches > 0 && spent.saturating_add(added) > self.work_budget() {
-            self.break_submission();
-        }
-        self.work += added.min(self.work_budget());
+        let share = (items as f64 * work as f64 / self.work_budget() as f64).min(1.0);
+        self.spend(STEP.max((share * Self::WORK_IN_SUBMISSION as f64) as u64));
     }
 
     /// Calls `record` on pieces of `items` that each fit a submission. All but the last are multiples of `step`.
