@@ -3,6 +3,10 @@
 struct Params {
     count: u32,
     has_images: u32,
+    // The rows before the first in each bound part.
+    skipped_boxes: u32,
+    skipped_images: u32,
+    skipped_output: u32,
 }
 
 // Otherwise centres and sizes become corners.
@@ -14,16 +18,16 @@ override MAKES_ROIS: bool;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
-    let row = global_index(at);
-    if row >= params.count {
+    if global_index(at) >= params.count {
         return;
     }
-    var values = boxes[row];
+    let row = params.skipped_output + global_index(at);
+    var values = boxes[params.skipped_boxes + global_index(at)];
     var start = 4u * row;
     if MAKES_ROIS {
         var image = 0.0;
         if params.has_images != 0u {
-            image = f32(images[row]);
+            image = f32(images[params.skipped_images + global_index(at)]);
         }
         output[5u * row] = bitcast<u32>(image);
         start = 5u * row + 1u;

@@ -1,7 +1,8 @@
 // overlap.wgsl: finds which rivals suppress the boxes of the chunk.
 //
 // With AGAINST_KEPT the rivals are the boxes kept in earlier chunks, and a suppressed box is dropped. Without it they
-// are the better boxes of the chunk itself, and each find becomes a link.
+// are the better boxes of the chunk itself, and each find becomes a link. Where there is an index of the kept boxes,
+// only the boxes that search.wgsl left unfinished meet them here; their list then takes the binding of `places`.
 //
 // A workgroup takes THREADS boxes, one for each invocation, against every `span_step`th span of rivals. Three ever
 // dearer tests weed the rivals out: against the hull of the workgroup's cores, against each box's core, and by IoU.
@@ -9,6 +10,7 @@
 override AGAINST_KEPT: bool;
 override GROUPED: bool;
 
+// The most that `params.span` may be.
 const SPAN = 512u;
 const SPAN_WORDS = SPAN / 32u;
 const RIVALS_PER_THREAD = SPAN / THREADS;
@@ -30,16 +32,16 @@ var<workgroup> near_cores: array<vec4<f32>, SPAN>;
 var<workgroup> near_groups: array<u32, SPAN>;
 var<workgroup> near_ranks: array<u32, SPAN>;
 
-fn cores_overlap(a: vec4<f32>, b: vec4<f32>) -> bool {
-    return (a.x < b.z) & (b.x < a.z) & (a.y < b.w) & (b.y < a.w);
-}
-
 fn is_dropped(rank: u32) -> bool {
     return (atomicLoad(&verdicts[dropped_word(rank)]) & bit_of(rank)) != 0u;
 }
 
+fn count_boxes() -> u32 {
+    return live_rows(params.chunk_length, select(0u, params.unfinished_slot, AGAINST_KEPT));
+}
+
 fn count_rivals(block: u32) -> u32 {
-    if block * THREADS >= params.chunk_length || (is_full() && !(AGAINST_KEPT && params.wants_owner != 0u)) {
+    if block * THREADS >= count_boxes() || (is_full() && !(AGAINST_KEPT && params.wants_owner != 0u)) {
         return 0u;
     }
     if AGAINST_KEPT {
@@ -49,11 +51,11 @@ fn count_rivals(block: u32) -> u32 {
 }
 
 fn widen_hull(record: Ranked, rank: u32) {
-    let sides = bitcast<vec4<u32>>(record.core);
-    atomicMax(&hull_keys[0], ~ordered(sides.x));
-    atomicMax(&hull_keys[1], ~ordered(sides.y));
-    atomicMax(&hull_keys[2], ordered(sides.z));
-    atomicMax(&hull_keys[3], ordered(sides.w));
+    let sides = outward_keys(record.core);
+    atomicMax(&hull_keys[0], sides.x);
+    atomicMax(&hull_keys[1], sides.y);
+    atomicMax(&hull_keys[2], sides.z);
+    atomicMax(&hull_keys[3], sides.w);
     if GROUPED {
         atomicMax(&hull_keys[4], ~record.group);
         atomicMax(&hull_keys[5], record.group);
@@ -180,9 +182,9 @@ fn main(
     @builtin(num_workgroups) workgroups: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let index = workgroup_index(workgroup, workgroups);
+    let index = params.first_workgroup + workgroup_index(workgroup, workgroups);
     let block = index / params.span_step;
-    let first_span = index % params.span_step * SPAN;
+    let first_span = index % params.span_step * params.span;
     if thread == 0u {
         rival_count = count_rivals(block);
     }
@@ -195,22 +197,25 @@ fn main(
     }
 
     let local = block * THREADS + thread;
-    var rank = params.chunk_start + min(local, params.chunk_length - 1u);
-    if params.is_placed != 0u {
+    let boxes = count_boxes();
+    var rank = params.chunk_start + min(local, boxes - 1u);
+    if AGAINST_KEPT && params.unfinished_slot != 0u {
+        rank = places[rank - params.chunk_start].y;
+    } else if params.is_placed != 0u {
         rank = places[rank].y;
     }
     let record = ranked[rank];
-    var is_open = local < params.chunk_length && can_overlap(record.core) && (AGAINST_KEPT || !is_dropped(rank));
+    var is_open = local < boxes && can_overlap(record.core) && (AGAINST_KEPT || !is_dropped(rank));
     if is_open {
         widen_hull(record, rank);
     }
     workgroupBarrier();
     let hull = read_hull();
-    for (var span_start = first_span; span_start < rivals; span_start += params.span_step * SPAN) {
+    for (var span_start = first_span; span_start < rivals; span_start += params.span_step * params.span) {
         if thread < SPAN_WORDS {
             atomicStore(&near_bits[thread], 0u);
         }
-        let count = list_near_rivals(hull, thread, span_start, rivals);
+        let count = list_near_rivals(hull, thread, span_start, min(rivals, span_start + params.span));
         if is_open {
             is_open = !meet_near_rivals(record, rank, count);
         }

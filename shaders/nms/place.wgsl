@@ -5,14 +5,6 @@
 @group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
 @group(0) @binding(3) var<storage, read_write> sorted: array<vec2<u32>>;
 
-// Moves each of ten bits to twice its position.
-fn spread(bits: vec2<u32>) -> vec2<u32> {
-    var wide = (bits | (bits << vec2(8u))) & vec2(0x00ff00ffu);
-    wide = (wide | (wide << vec2(4u))) & vec2(0x0f0f0f0fu);
-    wide = (wide | (wide << vec2(2u))) & vec2(0x33333333u);
-    return (wide | (wide << vec2(1u))) & vec2(0x55555555u);
-}
-
 fn extent_key(side: u32) -> u32 {
     return atomicLoad(&report[params.extent_slot + side]);
 }
@@ -25,6 +17,5 @@ fn sort_entry(rank: u32) -> vec2<u32> {
     let low = vec2(from_ordered(~extent_key(0u)), from_ordered(~extent_key(1u)));
     let size = vec2(from_ordered(extent_key(2u)), from_ordered(extent_key(3u))) - low;
     let scaled = (centre_of(record.core) - low) / max(max(size.x, size.y), 1e-20) * 1024.0;
-    let cell = spread(vec2<u32>(clamp(scaled, vec2(0.0), vec2(1023.0))));
-    return vec2((record.group << 20u) | (cell.y << 1u) | cell.x, rank);
+    return vec2((record.group << 20u) | interleave(vec2<u32>(clamp(scaled, vec2(0.0), vec2(1023.0)))), rank);
 }

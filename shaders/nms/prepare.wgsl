@@ -27,7 +27,7 @@ fn prepare(rank: u32) -> bool {
     }
     ranked[rank] = record;
     tallies[rank] = Tally(0u, NONE);
-    if params.is_placed != 0u && record.is_ordinary != 0u {
+    if params.extent_slot != 0u && record.is_ordinary != 0u {
         let centre = bitcast<vec2<u32>>(centre_of(record.core));
         atomicMax(&extent[0], ~ordered(centre.x));
         atomicMax(&extent[1], ~ordered(centre.y));
@@ -54,7 +54,7 @@ fn main(at: Invocation) {
         verdicts[kept_word(rank)] = 0u;
         verdicts[dropped_word(rank)] = atomicLoad(&dropped[at.thread / 32u]);
     }
-    if params.is_placed != 0u && at.thread < 4u {
+    if params.extent_slot != 0u && at.thread < 4u {
         atomicMax(&report[params.extent_slot + at.thread], atomicLoad(&extent[at.thread]));
     }
 }

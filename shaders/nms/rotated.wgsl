@@ -11,12 +11,20 @@ fn suppresses(better: Ranked, worse: Ranked) -> bool {
     return passes_threshold(bitcast<u32>(overlap.x));
 }
 
+// The sides say little about a turned box, but no IoU is above the ratio of the areas.
+fn sizes_of(record: Ranked) -> vec4<f32> {
+    return sizes_between(record, vec2(bitcast<f32>(record.values.z) * bitcast<f32>(record.values.w)));
+}
+
 fn with_core(record: Ranked) -> Ranked {
     let rotated = rotated_box(record.values, record.angle);
     var result = record;
     result.values = rotated.shape;
     result.angle = rotated.turns;
     let magnitudes = rotated.shape & vec4(~SIGN);
+    if !passes_threshold(ONE) {
+        return result;
+    }
     if (rotated.is_finite && passes_threshold(0u)) || (rotated.has_area && any(magnitudes > vec4(LARGEST_WITH_CORE))) {
         result.core = ENDLESS_CORE;
     } else if rotated.has_area {

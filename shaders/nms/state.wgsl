@@ -5,7 +5,7 @@
 // - `verdicts`: for each 32 boxes, a word of kept bits and a word of dropped bits. A bit is set once and never cleared.
 // - `tallies`: for each box, its number of links, and the best kept box of an earlier chunk that suppresses it.
 // - `links`: for each box of the current chunk, the better boxes of the chunk that would suppress it if kept.
-// - `kept_ranks`: the boxes kept so far, in order.
+// - `kept_ranks`: the boxes kept so far, in order. A long job also has an index of them: see index.wgsl.
 
 struct Params {
     count: u32,
@@ -20,7 +20,7 @@ struct Params {
     score_threshold: u32,
     max_output: u32,
     wants_owner: u32,
-    // Four words: the extent of the boxes' centres, each side as a key that grows outwards.
+    // Four words for place.wgsl, if it runs: the extent of the boxes' centres, each side as a key that grows outwards.
     extent_slot: u32,
     // Whether there are `places`.
     is_placed: u32,
@@ -28,7 +28,14 @@ struct Params {
     chunk_length: u32,
     // The number kept before this chunk. The next word gets the number kept after it.
     kept_slot: u32,
+    // For overlap.wgsl.
+    span: u32,
     span_step: u32,
+    first_workgroup: u32,
+    // For the index. Without one, `first_leaf` is 0.
+    first_leaf: u32,
+    key_part: u32,
+    unfinished_slot: u32,
 }
 
 const MAX_CHUNK = 16384u;
@@ -68,9 +75,10 @@ struct Link {
     bits: u32,
 }
 
-// `local` is a rank within the chunk. Most boxes have few links, so the first ones lie together.
+// `local` is a rank within the chunk. Most boxes have few links, so the first ones lie together. A box has at most one
+// for each word up to its own, so each row of links is 32 shorter than the last.
 fn link_at(local: u32, link: u32) -> u32 {
-    return link * params.chunk_length + local;
+    return link * params.chunk_length - 16u * link * (link + 1u) + local;
 }
 
 fn kept_word(rank: u32) -> u32 {
@@ -98,11 +106,37 @@ fn passes_threshold(iou: u32) -> bool {
     return !is_nan(iou) && ordered(iou) + params.inclusive > ordered(params.iou_threshold);
 }
 
+fn cores_overlap(a: vec4<f32>, b: vec4<f32>) -> bool {
+    return (a.x < b.z) & (b.x < a.z) & (a.y < b.w) & (b.y < a.w);
+}
+
 fn can_overlap(core: vec4<f32>) -> bool {
     return core.x < HUGE;
 }
 
-// A box's position for the purpose of `places`, which only affects speed.
+// The sizes of a box are two intervals, held like a core, from its sides times the threshold up to its sides. An IoU
+// above the threshold needs them to overlap the other box's.
+fn sizes_between(record: Ranked, sides: vec2<f32>) -> vec4<f32> {
+    let threshold = from_ordered(clamp(ordered(params.iou_threshold), ordered(0u), ordered(0x3f800000u)));
+    return select(ENDLESS_CORE, vec4(0.999 * threshold * sides, 1.001 * sides), record.is_ordinary != 0u);
+}
+
+// Keys that grow outwards, so that the hull of several cores is their maximum.
+fn outward_keys(core: vec4<f32>) -> vec4<u32> {
+    let sides = bitcast<vec4<u32>>(core);
+    return vec4(~ordered(sides.x), ~ordered(sides.y), ordered(sides.z), ordered(sides.w));
+}
+
+// Moves each of 16 bits of x to twice its position, and those of y between them.
+fn interleave(bits: vec2<u32>) -> u32 {
+    var wide = (bits | (bits << vec2(8u))) & vec2(0x00ff00ffu);
+    wide = (wide | (wide << vec2(4u))) & vec2(0x0f0f0f0fu);
+    wide = (wide | (wide << vec2(2u))) & vec2(0x33333333u);
+    wide = (wide | (wide << vec2(1u))) & vec2(0x55555555u);
+    return wide.x | (wide.y << 1u);
+}
+
+// A box's position for the purpose of ordering, which only affects speed.
 fn centre_of(core: vec4<f32>) -> vec2<f32> {
     return 0.5 * core.xy + 0.5 * core.zw;
 }

@@ -38,6 +38,14 @@ fn suppresses(better: Ranked, worse: Ranked) -> bool {
     return passes_threshold(exact_iou(better.values, worse.values));
 }
 
+fn exact_sides(corners: vec4<u32>) -> vec2<u32> {
+    return vec2(exact_extent(corners.x, corners.z), exact_extent(corners.y, corners.w));
+}
+
+fn sizes_of(record: Ranked) -> vec4<f32> {
+    return sizes_between(record, bitcast<vec2<f32>>(exact_sides(record.values)));
+}
+
 // Sets `core`, which starts as NO_CORE, and `is_ordinary`.
 //
 // An IoU above t needs a common width above t times either box's width, and likewise in height. So the boxes still
@@ -49,14 +57,20 @@ fn with_core(record: Ranked) -> Ranked {
     if !is_finite(magnitude) {
         return result;
     }
-    let sides = vec2(exact_extent(corners.x, corners.z), exact_extent(corners.y, corners.w));
+    let sides = exact_sides(corners);
+    let area = exact_mul(sides.x, sides.y) & ~SIGN;
     let shortest = exact_min(sides.x, sides.y);
     let is_ordinary = magnitude < LARGEST_ORDINARY && exact_less(SMALLEST_ORDINARY, shortest);
     result.is_ordinary = u32(is_ordinary);
 
-    if passes_threshold(0u) || magnitude > LARGEST_WITH_CORE {
+    if passes_threshold(0u) {
+        // Two boxes without an area have no IoU, and a point overlaps all but another point.
+        result.core = select(ENDLESS_CORE, vec4(0.0), area == 0u);
+    } else if !exact_less(0u, shortest) || area == 0u || area >= INFINITY || !passes_threshold(ONE) {
+        return result;
+    } else if magnitude > LARGEST_WITH_CORE {
         result.core = ENDLESS_CORE;
-    } else if exact_less(0u, shortest) {
+    } else {
         let p = bitcast<vec4<f32>>(corners);
         let offset = bitcast<f32>(params.offset);
         let shrink = select(0.0, 0.499 * min(tame_threshold(), 1.0), is_ordinary);

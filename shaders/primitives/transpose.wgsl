@@ -3,7 +3,7 @@
 // A workgroup moves a tile of 32 rows by 64 columns through workgroup memory, so that loads and stores both coalesce.
 
 struct Params {
-    first_matrix: u32,
+    first_element: u32,
     matrices: u32,
     rows: u32,
     columns: u32,
@@ -31,7 +31,7 @@ fn main(
     if matrix_index >= params.matrices {
         return;
     }
-    let base = (params.first_matrix + matrix_index) * params.rows * params.columns;
+    let base = params.first_element + matrix_index * params.rows * params.columns;
     let padded_rows = ceil_div(params.rows, 4u) * 4u;
     let first_row = index % row_tiles * TILE_ROWS;
     let first_column = index / row_tiles % column_tiles * TILE_COLUMNS;

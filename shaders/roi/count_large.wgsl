@@ -4,7 +4,9 @@
 
 @compute @workgroup_size(1)
 fn main() {
-    workgroup_counts[0] = min(params.rows * params.columns - params.first_cell, 65535u);
-    workgroup_counts[1] = min(params.channels - params.first_channel, 65535u);
+    let outputs = params.rows * params.columns * (params.end_channel - params.first_channel);
+    let folds = ceil_div(outputs, 65535u);
+    workgroup_counts[0] = ceil_div(outputs, folds);
+    workgroup_counts[1] = folds;
     workgroup_counts[2] = atomicLoad(&report[params.large_slot]);
 }

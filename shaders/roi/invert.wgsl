@@ -5,7 +5,8 @@ override NEEDS_WEIGHTS: bool;
 
 @group(0) @binding(2) var<storage, read> headers: array<u32>;
 @group(0) @binding(3) var<storage, read> taps: array<TapPair>;
-@group(0) @binding(4) var<storage, read_write> inverse: array<u32>;
+@group(0) @binding(4) var<storage, read> bands: array<u32>;
+@group(0) @binding(5) var<storage, read_write> inverse: array<u32>;
 
 // The pairs of a line that adds are in ascending order, and share no pixel.
 fn weight_in_line(roi: u32, line: u32, offset: u32) -> f32 {
@@ -25,29 +26,33 @@ fn weight_in_line(roi: u32, line: u32, offset: u32) -> f32 {
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
-    let roi = global_index(at) / (params.height + params.width);
-    let position = global_index(at) % (params.height + params.width);
-    if roi >= params.rois || headers[header_at(roi)] == NONE {
+    let strips = strip_counts();
+    let seat = at.thread % STRIP;
+    let roi = global_index(at) / STRIP / (strips.x + strips.y);
+    let strip = global_index(at) / STRIP % (strips.x + strips.y);
+    let is_y = strip < strips.x;
+    let pixel = STRIP * (strip - select(strips.x, 0u, is_y)) + seat;
+    let band = params.batch + select(tile_counts().x + pixel / TILE_WIDTH, min(pixel, params.height - 1u) / TILE_HEIGHT, is_y);
+    if roi >= params.rois || (bands[band_word_at(band, roi / 32u)] & (1u << (roi % 32u))) == 0u {
         return;
     }
-    let is_y = position < params.height;
-    let pixel = position - select(params.height, 0u, is_y);
+    let sharers = select(pixel - seat + vec2(0u, STRIP - 1u), vec2(pixel), is_y);
     let lines = lines_along(is_y);
-    let record = record_at(roi, position);
+    let record = record_at(roi, strip);
     var first = 0u;
-    var count = 0u;
+    var end = 0u;
     for (var cell = 0u; cell < lines.y; cell++) {
         var weight = 0.0;
-        if line_may_read(roi, lines.x + cell, pixel, pixel) {
-            first = select(first, cell, count == 0u);
-            count = cell + 1u - first;
-            if NEEDS_WEIGHTS {
+        if line_may_read(roi, lines.x + cell, sharers.x, sharers.y) {
+            first = select(first, cell, end == 0u);
+            end = cell + 1u;
+            if NEEDS_WEIGHTS && line_may_read(roi, lines.x + cell, pixel, pixel) {
                 weight = weight_in_line(roi, lines.x + cell, pixel * select(pixel_strides().y, pixel_strides().x, is_y));
             }
         }
-        if count > 0u {
-            inverse[record + 1u + cell - first] = bitcast<u32>(weight);
+        if end > 0u {
+            inverse[STRIP * (record + 1u + cell) + seat] = bitcast<u32>(weight);
         }
     }
-    inverse[record] = first | (count << 16u);
+    inverse[STRIP * record + seat] = first | (end << 16u);
 }

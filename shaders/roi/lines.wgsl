@@ -29,7 +29,7 @@ struct Written {
 var<private> written: Written;
 
 fn put_pair(pixels: vec2<u32>, weights: vec2<f32>) {
-    let stride = select(pixel_strides().y, pixel_strides().x, written.line < params.rows);
+    let stride = select(1u, params.widths[level], written.line < params.rows) * params.pixel_stride;
     taps[pair_at(written.roi, written.line, written.pairs)] = TapPair(pixels * stride, weights);
     written.pairs++;
     written.first_pixel = min(written.first_pixel, pixels.x);
@@ -69,7 +69,8 @@ fn main(at: Invocation) {
         return;
     }
     let area = area_key(roi);
-    let is_on_level = params.first_area <= area && area <= params.last_area;
+    let is_on_level = params.first_area <= area && area <= params.last_areas.w;
+    level = dot(vec3<u32>(params.last_areas.xyz < vec3(area)), vec3(u32(is_on_level)));
     let is_y = line < params.rows;
     let column = 1u + u32(is_y);
     let scaled_ends = vec2(scaled_value(roi, column), scaled_value(roi, column + 2u));
@@ -77,7 +78,7 @@ fn main(at: Invocation) {
     written = Written(roi, line, 0u, 0xffffu, 0u);
     if is_on_level && area >= params.least_area && is_finite(exact_sub(scaled_ends.y, scaled_ends.x)) {
         let ends = vec2(roi_value(roi, column), roi_value(roi, column + 2u));
-        let counts = select(vec3(line - params.rows, params.columns, params.width), vec3(line, params.rows, params.height), is_y);
+        let counts = select(vec3(line - params.rows, params.columns, params.widths[level]), vec3(line, params.rows, params.heights[level]), is_y);
         put_line(Line(ends, scaled_ends, counts.x, counts.y, counts.z));
     }
     headers[line_at(roi, line)] = written.pairs;

@@ -4,7 +4,7 @@ override IS_NEURAL_MOTIFS: bool;
 
 fn put_neural_motifs_sample(line: Line) {
     let last = exact_from(line.size - 1u);
-    let extent = exact_div(last, params.spatial_scale);
+    let extent = exact_div(last, params.scales.x);
     let a = exact_div(line.ends.x, extent);
     let b = exact_div(line.ends.y, extent);
     var at = exact_mul(exact_mul(HALF, exact_add(a, b)), last);

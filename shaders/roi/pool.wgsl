@@ -26,7 +26,7 @@ fn tap_pair(first: u32, pair: u32) -> TapPair {
 }
 
 fn output_at(roi: u32, channel: u32, cell: u32) -> u32 {
-    return ((params.first_output + roi) * params.channels + channel) * params.rows * params.columns + cell;
+    return (params.first_output + roi * params.channels + channel) * params.rows * params.columns + cell;
 }
 
 // The four pixels that a pair of rows and a pair of columns name, weighted and added.

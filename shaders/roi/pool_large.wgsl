@@ -1,6 +1,6 @@
 // pool_large.wgsl: pools the ROIs whose cells cover many thousands of pixels.
 //
-// A workgroup takes one cell (x) of one channel (y) of one such ROI (z). Its invocations share the pixels, and their
+// A workgroup takes one cell of one channel (x and y) of one such ROI (z). Its invocations share the pixels, and their
 // results are combined in a fixed order.
 
 const SKIPS_PADDING = false;
@@ -15,12 +15,16 @@ fn load_quad(planes: vec4<u32>, offset: u32) -> vec4<f32> {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let cell = params.first_cell + workgroup.x;
-    let channel = params.first_channel + workgroup.y;
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(num_workgroups) workgroups: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let cell = workgroup_index(workgroup, workgroups) % (params.rows * params.columns);
+    let channel = params.first_channel + workgroup_index(workgroup, workgroups) / (params.rows * params.columns);
     let roi = large_rois[workgroup.z];
     let image = headers[header_at(roi)] & ~LARGE;
-    if !is_bound(image, channel) {
+    if !is_bound(image, channel) || headers[level_at(roi)] != params.level {
         return;
     }
     let planes = vec4(plane_at(image, channel));

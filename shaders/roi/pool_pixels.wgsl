@@ -1,25 +1,28 @@
 // pool_pixels.wgsl: pools channels-last features whose channels are a multiple of four.
 //
-// A workgroup takes 4 * LANES channels of TILE_CELLS cells of one ROI. A team of LANES invocations reduces one cell at
-// a time, reading each pixel's channels in one run. Results pass through workgroup memory, so that stores coalesce too.
+// A workgroup takes SLICE channels of TILE_CELLS cells of one ROI. A team of LANES invocations reduces two cells in turn,
+// reading each pixel's channels in one run. Results pass through workgroup memory, so that stores coalesce too. All ROIs
+// are done for those channels before the next ones, so they stay in cache.
 
-const LANES = 16u;
-const TEAMS = THREADS / LANES;
-const SKIPS_PADDING = false;
+const GROUP = 224u;
+const LANES = 8u;
+const SLICE = 4u * LANES;
+const SKIPS_PADDING = true;
 
 override TILE_CELLS: u32;
+override TEAMS: u32 = (TILE_CELLS + 1u) / 2u;
 // An odd stride spreads the channels over the banks.
 override TILE_STRIDE: u32 = TILE_CELLS | 1u;
 
 @group(0) @binding(5) var<storage, read> features: array<Quad>;
 
-var<workgroup> tile: array<f32, 4u * LANES * TILE_STRIDE>;
+var<workgroup> tile: array<f32, SLICE * TILE_STRIDE>;
 
 fn load_quad(planes: vec4<u32>, offset: u32) -> vec4<f32> {
     return widen_quad(features[(planes.x + offset) / 4u]);
 }
 
-@compute @workgroup_size(THREADS)
+@compute @workgroup_size(GROUP)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(num_workgroups) workgroups: vec3<u32>,
@@ -27,14 +30,10 @@ fn main(
 ) {
     let cells = params.rows * params.columns;
     let tiles = ceil_div(cells, TILE_CELLS);
-    let slices = ceil_div(params.channels, 4u * LANES);
-    let index = workgroup_index(workgroup, workgroups);
-    let roi = index / (tiles * slices);
-    let first_channel = index / tiles % slices * 4u * LANES;
+    let index = params.first_workgroup + workgroup_index(workgroup, workgroups);
+    let roi = index / tiles % params.rois;
+    let first_channel = index / tiles / params.rois * SLICE;
     let first_cell = index % tiles * TILE_CELLS;
-    if roi >= params.rois {
-        return;
-    }
     let image = headers[header_at(roi)];
     if !is_bound(image, first_channel) {
         return;
@@ -42,7 +41,7 @@ fn main(
 
     let lane = thread % LANES;
     let tile_cells = min(TILE_CELLS, cells - first_cell);
-    if first_channel + 4u * lane < params.channels {
+    if thread < TEAMS * LANES && first_channel + 4u * lane < params.channels {
         let planes = vec4(plane_at(image, first_channel + 4u * lane));
         for (var cell = thread / LANES; cell < tile_cells; cell += TEAMS) {
             let values = value_of(reduce(roi, first_cell + cell, planes, vec2(0u), vec2(1u)));
@@ -55,12 +54,13 @@ fn main(
     }
     workgroupBarrier();
 
-    let items = min(4u * LANES, params.channels - first_channel) * TILE_CELLS;
+    let items = min(SLICE, params.channels - first_channel) * TILE_CELLS;
     let corner = output_at(roi, first_channel, first_cell);
-    for (var item = thread; item < items; item += THREADS) {
+    for (var round = 0u; round < (SLICE * TILE_CELLS + GROUP - 1u) / GROUP; round++) {
+        let item = round * GROUP + thread;
         let channel = item / TILE_CELLS;
         let cell = item % TILE_CELLS;
-        if cell < tile_cells {
+        if item < items && cell < tile_cells {
             store(corner + channel * cells + cell, tile[channel * TILE_STRIDE + cell]);
         }
     }

@@ -15,7 +15,8 @@ fn put(roi: u32, channel: u32, cell: u32, result: Partial, lane: u32) {
         at.x = position_of(tap_pair(lines.first.x, winner >> 16u), pixel_strides().x);
         at.y = position_of(tap_pair(lines.first.y, winner & 0xffffu), pixel_strides().y);
     }
-    let word = 8u * cell_quad_at(roi, cell, channel / 4u) + channel % 4u;
+    let in_chunk = channel - params.first_channel;
+    let word = 8u * cell_quad_at(roi, cell, in_chunk / 4u) + in_chunk % 4u;
     winner_words[word] = at.x;
     winner_words[word + 4u] = at.y;
 }

@@ -6,11 +6,11 @@
 
 // The kernel sets ROI_COLUMNS.
 fn roi_value(roi: u32, column: u32) -> u32 {
-    return rois[(params.first_roi + roi) * ROI_COLUMNS + column];
+    return rois[(params.first_roi - params.first_bound_roi + roi) * ROI_COLUMNS + column];
 }
 
 fn scaled_value(roi: u32, column: u32) -> u32 {
-    return exact_mul(roi_value(roi, column), params.spatial_scale);
+    return exact_mul(roi_value(roi, column), params.scales[level]);
 }
 
 // Checks the batch index. Returns NONE if it is bad, or if the ROI is past those that an earlier op counted.
@@ -25,7 +25,7 @@ fn checked_image(roi: u32) -> u32 {
             return image;
         }
     }
-    flag_row(params.fault_slot, params.first_roi + roi);
+    flag_row(params.fault_slot, params.first_roi - params.first_bound_roi + roi);
     return NONE;
 }
 
@@ -37,6 +37,7 @@ fn put_image(roi: u32, image: u32, cell: vec2<u32>) {
         large_rois[atomicAdd(&report[params.large_slot], 1u)] = roi;
     }
     headers[header_at(roi)] = image | select(0u, LARGE, is_large);
+    headers[level_at(roi)] = level;
 }
 
 // How ROIAlign cuts one side of a ROI. The first two are the bits of f32s.

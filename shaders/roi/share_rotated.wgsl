@@ -2,7 +2,7 @@
 
 @group(0) @binding(6) var<storage, read> headers: array<u32>;
 
-fn share_of(roi: u32, y: u32, x: u32, quad: u32) -> vec4<f32> {
+fn add_shares(roi: u32, y: u32, x: u32, quad: u32) {
     let frame = frame_of(roi);
     let pixel = vec2(f32(x), f32(y));
     let middle = turn_back(pixel - frame.centre, frame.direction);
@@ -21,9 +21,9 @@ fn share_of(roi: u32, y: u32, x: u32, quad: u32) -> vec4<f32> {
             let cell = vec2(column, row) / per_cell;
             let nearness = 1.0 - abs(sample_position(frame, cell, vec2(column, row) - cell * per_cell) - pixel);
             if all(nearness > vec2(0.0)) {
-                sum += nearness.x * nearness.y * gradient_of(roi, cell.y * params.columns + cell.x, quad);
+                sum += nearness.x * nearness.y * widen_quad(gradients[cell_quad_at(roi, cell.y * params.columns + cell.x, quad)]);
             }
         }
     }
-    return sum / frame.divisor.x / frame.divisor.y;
+    sums[0] += sum / frame.divisor.x / frame.divisor.y;
 }

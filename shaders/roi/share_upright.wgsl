@@ -1,33 +1,79 @@
-// share_upright.wgsl: a pixel's share of an upright ROI's gradient.
+// share_upright.wgsl: a strip's share of an upright ROI's gradient.
 
 // Whether each cell hands its gradient to its winner alone.
 override HAS_WINNERS: bool;
 
-@group(0) @binding(6) var<storage, read> inverse: array<u32>;
+@group(0) @binding(6) var<storage, read> inverse: array<vec4<u32>>;
 @group(0) @binding(7) var<storage, read> winners: array<Winners>;
+
+// A non-finite gradient must not reach the pixels between a cell's samples.
+fn add_weighted(sum: vec4<f32>, weights: vec4<f32>, gradient: vec4<f32>) -> vec4<f32> {
+    return select(sum, sum + weights * gradient, weights != vec4(0.0));
+}
+
+fn add_column(weights: vec4<f32>, row_weights: vec2<f32>, upper: vec4<f32>, lower: vec4<f32>) {
+    let gradient = add_weighted(add_weighted(vec4(0.0), row_weights.xxxx, upper), row_weights.yyyy, lower);
+    sums[0] = add_weighted(sums[0], weights.xxxx, gradient);
+    sums[1] = add_weighted(sums[1], weights.yyyy, gradient);
+    sums[2] = add_weighted(sums[2], weights.zzzz, gradient);
+    sums[3] = add_weighted(sums[3], weights.wwww, gradient);
+}
 
 fn nearness(positions: vec4<f32>, pixel: u32) -> vec4<f32> {
     return max(1.0 - abs(positions - f32(pixel)), vec4(0.0));
 }
 
-fn share_of(roi: u32, y: u32, x: u32, quad: u32) -> vec4<f32> {
-    let records = vec2(record_at(roi, y), record_at(roi, params.height + x));
-    let ranges = vec2(inverse[records.x], inverse[records.y]);
-    let first = ranges & vec2(0xffffu);
-    let end = first + (ranges >> vec2(16u));
-    var sum = vec4(0.0);
-    for (var row = max(first.x, params.first_row); row < min(end.x, params.end_row); row++) {
-        let row_weight = bitcast<f32>(inverse[records.x + 1u + row - first.x]);
-        for (var column = first.y; column < end.y; column++) {
-            let cell = row * params.columns + column;
-            var weights = vec4(row_weight * bitcast<f32>(inverse[records.y + 1u + column - first.y]));
+fn add_winners(at: u32, y: u32, x: u32) {
+    let winner = winners[at];
+    let gradient = widen_quad(gradients[at]);
+    let row_weights = nearness(winner.y, y);
+    sums[0] = add_weighted(sums[0], row_weights * nearness(winner.x, x), gradient);
+    sums[1] = add_weighted(sums[1], row_weights * nearness(winner.x, x + 1u), gradient);
+    sums[2] = add_weighted(sums[2], row_weights * nearness(winner.x, x + 2u), gradient);
+    sums[3] = add_weighted(sums[3], row_weights * nearness(winner.x, x + 3u), gradient);
+}
+
+fn add_shares(roi: u32, y: u32, x: u32, quad: u32) {
+    let records = vec2(record_at(roi, y / STRIP), record_at(roi, strip_counts().x + x / STRIP));
+    let ranges = vec2(inverse[records.x][y % STRIP], inverse[records.y].x);
+    let first = max(ranges & vec2(0xffffu), vec2(params.first_row, 0u));
+    let end = min(ranges >> vec2(16u), vec2(params.end_row, params.columns));
+    if end.y == 0u {
+        return;
+    }
+    // Weighted cells go two by two, so that their loads overlap.
+    let step = select(2u, 1u, HAS_WINNERS);
+    let right = chunk_quads();
+    let down = params.columns * right;
+    for (var row = first.x; row < end.x; row += step) {
+        let has_lower = row + 1u < end.x;
+        let weights_at = records.x + 1u + row;
+        let row_weights = bitcast<vec2<f32>>(vec2(inverse[weights_at][y % STRIP], inverse[weights_at + u32(has_lower)][y % STRIP]));
+        for (var column = first.y; column < end.y; column += step) {
+            let at = cell_quad_at(roi, row * params.columns + column, quad);
             if HAS_WINNERS {
-                let winner = winners[cell_quad_at(roi, cell, quad)];
-                weights = nearness(winner.y, y) * nearness(winner.x, x);
+                add_winners(at, y, x);
+                continue;
             }
-            // A non-finite gradient must not reach the pixels between a cell's samples.
-            sum += select(vec4(0.0), weights * gradient_of(roi, cell, quad), weights != vec4(0.0));
+            let has_right = column + 1u < end.y;
+            let left_weights = bitcast<vec4<f32>>(inverse[records.y + 1u + column]);
+            let upper_left = widen_quad(gradients[at]);
+            var right_weights = vec4(0.0);
+            var upper_right = vec4(0.0);
+            var lower_left = vec4(0.0);
+            var lower_right = vec4(0.0);
+            if has_lower {
+                lower_left = widen_quad(gradients[at + down]);
+            }
+            if has_right {
+                right_weights = bitcast<vec4<f32>>(inverse[records.y + 2u + column]);
+                upper_right = widen_quad(gradients[at + right]);
+            }
+            if has_lower & has_right {
+                lower_right = widen_quad(gradients[at + down + right]);
+            }
+            add_column(left_weights, row_weights, upper_left, lower_left);
+            add_column(right_weights, row_weights, upper_right, lower_right);
         }
     }
-    return sum;
 }

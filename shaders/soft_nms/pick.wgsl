@@ -28,10 +28,18 @@ var<workgroup> best_key: atomic<u32>;
 var<workgroup> best_row: atomic<u32>;
 var<workgroup> picked_so_far: u32;
 
+// The bits of exp(-exponent). It may be subnormal, which `exp` could flush to zero, and still matter to a huge score.
+fn decay(exponent: f32) -> u32 {
+    if exponent < 64.0 {
+        return bitcast<u32>(exp(-exponent));
+    }
+    return exact_mul(bitcast<u32>(exp(64.0 - exponent)), bitcast<u32>(1.6038109e-28f));
+}
+
 fn lowered(score: u32, iou: u32) -> u32 {
     if params.is_gaussian != 0u {
         let exponent = min(exact_div(exact_mul(iou, iou), params.sigma), bitcast<u32>(128.0f));
-        return exact_mul(score, bitcast<u32>(exp(-bitcast<f32>(exponent))));
+        return exact_mul(score, decay(bitcast<f32>(exponent)));
     }
     return select(exact_mul(score, exact_sub(ONE, iou)), score, exact_less(iou, params.iou_threshold));
 }

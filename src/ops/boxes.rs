@@ -14,12 +14,19 @@ pub enum BoxKind {
 }
 
 impl BoxKind {
+    pub fn columns(self) -> usize {
+        if self == Self::Rotated { 5 } else { 4 }
+    }
+
+    /// The most work that one IoU takes, in the units of [`Recording::spend`].
+    pub fn iou_work(self) -> u64 {
+        if self == Self::Rotated { 16 } else { 4 }
+    }
+
     /// Returns the number of boxes.
     pub fn check(self, name: &str, shape: &[usize]) -> Result<usize> {
-        let (columns, meaning) = match self {
-            Self::Upright => (4, "x1, y1, x2, y2"),
-            Self::Rotated => (5, "cx, cy, w, h, angle"),
-        };
+        let columns = self.columns();
+        let meaning = if self == Self::Rotated { "cx, cy, w, h, angle" } else { "x1, y1, x2, y2" };
         require!(
             shape.len() == 2 && shape[1] == columns,
             "{name} must have the shape [N, {columns}] ({meaning}), but have {shape:?}"

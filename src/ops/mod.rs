@@ -20,7 +20,19 @@ pub mod voxelize;
 
 use ndarray::{ArrayView, Dimension};
 
+use crate::element::Element;
+use crate::error::Result;
+use crate::tensor::{Part, Rows, Tensor};
+
 /// The shapes of a pyramid's levels, in the form that tensors give theirs to an op's check.
 fn shapes_of<T, D: Dimension>(levels: &[ArrayView<'_, T, D>]) -> Vec<Vec<usize>> {
     levels.iter().map(|level| level.shape().to_vec()).collect()
+}
+
+/// The parts of a list of short rows, with ranges of rows. They leave out the room that a finished count did not use.
+fn parts_of_rows<T: Element>(tensor: &Tensor<T>, what: &str, rows: Rows) -> Result<Vec<Part>> {
+    let mut parts = tensor.parts(what, tensor.shape()[1..].iter().product())?;
+    parts.iter_mut().for_each(|part| part.range.end = part.range.end.min(rows.capacity));
+    parts.retain(|part| !part.range.is_empty());
+    Ok(parts)
 }

@@ -1,30 +1,29 @@
-use std::ops::Range;
-
 use crate::element::Float;
 use crate::error::Result;
 use crate::runtime::{Buffer, Recording, kernel, params};
 
 params! {
-    struct TransposeParams { first_matrix: u32, matrices: u32, rows: u32, columns: u32 }
+    struct TransposeParams { first_element: u32, matrices: u32, rows: u32, columns: u32 }
 }
 
 kernel!(TRANSPOSE: TransposeParams = ["primitives/transpose"] for Float);
 
 /// Some of the row-major matrices that a buffer holds one after another.
 pub(crate) struct MatrixStack {
-    pub range: Range<usize>,
+    pub first_element: usize,
+    pub count: usize,
     pub rows: usize,
     pub columns: usize,
 }
 
 /// Transposes each matrix into a new buffer. Each new row is padded, with anything, to a multiple of four elements.
 pub(crate) fn transpose<T: Float>(recording: &mut Recording, input: &Buffer, matrices: MatrixStack) -> Result<Buffer> {
-    let MatrixStack { range, rows, columns } = matrices;
-    let bytes = range.len() * rows.next_multiple_of(4) * columns * size_of::<T>();
+    let MatrixStack { first_element, count, rows, columns } = matrices;
+    let bytes = count * rows.next_multiple_of(4) * columns * size_of::<T>();
     let output = recording.scratch("a transposed copy", bytes)?;
-    let [first_matrix, matrices] = [range.start, range.len()].map(|count| count as u32);
-    let params = TransposeParams { first_matrix, matrices, rows: rows as u32, columns: columns as u32 };
-    let tiles = range.len() * rows.div_ceil(32) * columns.div_ceil(64);
+    let [first_element, matrices] = [first_element, count].map(|number| number as u32);
+    let params = TransposeParams { first_element, matrices, rows: rows as u32, columns: columns as u32 };
+    let tiles = count * rows.div_ceil(32) * columns.div_ceil(64);
     TRANSPOSE.with(params).element::<T>().read(input).write(&output).run(recording, tiles)?;
     Ok(output)
 }
@@ -42,7 +41,7 @@ mod tests {
         let values =
             Array3::from_shape_fn((1 + count, rows, columns), |(m, r, c)| T::narrow((m * 400 + r * 7 + c) as f64));
         let mut recording = device().record();
-        let all_but_first = MatrixStack { range: 1..1 + count, rows, columns };
+        let all_but_first = MatrixStack { first_element: rows * columns, count, rows, columns };
         let output = transpose::<T>(&mut recording, &upload(values.as_slice().unwrap()), all_but_first).unwrap();
         recording.finish().unwrap();
         let padded = [count, columns, rows.next_multiple_of(4)];

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use crate::common::{assert_refused, assert_same, both_devices, cramped, device, odd_float, seeded};
 
 /// Returns `keep`.
-fn check(
+pub fn check(
     device: &Device,
     boxes: &Array2<f32>,
     scores: Option<&Array1<f32>>,
@@ -142,13 +142,13 @@ fn several_chunks_ordered_by_position() {
 }
 
 #[test]
-fn a_job_of_several_submissions() {
-    let lattice =
-        |(row, side): (usize, usize)| [row % 400, row / 400 % 200][side % 2] as f32 * 4.0 + (side / 2 * 3) as f32;
-    let boxes = Array2::from_shape_fn((150_000, 4), lattice);
-    let found = device().nms(&boxes, None, None, NmsOptions::new(0.5).owner(true)).unwrap();
-    assert_same(&found.keep, &Array1::from_iter(0..80_000));
-    assert_same(&found.owner.unwrap(), &Array1::from_iter((0..150_000).map(|row| row % 80_000)));
+fn a_low_cap_that_the_first_chunk_does_not_fill() {
+    let lattice = |(row, side): (usize, usize)| (row / 100 * 4 + side / 2 * 3) as f32;
+    let boxes = Array2::from_shape_fn((6000, 4), lattice);
+    for device in both_devices() {
+        let keep = check(device, &boxes, None, None, NmsOptions::new(0.5).max_output(50));
+        assert_same(&keep, &Array1::from_iter((0..5000).step_by(100)));
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::f32::consts::FRAC_PI_2;
 
-use anyops::ndarray::{Array2, Array4, ArrayRef4, array, s};
+use anyops::ndarray::{Array2, Array4, ArrayRef2, ArrayRef4, array, s};
 use anyops::{
     CropDialect, CropOptions, Device, Error, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions,
     RoiPoolOptions, cpu, f16,
@@ -15,7 +15,7 @@ use crate::common::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+pub enum Kind {
     Mean,
     Max,
     Rotated,
@@ -23,7 +23,13 @@ enum Kind {
     Crop(CropDialect),
 }
 
-const KINDS: [Kind; 6] = [
+impl Kind {
+    pub fn columns(self) -> usize {
+        if self == Self::Rotated { 6 } else { 5 }
+    }
+}
+
+pub const KINDS: [Kind; 6] = [
     Kind::Mean,
     Kind::Max,
     Kind::Rotated,
@@ -33,28 +39,28 @@ const KINDS: [Kind; 6] = [
 ];
 
 #[derive(Clone, Copy, Debug)]
-struct Op {
-    kind: Kind,
-    size: [usize; 2],
-    scale: f32,
-    ratio: i32,
-    aligned: bool,
+pub struct Op {
+    pub kind: Kind,
+    pub size: [usize; 2],
+    pub scale: f32,
+    pub ratio: i32,
+    pub aligned: bool,
 }
 
 type Passes<T> = (Array4<T>, Array4<T>);
 
 impl Op {
-    fn new(kind: Kind, size: [usize; 2]) -> Self {
+    pub fn new(kind: Kind, size: [usize; 2]) -> Self {
         Self { kind, size, scale: 1.0, ratio: 0, aligned: true }
     }
 
     /// The output and the gradient of the features, from a device or from the CPU.
-    fn run<T: Feature>(
+    pub fn run<T: Feature>(
         self,
         device: Option<&Device>,
         features: &ArrayRef4<T>,
-        rois: &Array2<f32>,
-        grad: &Array4<T>,
+        rois: &ArrayRef2<f32>,
+        grad: &ArrayRef4<T>,
     ) -> Result<Passes<T>, Error> {
         macro_rules! passes {
             ($forward:ident, $backward:ident, $maps:expr, $options:expr) => {
@@ -87,7 +93,7 @@ impl Op {
     }
 
     /// Upright ROIs in the form that this op takes. Rotated ones also get an angle each.
-    fn regions(self, rois: &Array2<f32>) -> Array2<f32> {
+    pub fn regions(self, rois: &Array2<f32>) -> Array2<f32> {
         if self.kind != Kind::Rotated {
             return rois.clone();
         }
@@ -112,7 +118,7 @@ impl Op {
     }
 
     /// Compares both passes with the reference, in both memory orders.
-    fn check<T: Feature>(self, device: &Device, features: &Array4<f32>, rois: &Array2<f32>) -> Passes<T> {
+    pub fn check<T: Feature>(self, device: &Device, features: &Array4<f32>, rois: &Array2<f32>) -> Passes<T> {
         let grad = self.gradient(features, rois).mapv(T::from_f32);
         let features = features.mapv(T::from_f32);
         let wanted = self.run(None, &features, rois, &grad).unwrap();
@@ -229,7 +235,7 @@ fn the_first_of_equal_samples_gets_the_gradient() {
     let winner = |op: Op, value: f32, roi: [f32; 5]| {
         let features = Array4::from_elem((1, 1, 3, 3), value);
         let [on_device, on_cpu] =
-            [Some(device()), None].map(|at| op.run(at, &features, &vec![roi].into(), &ones).unwrap());
+            [Some(device()), None].map(|at| op.run(at, &features, &Array2::from(vec![roi]), &ones).unwrap());
         assert_eq!(on_device, on_cpu);
         (on_cpu.0[[0, 0, 0, 0]], on_cpu.1.iter().position(|&gradient| gradient == 1.0))
     };
@@ -320,9 +326,9 @@ mod pyramid {
     #[test]
     fn both_passes_match_the_reference_and_each_other() {
         let mut generator = Generator::new(7);
-        let shapes = [0, 1, 2].map(|level| [2, 20, 40 >> level, 50 >> level]);
+        let shapes = [0, 1, 2].map(|level| [2, 20, 40 >> level, 56 >> level]);
         let (levels, rois) =
-            (shapes.map(|shape| generator.noise(shape)), generator.rois(300, 2, [200.0, 160.0], 4.0..200.0));
+            (shapes.map(|shape| generator.noise(shape)), generator.rois(300, 2, [224.0, 160.0], 4.0..200.0));
         let (views, grad) = (levels.each_ref().map(|level| level.view()), generator.noise((300, 20, 7, 7)) / 10.0);
         let wanted = cpu::multi_scale_roi_align_backward(&grad, &shapes, &rois, options()).unwrap();
         for device in both_devices() {

@@ -1,10 +1,11 @@
 use crate::error::Result;
+use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
 use crate::runtime::{Recording, kernel, params};
-use crate::tensor::{Rows, Tensor};
+use crate::tensor::{Part, Rows, Tensor};
 
 params! {
-    struct ConvertParams { count: u32, has_images: u32 }
+    struct ConvertParams { count: u32, has_images: u32, skipped_boxes: u32, skipped_images: u32, skipped_output: u32 }
 }
 
 kernel!(CONVERT: ConvertParams = ["common/exact", "box_formats/convert"]);
@@ -18,11 +19,27 @@ pub fn convert(
     columns: usize,
 ) -> Result<Tensor<f32>> {
     let output = recording.output(&[rows.capacity, columns])?.counted_by(0, rows.slot);
-    let params = ConvertParams { count: rows.capacity as u32, has_images: images.is_some().into() };
-    let boxes = boxes.whole("boxes")?;
+    let boxes = parts_of_rows(boxes, "a box", rows)?;
+    let has_images = images.is_some().into();
     // The boxes stand in for absent images, which the kernel does not read.
-    let images = images.map_or(Ok(boxes), |images| images.whole("images"))?;
-    let convert = CONVERT.with(params).constant("MAKES_ROIS", columns == 5).read(boxes).read(images);
-    convert.write(output.whole("the converted boxes")?).run(recording, rows.capacity.div_ceil(THREADS))?;
+    let images = images.map_or_else(|| Ok(boxes.clone()), |images| parts_of_rows(images, "an image", rows))?;
+    for converted in parts_of_rows(&output, "a box", rows)? {
+        for (boxes, shared) in Part::sharing(&boxes, converted.range.clone()) {
+            for (images, shared) in Part::sharing(&images, shared) {
+                let [skipped_boxes, skipped_images, skipped_output] =
+                    [boxes, images, &converted].map(|part| (shared.start - part.range.start) as u32);
+                let params = ConvertParams {
+                    count: shared.len() as u32,
+                    has_images,
+                    skipped_boxes,
+                    skipped_images,
+                    skipped_output,
+                };
+                let convert =
+                    CONVERT.with(params).constant("MAKES_ROIS", columns == 5).read(&boxes.buffer).read(&images.buffer);
+                convert.write(&converted.buffer).run(recording, shared.len().div_ceil(THREADS))?;
+            }
+        }
+    }
     Ok(output)
 }

@@ -6,7 +6,7 @@ mod gpu;
 use ndarray::{Array2, ArrayRef1, ArrayRef2};
 
 use super::boxes::{BoxKind, check_one_for_each_box};
-use crate::error::{Result, require};
+use crate::error::{Result, output_within_limit, require};
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
@@ -46,6 +46,7 @@ impl Device {
     /// # Ok::<(), anyops::Error>(())
     /// ```
     pub fn boxes_from_centres(&self, boxes: &ArrayRef2<f32>) -> Result<Array2<f32>> {
+        check_centres(boxes.shape())?;
         let corners = self.run_alone(|recording| recording.boxes_from_centres(&self.upload(boxes)?))?;
         corners.download_as()
     }
@@ -58,7 +59,16 @@ impl Device {
     /// # Errors
     ///
     /// Fails if `boxes` has other than four columns, or if `images` is not `N` long.
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::array};
+    ///
+    /// let rois = Device::shared()?.boxes_to_rois(&array![[0., 0., 4., 2.], [1., 1., 3., 3.]], Some(&array![2, 0]))?;
+    /// assert_eq!(rois, array![[2., 0., 0., 4., 2.], [0., 1., 1., 3., 3.]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     pub fn boxes_to_rois(&self, boxes: &ArrayRef2<f32>, images: Option<&ArrayRef1<i32>>) -> Result<Array2<f32>> {
+        check_rois(boxes.shape(), images.map(|images| images.shape()))?;
         let images = images.map(|images| self.upload(images)).transpose()?;
         let rois = self.run_alone(|recording| recording.boxes_to_rois(&self.upload(boxes)?, images.as_ref()))?;
         rois.download_as()
@@ -83,9 +93,10 @@ impl Recording {
 
 fn check_centres(boxes: &[usize]) -> Result<()> {
     require!(matches!(boxes, [_, 4]), "boxes must have the shape [N, 4] (cx, cy, w, h), but have {boxes:?}");
-    Ok(())
+    output_within_limit("boxes", boxes)
 }
 
 fn check_rois(boxes: &[usize], images: Option<&[usize]>) -> Result<()> {
-    check_one_for_each_box("images", images, BoxKind::Upright.check("boxes", boxes)?)
+    check_one_for_each_box("images", images, BoxKind::Upright.check("boxes", boxes)?)?;
+    output_within_limit("boxes", &[boxes[0], 5])
 }

@@ -33,16 +33,20 @@ pub(crate) fn finite_values<const COLUMNS: usize>(row: &ArrayRef1<f32>) -> Optio
         .filter(|values: &[f32; COLUMNS]| values.iter().all(|value| value.is_finite()))
 }
 
+#[inline]
+pub(crate) fn area([x1, y1, x2, y2]: [f32; 4], offset: f32) -> f32 {
+    ((x2 - x1) + offset) * ((y2 - y1) + offset)
+}
+
 /// The boxes must be finite. The result is NaN, which passes no threshold, if it is undefined.
 #[inline]
 pub(crate) fn iou(a: [f32; 4], b: [f32; 4], offset: f32) -> f32 {
     // No NaN gets here, and these are cheaper than `f32::min` and `f32::max`, which look for one.
     let min = |x: f32, y: f32| if x < y { x } else { y };
     let max = |x: f32, y: f32| if x > y { x } else { y };
-    let area = |c: [f32; 4]| ((c[2] - c[0]) + offset) * ((c[3] - c[1]) + offset);
     let common = |axis: usize| max((min(a[axis + 2], b[axis + 2]) - max(a[axis], b[axis])) + offset, 0.0);
     let intersection = common(0) * common(1);
-    intersection / ((area(a) + area(b)) - intersection)
+    intersection / ((area(a, offset) + area(b, offset)) - intersection)
 }
 
 /// `None` is a non-finite box.
@@ -51,13 +55,14 @@ pub(crate) fn iou_or_zero(a: Option<[f32; 4]>, b: Option<[f32; 4]>, offset: f32)
 }
 
 /// A finite rotated box.
+#[derive(Clone, Copy)]
 pub(crate) struct Rotated {
     centre: [f64; 2],
     half_sides: [f64; 2],
     sin: f64,
     cos: f64,
     /// 0 if it is too small to count.
-    area: f64,
+    pub area: f64,
     radius: f64,
 }
 
@@ -67,6 +72,14 @@ impl Rotated {
         let (sin, cos) = f64::from(angle).sin_cos();
         let area = if w * h < 1e-14 { 0.0 } else { 4.0 * half_sides[0] * half_sides[1] };
         Self { centre: [cx.into(), cy.into()], half_sides, sin, cos, area, radius: half_sides[0].hypot(half_sides[1]) }
+    }
+
+    /// An upright box around this one.
+    pub fn upright_corners(&self) -> [f32; 4] {
+        let ([x, y], [u, v], sin, cos) = (self.centre, self.half_sides, self.sin.abs(), self.cos.abs());
+        let [dx, dy] = [u * cos + v * sin, u * sin + v * cos];
+        let ([x1, y1], [x2, y2]) = ([x - dx, y - dy].map(|low| low as f32), [x + dx, y + dy].map(|high| high as f32));
+        [x1.next_down(), y1.next_down(), x2.next_up(), y2.next_up()]
     }
 
     pub fn iou(&self, other: &Self) -> f32 {

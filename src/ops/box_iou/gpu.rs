@@ -1,11 +1,28 @@
 use super::Measure;
 use crate::error::Result;
+use crate::ops::boxes::BoxKind;
+use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
 use crate::runtime::{Recording, kernel, params};
-use crate::tensor::Tensor;
+use crate::tensor::{Part, Rows, Tensor};
+
+/// An entry costs more than a verdict of NMS, which has short cuts and stores nothing.
+const ENTRY_WORK: u64 = 4;
 
 params! {
-    struct PairParams { offset: f32, wants_common_area: u32, columns: u32, first_entry: u32, entries: u32 }
+    struct PairParams {
+        offset: f32,
+        wants_common_area: u32,
+        columns: u32,
+        first_entry: u32,
+        entries: u32,
+        first_row: u32,
+        rows: u32,
+        first_bound_row: u32,
+        first_column: u32,
+        bound_columns: u32,
+        first_workgroup: u32,
+    }
 }
 
 kernel!(UPRIGHT: PairParams = ["common/exact", "box_iou/upright", "box_iou/measure_upright", "box_iou/all_pairs"]);
@@ -19,21 +36,42 @@ pub fn measure_pairs(
     measure: Measure,
 ) -> Result<Tensor<f32>> {
     let output = recording.output(&shape)?;
-    let (kernel, offset, common_area) = match measure {
-        Measure::Upright { offset } => (&UPRIGHT, offset, false),
-        Measure::Rotated { common_area } => (&ROTATED, 0.0, common_area),
+    let (kernel, kind, offset, common_area) = match measure {
+        Measure::Upright { offset } => (&UPRIGHT, BoxKind::Upright, offset, false),
+        Measure::Rotated { common_area } => (&ROTATED, BoxKind::Rotated, 0.0, common_area),
     };
-    for part in output.parts("an entry", 1)? {
-        let params = PairParams {
-            offset,
-            wants_common_area: common_area.into(),
-            columns: shape[1] as u32,
-            first_entry: part.range.start as u32,
-            entries: part.range.len() as u32,
-        };
-        let all_pairs =
-            kernel.with(params).read(a.whole("the boxes a")?).read(b.whole("the boxes b")?).write(&part.buffer);
-        all_pairs.run(recording, part.range.len().div_ceil(THREADS))?;
+    let [a, b] = [(a, shape[0]), (b, shape[1])]
+        .map(|(boxes, capacity)| parts_of_rows(boxes, "a box", Rows { capacity, slot: None }));
+    let (a, b, columns) = (a?, b?, shape[1].max(1));
+    for part in output.parts("an entry", 1)?.iter().filter(|part| !part.range.is_empty()) {
+        let rows = part.range.start / columns..part.range.end.div_ceil(columns);
+        for ((a, rows), b) in Part::sharing(&a, rows).flat_map(|a| b.iter().map(move |b| (a.clone(), b))) {
+            let params = PairParams {
+                offset,
+                wants_common_area: common_area.into(),
+                columns: columns as u32,
+                first_entry: part.range.start as u32,
+                entries: part.range.len() as u32,
+                first_row: rows.start as u32,
+                rows: rows.len() as u32,
+                first_bound_row: a.range.start as u32,
+                first_column: b.range.start as u32,
+                bound_columns: b.range.len() as u32,
+                first_workgroup: 0,
+            };
+            let pairs = rows.len() * b.range.len();
+            recording.run_paced(
+                pairs.div_ceil(THREADS),
+                pairs as u64 * ENTRY_WORK * kind.iou_work(),
+                |first_workgroup| {
+                    kernel
+                        .with(PairParams { first_workgroup, ..params })
+                        .read(&a.buffer)
+                        .read(&b.buffer)
+                        .write(&part.buffer)
+                },
+            )?;
+        }
     }
     Ok(output)
 }

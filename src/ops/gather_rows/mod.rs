@@ -4,7 +4,7 @@ mod gpu;
 use ndarray::{Array, ArrayRef, ArrayRef1, Dimension};
 
 use crate::element::Element;
-use crate::error::{Error, Result, invalid, output_within_limit, require};
+use crate::error::{Error, Result, invalid, output_within_limit, require, within_limit};
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
@@ -16,6 +16,14 @@ impl Device {
     /// # Errors
     ///
     /// Fails if `source` has no axis, or if one of `rows` is negative or past its end.
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::array};
+    ///
+    /// let picked = Device::shared()?.gather_rows(&array![[1, 2], [3, 4], [5, 6]], &array![2, 0, 2])?;
+    /// assert_eq!(picked, array![[5, 6], [1, 2], [5, 6]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     pub fn gather_rows<T: Element, D: Dimension>(
         &self,
         source: &ArrayRef<T, D>,
@@ -63,6 +71,7 @@ impl Recording {
 fn check(source: &[usize], rows: &[usize]) -> Result<Vec<usize>> {
     require!(!source.is_empty(), "source must have at least one axis, but has none");
     require!(rows.len() == 1, "rows must have the shape [M], but have {rows:?}");
+    within_limit("the number of rows in source", source[0], i32::MAX as usize)?;
     let shape = [rows, &source[1..]].concat();
     output_within_limit("source and rows", &shape)?;
     Ok(shape)

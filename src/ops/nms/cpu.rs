@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use ndarray::{Array1, ArrayRef1, ArrayRef2};
 
+use super::kept::{Bounds, Forest};
 use super::{NmsOptions, NmsOutput, check};
 use crate::error::Result;
-use crate::ops::box_iou::cpu::{Rotated, finite_values, iou};
+use crate::ops::box_iou::cpu::{Rotated, area, finite_values, iou};
 use crate::ops::boxes::{BoxKind, better_first};
 
 /// The reference for [`Device::nms`](crate::Device::nms), with the same arguments and errors.
@@ -36,6 +38,24 @@ struct Group<Boxes> {
     /// The kept boxes that are finite, and their rows.
     suppressors: Boxes,
     rows: Vec<i32>,
+    forest: Forest,
+}
+
+impl<Boxes: Suppressors> Group<Boxes> {
+    /// The row of the first kept box that suppresses `candidate`.
+    fn owner_of(&self, candidate: &Boxes::Box, options: &NmsOptions) -> Option<i32> {
+        let first_among = |positions| self.suppressors.first_among(positions, candidate, options);
+        let bounds = (Boxes::bounds(candidate, options), options.offset);
+        self.forest
+            .first_against(self.rows.len(), bounds, |iou| passes(iou, options), first_among)
+            .map(|at| self.rows[at])
+    }
+
+    fn add(&mut self, kept: Boxes::Box, row: i32, options: &NmsOptions) {
+        self.suppressors.add(kept);
+        self.rows.push(row);
+        self.forest.grow_to(self.rows.len(), |at| Boxes::bounds(&self.suppressors.get(at), options));
+    }
 }
 
 fn suppress<Boxes: Suppressors>(
@@ -67,15 +87,14 @@ fn suppress<Boxes: Suppressors>(
             continue;
         }
         let finite = Boxes::read(&boxes.row(row));
-        if let Some(winner) = finite.as_ref().and_then(|finite| group.suppressors.first_against(finite, options)) {
-            owner[row] = group.rows[winner];
+        if let Some(winner) = finite.as_ref().and_then(|finite| group.owner_of(finite, options)) {
+            owner[row] = winner;
         } else if has_room {
             owner[row] = row as i32;
             keep.push(row as i32);
             group.kept += 1;
             if let Some(finite) = finite {
-                group.suppressors.add(finite);
-                group.rows.push(row as i32);
+                group.add(finite, row as i32, options);
             }
         }
     }
@@ -94,8 +113,10 @@ trait Suppressors: Default {
     /// `None` if the box is not finite.
     fn read(row: &ArrayRef1<f32>) -> Option<Self::Box>;
     fn add(&mut self, kept: Self::Box);
-    /// The position of the first box that suppresses `candidate`.
-    fn first_against(&self, candidate: &Self::Box, options: &NmsOptions) -> Option<usize>;
+    fn get(&self, position: usize) -> Self::Box;
+    fn bounds(one: &Self::Box, options: &NmsOptions) -> Bounds;
+    /// The first of these positions whose box suppresses `candidate`.
+    fn first_among(&self, positions: Range<usize>, candidate: &Self::Box, options: &NmsOptions) -> Option<usize>;
 }
 
 /// Each side has its own list, so that the search vectorises.
@@ -114,11 +135,18 @@ impl Suppressors for UprightBoxes {
         self.0.iter_mut().zip(kept).for_each(|(side, corner)| side.push(corner));
     }
 
-    fn first_against(&self, &candidate: &[f32; 4], options: &NmsOptions) -> Option<usize> {
+    fn get(&self, position: usize) -> [f32; 4] {
+        self.0.each_ref().map(|side| side[position])
+    }
+
+    fn bounds(&corners: &[f32; 4], options: &NmsOptions) -> Bounds {
+        Bounds { corners, areas: [area(corners, options.offset); 2] }
+    }
+
+    fn first_among(&self, positions: Range<usize>, &candidate: &[f32; 4], options: &NmsOptions) -> Option<usize> {
         const STRIDE: usize = 32;
-        let count = self.0[0].len();
-        (0..count).step_by(STRIDE).find_map(|start| {
-            let length = STRIDE.min(count - start);
+        positions.clone().step_by(STRIDE).find_map(|start| {
+            let length = STRIDE.min(positions.end - start);
             let [x1, y1, x2, y2] = self.0.each_ref().map(|side| &side[start..][..length]);
             let mut verdicts =
                 (0..length).map(|at| passes(iou([x1[at], y1[at], x2[at], y2[at]], candidate, options.offset), options));
@@ -140,7 +168,15 @@ impl Suppressors for Vec<Rotated> {
         self.push(kept);
     }
 
-    fn first_against(&self, candidate: &Rotated, options: &NmsOptions) -> Option<usize> {
-        self.iter().position(|kept| passes(kept.iou(candidate), options))
+    fn get(&self, position: usize) -> Rotated {
+        self[position]
+    }
+
+    fn bounds(one: &Rotated, _: &NmsOptions) -> Bounds {
+        Bounds { corners: one.upright_corners(), areas: [(one.area as f32).min(f32::MAX); 2] }
+    }
+
+    fn first_among(&self, mut positions: Range<usize>, candidate: &Rotated, options: &NmsOptions) -> Option<usize> {
+        positions.find(|&at| passes(self[at].iou(candidate), options))
     }
 }

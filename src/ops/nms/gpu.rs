@@ -1,30 +1,36 @@
 //! The boxes are sorted by rank and then settled a chunk at a time, so memory is linear in their number. For each
 //! chunk: drop what the boxes kept so far suppress, link the rest to the better boxes of the chunk that would suppress
-//! them, decide along those links, and append the kept ones.
+//! them, decide along those links, and append the kept ones. In a long job an index finds the kept boxes that matter,
+//! so that time is linear too.
+
+use std::ops::Range;
 
 use super::caps::List;
+use super::index::Index;
 use super::{NmsOptions, NmsOutput};
-use crate::error::Result;
+use crate::error::{Result, within_limit};
 use crate::ops::boxes::BoxKind;
 use crate::primitives::{THREADS, sort_runs};
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::runtime::{Buffer, Device, Recording, kernel, params};
 use crate::tensor::{Rows, Tensor};
 
 /// The lengths of a chunk, each a run that the sort can stop at. The first is `MAX_CHUNK` in `state.wgsl`.
 const CHUNKS: [usize; 3] = [16_384, 2048, 256];
 /// `SPAN` in `overlap.wgsl`.
-const SPAN: usize = 512;
+const MAX_SPAN: usize = 512;
+/// The size of `Ranked` in `state.wgsl`.
+const RECORD_BYTES: usize = 48;
 /// The most spans that one workgroup goes through, which bounds its loops.
 const SPANS_PER_WORKGROUP: usize = 16;
 /// How many workgroups share the rivals of one block of boxes, where that bound allows.
 const WORKGROUPS_PER_BLOCK: usize = 32;
 /// Above this many boxes, ordering them by position saves more than it costs.
 const WORTH_PLACING: usize = 10_000;
-/// From this rank on, each chunk is a submission of its own.
-const LONG_JOB: usize = 1 << 17;
+/// Under a low `max_output`, a first chunk of this many boxes for each that is wanted usually fills the output.
+const FIRST_CHUNK_PER_OUTPUT: usize = 4;
 
 params! {
-    struct NmsParams {
+    pub struct NmsParams {
         count: u32,
         rows_slot: u32,
         iou_threshold: f32,
@@ -42,7 +48,12 @@ params! {
         chunk_start: u32,
         chunk_length: u32,
         kept_slot: u32,
+        span: u32,
         span_step: u32,
+        first_workgroup: u32,
+        first_leaf: u32,
+        key_part: u32,
+        unfinished_slot: u32,
     }
 }
 
@@ -68,6 +79,24 @@ pub struct Inputs<'a> {
     pub rows: Rows,
 }
 
+/// The boxes that get a record. Where the candidates are the best ranks, the others need none unless they are to get
+/// an owner.
+fn count_settled(count: usize, has_groups: bool, options: &NmsOptions) -> usize {
+    if has_groups || options.owner { count } else { options.max_candidates_per_group.min(count) }
+}
+
+pub fn check_fits(device: &Device, kind: BoxKind, count: usize, has_groups: bool, options: &NmsOptions) -> Result<()> {
+    let (what, limit) = ("the number of boxes, for the buffers of this device,", device.buffer_limit());
+    within_limit(what, count_settled(count, has_groups, options), limit / RECORD_BYTES)?;
+    within_limit(what, count, limit / (4 * kind.columns()))
+}
+
+/// The ranks of each chunk.
+fn cut_into_chunks(settled: usize, first: usize, chunk: usize) -> Vec<Range<usize>> {
+    let later = (first..settled).step_by(chunk).map(|start| start..settled.min(start + chunk));
+    std::iter::once(0..first.min(settled)).chain(later).filter(|ranks| !ranks.is_empty()).collect()
+}
+
 pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions) -> Result<NmsOutput<Tensor<i32>>> {
     let count = inputs.rows.capacity;
     // Caps on several groups come afterwards, and the cap on all of them must then wait too.
@@ -77,11 +106,16 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
     let owner = recording.output(&[if options.owner { count } else { 0 }])?.counted_by(0, inputs.rows.slot);
     let fits = |&chunk: &usize| link_bytes(chunk) <= recording.device().buffer_limit();
     let chunk = CHUNKS.into_iter().find(fits).expect("the smallest buffer limit holds the smallest chunk");
-    // Where the candidates are the best ranks, the others need no look unless they are to get an owner.
-    let settled =
-        if inputs.groups.is_none() && !options.owner { options.max_candidates_per_group.min(count) } else { count };
+    let settled = count_settled(count, inputs.groups.is_some(), options);
+    let enough = (FIRST_CHUNK_PER_OUTPUT * max_output).next_multiple_of(THREADS).max(CHUNKS[1] / 2);
+    let first_chunk = if enough <= CHUNKS[1] && settled > 4 * enough { enough.min(chunk) } else { chunk };
+    let chunks = cut_into_chunks(settled, first_chunk, chunk);
+    // A GPU meets every kept box so fast that the index pays only later.
+    let chunks_without_index = if recording.device().adapter().is_software() { 2 } else { 8 };
+    let has_index = first_chunk == chunk && settled.min(max_output) > chunks_without_index * chunk;
+    let is_placed = has_index || (first_chunk == chunk && settled > WORTH_PLACING);
     // One count of kept boxes before each chunk, and one after the last.
-    let kept_counts = recording.slots(settled.div_ceil(chunk) + 1);
+    let kept_counts = recording.slots(chunks.len() + 1);
     let params = NmsParams {
         count: count as u32,
         rows_slot: inputs.rows.slot_index(),
@@ -95,8 +129,9 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
         score_threshold: options.score_threshold.unwrap_or_default(),
         max_output: max_output as u32,
         wants_owner: options.owner.into(),
-        extent_slot: recording.slots(4).index(),
-        is_placed: (settled > WORTH_PLACING).into(),
+        extent_slot: if is_placed && !has_index { recording.slots(4).index() } else { 0 },
+        is_placed: is_placed.into(),
+        first_leaf: if has_index { Index::first_leaf(settled) as u32 } else { 0 },
         ..Default::default()
     };
 
@@ -105,21 +140,22 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
     let ranking = sort_runs(recording, "boxes", tiles, count, if inputs.scores.is_some() { count } else { THREADS })?;
     let params = NmsParams { count: settled as u32, ..params };
     let state = State::new(recording, inputs, &ranking, params, chunk, options.max_candidates_per_group)?;
-    for (index, start) in (0..settled).step_by(chunk).enumerate() {
-        if start >= LONG_JOB {
-            recording.break_submission();
-        }
+    for (index, ranks) in chunks.iter().enumerate() {
         let params = NmsParams {
-            chunk_start: start as u32,
-            chunk_length: chunk.min(settled - start) as u32,
+            chunk_start: ranks.start as u32,
+            chunk_length: ranks.len() as u32,
             kept_slot: kept_counts.plus(index).index(),
             ..params
         };
-        state.find_overlaps(recording, params, inputs.kind)?;
+        state.drop_suppressed(recording, params)?;
+        state.find_overlaps(recording, params, Rivals::OfChunk, &state.places)?;
         state.settle(recording, params, keep.whole("keep")?, owner.whole("owner")?)?;
+        if let Some(index) = state.index.as_ref().filter(|_| ranks.end < settled) {
+            index.insert_kept(recording, &state, params)?;
+        }
     }
 
-    let kept = Some(kept_counts.plus(settled.div_ceil(chunk)));
+    let kept = Some(kept_counts.plus(chunks.len()));
     let owner = options.owner.then_some(owner);
     let Some(groups) = capped_groups else { return Ok(NmsOutput { keep: keep.counted_by(0, kept), owner }) };
     let list = List { entries: keep.whole("keep")?, entry_words: 1, length: Rows { capacity: count, slot: kept } };
@@ -127,18 +163,28 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
     Ok(NmsOutput { keep: list.cap_output(recording, groups, options, owners)?, owner })
 }
 
+/// See `link_at` in `state.wgsl`.
 fn link_bytes(chunk: usize) -> usize {
-    8 * chunk * chunk.div_ceil(32)
+    let words = chunk.div_ceil(32);
+    8 * 16 * words * (words + 1)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rivals {
+    Kept,
+    OfChunk,
 }
 
 /// The buffers that `state.wgsl` describes.
-struct State {
-    ranked: Buffer,
-    places: Buffer,
-    verdicts: Buffer,
-    tallies: Buffer,
+pub struct State {
+    pub kind: BoxKind,
+    pub ranked: Buffer,
+    pub places: Buffer,
+    pub verdicts: Buffer,
+    pub tallies: Buffer,
+    pub kept_ranks: Buffer,
     links: Buffer,
-    kept_ranks: Buffer,
+    index: Option<Index>,
 }
 
 impl State {
@@ -156,7 +202,7 @@ impl State {
             let list = List { entries: ranking, entry_words: 2, length: Rows { capacity: count, slot: None } };
             is_allowed = list.within_cap(recording, inputs.groups, max_candidates)?;
         }
-        let ranked = recording.scratch("boxes", 48 * count)?;
+        let ranked = recording.scratch("boxes", RECORD_BYTES * count)?;
         let verdicts = recording.scratch("boxes", 8 * count.div_ceil(32))?;
         let tallies = recording.scratch("boxes", 8 * count)?;
         let prepare = if inputs.kind == BoxKind::Rotated { &PREPARE_ROTATED } else { &PREPARE }.with(params);
@@ -167,29 +213,51 @@ impl State {
             .write(&tallies)
             .read(&is_allowed)
             .run(recording, count.div_ceil(THREADS))?;
-        let places = match params.is_placed {
-            0 => ranking.clone(),
-            _ => sort_runs(recording, "boxes", PLACE.with(params).read(&ranked), count, chunk)?,
+        let index = (params.first_leaf != 0).then(|| Index::new(recording, &ranked, params)).transpose()?;
+        let places = match &index {
+            Some(index) => index.places(recording, params, chunk)?,
+            None if params.is_placed == 0 => ranking.clone(),
+            None => sort_runs(recording, "boxes", PLACE.with(params).read(&ranked), count, chunk)?,
         };
         let links = recording.scratch("boxes", link_bytes(chunk.min(count)))?;
         let kept_ranks = recording.scratch("boxes", 4 * params.max_output as usize)?;
-        Ok(Self { ranked, places, verdicts, tallies, links, kept_ranks })
+        Ok(Self { kind: inputs.kind, ranked, places, verdicts, tallies, kept_ranks, links, index })
     }
 
-    fn find_overlaps(&self, recording: &mut Recording, params: NmsParams, kind: BoxKind) -> Result<()> {
-        let kernel = if kind == BoxKind::Rotated { &OVERLAP_ROTATED } else { &OVERLAP };
+    /// Drops the boxes of the chunk that the kept boxes of earlier chunks suppress.
+    fn drop_suppressed(&self, recording: &mut Recording, params: NmsParams) -> Result<()> {
+        let Some(index) = self.index.as_ref().filter(|_| params.chunk_start > 0) else {
+            return self.find_overlaps(recording, params, Rivals::Kept, &self.places);
+        };
+        let params = NmsParams { unfinished_slot: recording.slots(1).index(), ..params };
+        let unfinished = index.search(recording, self, params)?;
+        self.find_overlaps(recording, params, Rivals::Kept, &unfinished)
+    }
+
+    fn find_overlaps(
+        &self,
+        recording: &mut Recording,
+        params: NmsParams,
+        rivals: Rivals,
+        places: &Buffer,
+    ) -> Result<()> {
+        let kernel = if self.kind == BoxKind::Rotated { &OVERLAP_ROTATED } else { &OVERLAP };
         let length = params.chunk_length as usize;
-        let most_kept = params.chunk_start.min(params.max_output) as usize;
-        for (against_kept, rivals) in [(true, most_kept), (false, length)] {
-            let spans = rivals.div_ceil(SPAN);
-            let span_step = spans.min(WORKGROUPS_PER_BLOCK).max(spans.div_ceil(SPANS_PER_WORKGROUP));
-            let overlap = kernel.with(NmsParams { span_step: span_step as u32, ..params });
-            let overlap = overlap.constant("AGAINST_KEPT", against_kept).constant("GROUPED", params.has_groups);
-            let overlap = overlap.read(&self.ranked).read(&self.places).read(&self.kept_ranks);
-            let overlap = overlap.write(&self.verdicts).write(&self.tallies).write(&self.links);
-            overlap.run(recording, length.div_ceil(THREADS) * span_step)?;
-        }
-        Ok(())
+        let count = if rivals == Rivals::Kept { params.chunk_start.min(params.max_output) as usize } else { length };
+        // A short chunk has too few blocks to fill a GPU, so each is shared among more workgroups.
+        let span = (length / WORKGROUPS_PER_BLOCK).next_power_of_two().clamp(32, MAX_SPAN);
+        let span = if rivals == Rivals::Kept { MAX_SPAN } else { span };
+        let spans = count.div_ceil(span);
+        let span_step = spans.min(WORKGROUPS_PER_BLOCK).max(spans.div_ceil(SPANS_PER_WORKGROUP));
+        let params = NmsParams { span: span as u32, span_step: span_step as u32, ..params };
+        let work = length as u64 * count as u64 * self.kind.iou_work();
+        recording.run_paced(length.div_ceil(THREADS) * span_step, work, |first_workgroup| {
+            let overlap = kernel.with(NmsParams { first_workgroup, ..params });
+            let overlap =
+                overlap.constant("AGAINST_KEPT", rivals == Rivals::Kept).constant("GROUPED", params.has_groups);
+            let overlap = overlap.read(&self.ranked).read(places).read(&self.kept_ranks);
+            overlap.write(&self.verdicts).write(&self.tallies).write(&self.links)
+        })
     }
 
     fn settle(&self, recording: &mut Recording, params: NmsParams, keep: &Buffer, owner: &Buffer) -> Result<()> {

@@ -1,6 +1,8 @@
 mod caps;
 pub mod cpu;
 mod gpu;
+mod index;
+mod kept;
 
 use ndarray::{Array1, ArrayRef1, ArrayRef2};
 
@@ -157,7 +159,9 @@ impl Device {
         groups: Option<&ArrayRef1<i32>>,
         options: &NmsOptions,
     ) -> Result<NmsOutput> {
-        check(kind, boxes.shape(), scores.map(|scores| scores.shape()), groups.map(|groups| groups.shape()), options)?;
+        let (score_shape, group_shape) = (scores.map(|scores| scores.shape()), groups.map(|groups| groups.shape()));
+        let count = check(kind, boxes.shape(), score_shape, group_shape, options)?;
+        gpu::check_fits(self, kind, count, groups.is_some(), options)?;
         let scores = scores.map(|scores| self.upload(scores)).transpose()?;
         let groups = groups.map(|groups| self.upload(groups)).transpose()?;
         let found = self.run_alone(|recording| {
@@ -204,7 +208,8 @@ impl Recording {
         let (shape, rows) = self.accept_rows("boxes", boxes)?;
         let (score_shape, group_shape) =
             (self.accept_beside("scores", scores, rows)?, self.accept_beside("groups", groups, rows)?);
-        check(kind, &shape, score_shape.as_deref(), group_shape.as_deref(), options)?;
+        let count = check(kind, &shape, score_shape.as_deref(), group_shape.as_deref(), options)?;
+        gpu::check_fits(self.device(), kind, count, groups.is_some(), options)?;
         let inputs = gpu::Inputs {
             kind,
             boxes: boxes.whole("boxes")?,

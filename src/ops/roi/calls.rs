@@ -2,7 +2,7 @@
 
 use ndarray::{Array4, ArrayRef2, ArrayRef4, ArrayView4};
 
-use super::gpu;
+use super::gpu::{self, Pass};
 use super::spec::Spec;
 use crate::element::Float;
 use crate::error::{Result, require};
@@ -51,7 +51,7 @@ impl Device {
         rois: &ArrayRef2<f32>,
         spec: &Spec,
     ) -> Result<Array4<T>> {
-        spec.check(&shapes_of(features), rois.shape())?;
+        gpu::check_fits::<T>(self, spec, &spec.check(&shapes_of(features), rois.shape())?, Pass::Forward)?;
         let features = features.iter().map(|level| self.upload_maps(level)).collect::<Result<Vec<_>>>()?;
         let output = self.run_alone(|recording| recording.pool_regions(&features, &self.upload(rois)?, spec))?;
         output.download_as()
@@ -64,7 +64,8 @@ impl Device {
         rois: &ArrayRef2<f32>,
         spec: &Spec,
     ) -> Result<Vec<Array4<T>>> {
-        spec.check_backward(grad_output.shape(), &maps.shapes, rois.shape())?;
+        let sizes = spec.check_backward(grad_output.shape(), &maps.shapes, rois.shape())?;
+        gpu::check_fits::<T>(self, spec, &sizes, Pass::Backward)?;
         let values = maps.values.map(|features| self.upload_maps(features)).transpose()?;
         let maps = Maps { shapes: maps.shapes, values: values.as_ref() };
         let gradients = self.run_alone(|recording| {
@@ -84,6 +85,7 @@ impl Recording {
         let shapes = features.iter().map(|level| self.accept_maps("features", level)).collect::<Result<Vec<_>>>()?;
         let (rois_shape, rows) = self.accept_rows("rois", rois)?;
         let sizes = spec.check(&shapes, &rois_shape)?;
+        gpu::check_fits::<T>(self.device(), spec, &sizes, Pass::Forward)?;
         let job = gpu::Job::new(self, spec, &sizes, rois, rows)?;
         job.forward(self, features)
     }
@@ -103,6 +105,7 @@ impl Recording {
             grad_rows.slot_index() == rows.slot_index(),
             "grad_output must have a row for each of the rois, but their lengths are counted apart"
         );
+        gpu::check_fits::<T>(self.device(), spec, &sizes, Pass::Backward)?;
         let job = gpu::Job::new(self, spec, &sizes, rois, rows)?;
         job.backward(self, grad_output, maps.values)
     }

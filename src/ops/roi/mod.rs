@@ -147,6 +147,16 @@ single_map_ops! {
     /// ```
     fn roi_align_max(RoiAlignOptions) = RoiAlignOptions::max;
     /// The gradient of [`roi_align_max`](Self::roi_align_max): each cell's goes to the first of its largest samples.
+    ///
+    /// ```
+    /// use anyops::{Device, RoiAlignOptions, ndarray::array};
+    ///
+    /// let (features, rois) = (array![[[[1.0_f32, 3.0], [5.0, 7.0]]]], array![[0.0, 0.0, 0.0, 2.0, 2.0]]);
+    /// let options = RoiAlignOptions::new([1, 2]).aligned(true);
+    /// let gradient = Device::shared()?.roi_align_max_backward(&array![[[[2.0, 6.0]]]], &features, &rois, options)?;
+    /// assert_eq!(gradient, array![[[[0.0, 0.0], [2.0, 6.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     fn roi_align_max_backward needs features: &ArrayRef4<T>, &Tensor<T>;
 
     /// [`roi_align`](Self::roi_align) for rotated regions.
@@ -165,6 +175,16 @@ single_map_ops! {
     /// ```
     fn roi_align_rotated(RoiAlignRotatedOptions) = RoiAlignRotatedOptions::spec;
     /// The gradient of [`roi_align_rotated`](Self::roi_align_rotated) with respect to its features.
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::array};
+    ///
+    /// let quarter_turn = array![[0.0, 1.0, 1.0, 2.0, 2.0, std::f32::consts::FRAC_PI_2]];
+    /// let grad_output = array![[[[3.0_f32, 7.0], [1.0, 5.0]]]];
+    /// let gradient = Device::shared()?.roi_align_rotated_backward(&grad_output, [1, 1, 2, 2], &quarter_turn, [2, 2])?;
+    /// assert_eq!(gradient.round(), array![[[[1.0, 3.0], [5.0, 7.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     fn roi_align_rotated_backward needs features_shape: [usize; 4], [usize; 4];
 
     /// Rounds each region to whole pixels, both ends included, and takes the largest value in each of its cells.
@@ -181,6 +201,15 @@ single_map_ops! {
     /// ```
     fn roi_pool(RoiPoolOptions) = RoiPoolOptions::spec;
     /// The gradient of [`roi_pool`](Self::roi_pool): each cell's goes to the first of its largest pixels.
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::array};
+    ///
+    /// let (features, rois) = (array![[[[1.0_f32, 3.0], [5.0, 3.0]]]], array![[0.0, 0.0, 0.0, 1.0, 1.0]]);
+    /// let gradient = Device::shared()?.roi_pool_backward(&array![[[[2.0, 6.0]]]], &features, &rois, [1, 2])?;
+    /// assert_eq!(gradient, array![[[[0.0, 6.0], [2.0, 0.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     fn roi_pool_backward needs features: &ArrayRef4<T>, &Tensor<T>;
 
     /// Takes one bilinear sample for each cell, on a grid that includes both ends of the region.
@@ -198,6 +227,15 @@ single_map_ops! {
     /// ```
     fn crop_and_resize(CropOptions) = CropOptions::spec;
     /// The gradient of [`crop_and_resize`](Self::crop_and_resize) with respect to its features.
+    ///
+    /// ```
+    /// use anyops::{CropDialect, CropOptions, Device, ndarray::array};
+    ///
+    /// let (rois, options) = (array![[0.0, 0.0, 0.0, 1.0, 1.0]], CropOptions::new([1, 1], CropDialect::NeuralMotifs));
+    /// let gradient = Device::shared()?.crop_and_resize_backward(&array![[[[8.0_f32]]]], [1, 1, 2, 2], &rois, options)?;
+    /// assert_eq!(gradient, array![[[[2.0, 2.0], [2.0, 2.0]]]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     fn crop_and_resize_backward needs features_shape: [usize; 4], [usize; 4];
 }
 
@@ -228,6 +266,16 @@ impl Device {
     }
 
     /// The gradients of [`multi_scale_roi_align`](Self::multi_scale_roi_align), one for each level.
+    ///
+    /// ```
+    /// use anyops::{Device, MultiScaleOptions, ndarray::array};
+    ///
+    /// let (rois, grad_output) = (array![[0.0, 0.0, 0.0, 250.0, 250.0]], array![[[[8.0_f32]]]]);
+    /// let (shapes, options) = ([[1, 1, 32, 32], [1, 1, 16, 16]], MultiScaleOptions::new([1, 1], [0.125, 0.0625]));
+    /// let gradients = Device::shared()?.multi_scale_roi_align_backward(&grad_output, &shapes, &rois, options)?;
+    /// assert_eq!([gradients[0].sum(), gradients[1].sum().round()], [0.0, 8.0]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
     pub fn multi_scale_roi_align_backward<T: Float>(
         &self,
         grad_output: &ArrayRef4<T>,

@@ -163,14 +163,30 @@ impl Spec {
         }
     }
 
-    /// The level of a ROI with this area in image pixels. `None` gives zeros.
-    pub fn level_of(&self, area: f32) -> Option<usize> {
-        let (Some(levels), [finest, .., coarsest]) = (self.levels, &self.scales[..]) else { return Some(0) };
+    pub fn cells(&self) -> usize {
+        self.output_size[0] * self.output_size[1]
+    }
+
+    /// Gives the level of a ROI from its area in image pixels. `None` gives zeros.
+    pub fn level_by_area(&self) -> impl Fn(f32) -> Option<usize> {
         // By way of f64, so that the platform's log2 does not matter.
         let log2 = |value: f32| f64::from(value).log2() as f32;
-        let level = ((levels.canonical_level as f32 + log2(area.sqrt() / levels.canonical_size)) + 1e-6).floor();
-        let [first, last] = [finest, coarsest].map(|&scale| (-log2(scale)).trunc());
-        (area >= 0.0).then(|| ((level.clamp(first, last) - first) as usize).min(self.scales.len() - 1))
+        let coarsest = self.scales.len() - 1;
+        let levels = self.levels.filter(|_| coarsest > 0);
+        let rule = levels.map(|levels| (levels, [0, coarsest].map(|level| (-log2(self.scales[level])).trunc())));
+        move |area| {
+            let Some((levels, [first, last])) = rule else { return Some(0) };
+            let level = ((levels.canonical_level as f32 + log2(area.sqrt() / levels.canonical_size)) + 1e-6).floor();
+            (area >= 0.0).then(|| ((level.clamp(first, last) - first) as usize).min(coarsest))
+        }
+    }
+
+    /// The bits of the least area on each level after the first, or on a later one.
+    pub fn later_levels_start(&self) -> impl Iterator<Item = u32> {
+        let level_of = self.level_by_area();
+        (1..self.scales.len()).map(move |level| {
+            first_where(f32::INFINITY.to_bits() + 1, |bits| level_of(f32::from_bits(bits)) >= Some(level))
+        })
     }
 }
 

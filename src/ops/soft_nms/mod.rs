@@ -101,6 +101,7 @@ impl Device {
     ) -> Result<SoftNmsOutput> {
         let options = options.into();
         check(boxes.shape(), Some(scores.shape()), &options)?;
+        within_limit("the number of boxes, for the buffers of this device,", boxes.nrows(), self.buffer_limit() / 16)?;
         let found =
             self.run_alone(|recording| recording.soft_nms(&self.upload(boxes)?, &self.upload(scores)?, options))?;
         Ok(SoftNmsOutput { keep: found.keep.download_as()?, scores: found.scores.download_as()? })

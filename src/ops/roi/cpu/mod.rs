@@ -144,7 +144,7 @@ impl Region {
             let frame = rotated::Frame::new([1, 2, 3, 4, 5].map(|column| roi[column]), sizes.maps[0], spec);
             return Ok(frame.map(|frame| Self { image, level: 0, layout: Layout::Rotated(frame) }));
         }
-        Ok(spec.level_of((roi[3] - roi[1]) * (roi[4] - roi[2])).map(|level| {
+        Ok(spec.level_by_area()((roi[3] - roi[1]) * (roi[4] - roi[2])).map(|level| {
             let along = |axis: usize| upright::Side {
                 ends: [roi[2 - axis], roi[4 - axis]],
                 scale: spec.scales[level],

@@ -3,7 +3,8 @@
 //! A pass takes some rows of cells of a chunk of ROIs: as many as the tables hold and one pixel may loop over, should
 //! they all touch it. On a GPU one pass usually does.
 
-use super::{Chunk, Job, RoiParams, Tables, chunks};
+use super::costs::STRIP;
+use super::{Chunk, Job, Pass, RoiParams, Room, Tables};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::roi::spec::Sampling;
@@ -11,19 +12,28 @@ use crate::primitives::{MatrixStack, THREADS, transpose, zeros};
 use crate::runtime::{Buffer, Recording, kernel};
 use crate::tensor::Tensor;
 
-/// `TILE_HEIGHT` and `TILE_WIDTH` in `tiles.wgsl`, and the channels that a workgroup of `gather.wgsl` takes.
-const TILE: [usize; 2] = [4, 8];
-const TILE_CHANNELS: usize = 32;
-/// Each invocation of a workgroup loads one word of a band.
-const MAX_CHUNK: usize = 32 * THREADS;
+/// What a workgroup of `gather.wgsl` takes: see `strips.wgsl` and `tiles_rotated.wgsl`.
+struct Tile {
+    sides: [usize; 2],
+    channels: usize,
+}
+
+/// 32 times `MAX_WORDS` in `gather.wgsl`.
+const MAX_CHUNK: usize = 4096;
 /// The room for a chunk's transposed gradients, and for its winners.
 const CELL_BYTES: usize = 256 << 20;
+/// The work that a GPU could do while one invocation takes one step alone.
+const LONE_STEP_WORK: u64 = 1 << 13;
 
-kernel!(BANDS: RoiParams = ["roi/tables", "roi/tiles", "roi/spans", "roi/bands"]);
-kernel!(ROTATED_BANDS: RoiParams = ["common/trigonometry", "roi/tables", "roi/tiles", "roi/frame", "roi/spans_rotated", "roi/bands"]);
-kernel!(INVERT: RoiParams = ["roi/tables", "roi/tiles", "roi/spans", "roi/invert"]);
-kernel!(GATHER: RoiParams = ["roi/tables", "roi/tiles", "roi/share_upright", "roi/gather"] for Float);
-kernel!(ROTATED_GATHER: RoiParams = ["common/trigonometry", "roi/tables", "roi/tiles", "roi/frame", "roi/share_rotated", "roi/gather"] for Float);
+kernel!(BANDS: RoiParams = ["roi/tables", "roi/strips", "roi/tiles", "roi/spans", "roi/bands"]);
+kernel!(ROTATED_BANDS: RoiParams = [
+    "common/trigonometry", "roi/tables", "roi/tiles_rotated", "roi/tiles", "roi/frame", "roi/spans_rotated", "roi/bands",
+]);
+kernel!(INVERT: RoiParams = ["roi/tables", "roi/strips", "roi/tiles", "roi/spans", "roi/invert"]);
+kernel!(GATHER: RoiParams = ["roi/tables", "roi/strips", "roi/tiles", "roi/share_upright", "roi/gather"] for Float);
+kernel!(ROTATED_GATHER: RoiParams = [
+    "common/trigonometry", "roi/tables", "roi/tiles_rotated", "roi/tiles", "roi/frame", "roi/share_rotated", "roi/gather",
+] for Float);
 
 /// Consecutive planes of one level's gradient, few enough that their running sums fit a buffer.
 struct Window {
@@ -58,19 +68,18 @@ impl Job<'_> {
         let outputs =
             levels.clone().map(|level| recording.output(&self.sizes.features(level))).collect::<Result<Vec<_>>>()?;
         let channels_last = features.is_some_and(Tensor::is_channels_last);
-        let params: Vec<_> = levels.clone().map(|level| self.level_params(level, channels_last)).collect();
+        let params: Vec<_> = levels.clone().map(|level| self.level_params(level..level + 1, channels_last)).collect();
         let (rows, steps) = (self.spec.output_size[0], recording.device().adapter().loop_budget());
         let rows_in_pass = (steps / self.spec.steps_in_row()).clamp(1, rows);
-        let most_rois =
-            self.rois_in_chunk::<T>(recording, &params).min(steps / (rows_in_pass * self.spec.steps_in_row() + 1));
-        let parts = self.parts_by_roi(grad_output)?;
-        let chunks = chunks(&parts, most_rois);
-        let is_one_pass = chunks.len() == 1 && rows_in_pass == rows;
+        let steps_in_roi = rows_in_pass * self.spec.steps_in_row() + 1;
+        let cells = self.parts_by_channel(grad_output)?;
+        let chunks = self.chunks(&cells, self.backward_room::<T>(recording, steps / steps_in_roi));
+        let is_one_pass = chunks[0].rois.len() == self.sizes.rois && rows_in_pass == rows;
         let windows = levels
             .map(|level| self.windows(recording, &outputs[level], level, is_one_pass))
             .collect::<Result<Vec<_>>>()?;
 
-        for (index, chunk) in chunks.iter().enumerate() {
+        for chunk in &chunks {
             let gradients = self.channels_last_gradients::<T>(recording, chunk)?;
             for (&level, windows) in params.iter().zip(&windows) {
                 let tables = self.tables(recording, level, chunk)?;
@@ -80,33 +89,44 @@ impl Job<'_> {
                     let pass = RoiParams {
                         first_row: first_row as u32,
                         end_row: end_row as u32,
-                        continues: (index > 0 || first_row > 0).into(),
-                        is_continued: (index + 1 < chunks.len() || end_row < rows).into(),
+                        continues: (chunk.rois.start > 0 || first_row > 0).into(),
+                        is_continued: (chunk.rois.end < self.sizes.rois || end_row < rows).into(),
                         ..tables.params
                     };
-                    windows.iter().try_for_each(|window| self.gather::<T>(recording, pass, &sources, window))?;
+                    for window in windows {
+                        recording.spend((chunk.rois.len() * steps_in_roi) as u64 * LONE_STEP_WORK);
+                        self.gather::<T>(recording, pass, &sources, window)?;
+                    }
                 }
             }
         }
         Ok(outputs)
     }
 
-    fn rois_in_chunk<T>(&self, recording: &Recording, levels: &[RoiParams]) -> usize {
-        let element_bytes = if self.spec.sampling.takes_largest() { 8 } else { size_of::<T>() };
-        let cell_bytes = element_bytes * self.cells() * self.sizes.channels.max(1).next_multiple_of(4);
-        let by_tables = levels
-            .iter()
-            .map(|level| level.rois_that_fit(recording, self.inverse_bytes_per_roi(level).max(self.band_count(level))));
-        by_tables.fold(MAX_CHUNK.min(CELL_BYTES.min(recording.device().buffer_limit()) / cell_bytes), usize::min)
+    fn backward_room<T>(&self, recording: &Recording, most_rois: usize) -> Room {
+        let (device, channels) = (recording.device(), self.sizes.channels.max(1));
+        let quads = CELL_BYTES.min(device.buffer_limit()) / (self.spec.quad_bytes::<T>() * self.spec.cells());
+        let own = Room { rois: most_rois.min(MAX_CHUNK).min(quads / channels.div_ceil(4)), channels: 4 * quads };
+        self.sizes.maps.iter().fold(own, |least, &map| {
+            let room = self.spec.room(device, map, Pass::Backward);
+            let by_bands = device.buffer_limit() / self.band_count(map);
+            Room { rois: least.rois.min(room.rois).min(by_bands), channels: least.channels.min(room.channels) }
+        })
     }
 
-    fn inverse_bytes_per_roi(&self, level: &RoiParams) -> usize {
-        let records = if self.spec.sampling == Sampling::Rotated { 0 } else { level.height + level.width };
-        4 * records as usize * (1 + level.rows.max(level.columns) as usize)
+    fn tile(&self) -> Tile {
+        match self.spec.sampling {
+            Sampling::Rotated => Tile { sides: [4, 8], channels: 32 },
+            _ => Tile { sides: [2, 8], channels: 128 },
+        }
     }
 
-    fn band_count(&self, level: &RoiParams) -> usize {
-        self.sizes.batch + (level.height as usize).div_ceil(TILE[0]) + (level.width as usize).div_ceil(TILE[1])
+    fn tile_counts(&self, map: [usize; 2]) -> [usize; 2] {
+        [0, 1].map(|axis| map[axis].div_ceil(self.tile().sides[axis]))
+    }
+
+    fn band_count(&self, map: [usize; 2]) -> usize {
+        self.sizes.batch + self.tile_counts(map).iter().sum::<usize>()
     }
 
     fn windows<T: Float>(
@@ -132,13 +152,10 @@ impl Job<'_> {
     }
 
     fn channels_last_gradients<T: Float>(&self, recording: &mut Recording, chunk: &Chunk<'_>) -> Result<Buffer> {
-        let first = chunk.part.range.start;
-        let range = chunk.rois.start - first..chunk.rois.end - first;
-        transpose::<T>(
-            recording,
-            &chunk.part.buffer,
-            MatrixStack { range, rows: self.sizes.channels, columns: self.cells() },
-        )
+        let columns = self.spec.cells();
+        let first_element = chunk.offset.wrapping_add(chunk.channels.start) * columns;
+        let matrices = MatrixStack { first_element, count: chunk.rois.len(), rows: chunk.channels.len(), columns };
+        transpose::<T>(recording, chunk.cells, matrices)
     }
 
     fn sources<'b, T: Float>(
@@ -149,23 +166,24 @@ impl Job<'_> {
         features: Option<&Tensor<T>>,
     ) -> Result<Sources<'b>> {
         let (params, rois) = (tables.params, tables.params.rois as usize);
-        let is_rotated = self.spec.sampling == Sampling::Rotated;
-        let what = "the weights of one ROI's gradient (output_size times the sides of features)";
-        let bands = recording.scratch(what, 4 * self.band_count(&params) * rois.div_ceil(32))?;
+        let (map, is_rotated) = (params.map(), self.spec.sampling == Sampling::Rotated);
+        let bands = recording.scratch("the images of features", 4 * self.band_count(map) * rois.div_ceil(32))?;
         let find_bands =
             if is_rotated { &ROTATED_BANDS } else { &BANDS }.with(params).read(&tables.headers).write(&bands);
-        find_bands.run(recording, self.band_count(&params) * rois.div_ceil(THREADS))?;
+        find_bands.run(recording, self.band_count(map) * rois.div_ceil(THREADS))?;
         if is_rotated {
             return Ok(Sources { gradients, bands, geometry: tables.headers.clone(), winners: None });
         }
 
-        let inverse = recording.scratch(what, rois * self.inverse_bytes_per_roi(&params))?;
-        let invert =
-            INVERT.with(params).constant("NEEDS_WEIGHTS", features.is_none()).read(&tables.headers).read(&tables.taps);
-        invert.write(&inverse).run(recording, (rois * (params.height + params.width) as usize).div_ceil(THREADS))?;
+        let inverse = recording.scratch("the weights of the ROIs' gradients", rois * self.spec.inverse_bytes(map))?;
+        let invert = INVERT.with(params).constant("NEEDS_WEIGHTS", features.is_none());
+        let invert = invert.read(&tables.headers).read(&tables.taps).read(&bands).write(&inverse);
+        let positions = map[0].next_multiple_of(STRIP) + map[1].next_multiple_of(STRIP);
+        invert.run(recording, (rois * positions).div_ceil(THREADS))?;
         let winners = features.map(|features| {
-            let bytes = 32 * rois * self.cells() * self.sizes.channels.div_ceil(4);
-            let winners = recording.scratch("one ROI's maxima (channels times output_size)", bytes)?;
+            let quads = (params.end_channel - params.first_channel).div_ceil(4) as usize;
+            let bytes = rois * self.spec.cells() * quads * self.spec.quad_bytes::<T>();
+            let winners = recording.scratch("the ROIs' maxima", bytes)?;
             self.find_winners(recording, tables, features, &winners).map(|()| winners)
         });
         Ok(Sources { gradients, bands, geometry: inverse, winners: winners.transpose()? })
@@ -184,24 +202,34 @@ impl Job<'_> {
             first_output: window.offset as u32,
             ..pass
         };
-        let gather = match self.spec.sampling {
-            Sampling::Rotated => ROTATED_GATHER.with(params),
-            _ => GATHER.with(params).constant("HAS_WINNERS", sources.winners.is_some()),
+        let (all, own) = (self.sizes.channels, pass.first_channel as usize..pass.end_channel as usize);
+        let slice_of = |plane: usize| {
+            let channel = (plane % all).clamp(own.start, own.end - 1) - own.start;
+            plane / all * own.len().div_ceil(self.tile().channels) + channel / self.tile().channels
         };
-        let gather = gather
-            .element::<T>()
-            .read(&sources.bands)
-            .read(sources.gradients)
-            .write(&window.running_sums)
-            .write(&window.output);
-        // Without winners the kernel reads none, but it still has the binding.
-        let gather = gather.read(&sources.geometry).read(sources.winners.as_ref().unwrap_or(sources.gradients));
+        let tiles: usize = self.tile_counts(pass.map()).iter().product();
+        let first = slice_of(window.first_plane) * tiles;
+        let end = (slice_of(window.first_plane + window.planes - 1) + 1) * tiles;
+        let planes = u64::from(pass.rois) * own.len().min(window.planes) as u64;
+        let work_in_row = self.spec.backward_work(pass.map()).div_ceil(pass.rows.into());
+        let work = planes.saturating_mul(work_in_row * u64::from(pass.end_row - pass.first_row));
 
-        let channels = self.sizes.channels;
-        let slice_of =
-            |plane: usize| plane / channels * channels.div_ceil(TILE_CHANNELS) + plane % channels / TILE_CHANNELS;
-        let slices = slice_of(window.first_plane + window.planes - 1) + 1 - slice_of(window.first_plane);
-        gather
-            .run(recording, slices * (pass.height as usize).div_ceil(TILE[0]) * (pass.width as usize).div_ceil(TILE[1]))
+        recording.run_paced(end - first, work, |skipped| {
+            let params = RoiParams { first_workgroup: first as u32 + skipped, ..params };
+            let gather = match self.spec.sampling {
+                Sampling::Rotated => ROTATED_GATHER.with(params),
+                _ => GATHER.with(params).constant("HAS_WINNERS", sources.winners.is_some()),
+            };
+            let gather = gather.element::<T>().read(&sources.bands).read(sources.gradients);
+            let gather = gather.write(&window.running_sums).write(&window.output).read(&sources.geometry);
+            // Without winners the kernel reads none, but it still has the binding.
+            gather.read(sources.winners.as_ref().unwrap_or(sources.gradients))
+        })
+    }
+}
+
+impl RoiParams {
+    fn map(&self) -> [usize; 2] {
+        [self.height as usize, self.width as usize]
     }
 }

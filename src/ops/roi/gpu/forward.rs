@@ -1,16 +1,23 @@
 //! Reducing the cells.
 
-use super::{Job, RoiParams, Tables, chunks};
+use std::ops::Range;
+
+use super::{Job, LEVELS_AT_ONCE, Pass, RoiParams, Tables};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::roi::spec::Sampling;
 use crate::primitives::{MatrixStack, THREADS, transpose};
-use crate::runtime::{Buffer, Dispatch, Kernel, MAX_WORKGROUPS, Recording, kernel};
+use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel};
 use crate::tensor::{Part, Tensor};
 
-/// The most cells that `pool_pixels.wgsl` can stage in 16 KiB, and the channels that it takes.
-const MAX_TILE_CELLS: usize = 63;
-const TILE_CHANNELS: usize = 64;
+/// The most cells in a tile of `pool_pixels.wgsl` and of `pool_rows.wgsl`, and the `SLICE` of both.
+const PIXELS_TILE: usize = 56;
+const ROWS_TILE: usize = 128;
+const SLICE: usize = 32;
+/// Row-major maps are transposed if the ROIs have this many cells for each pixel.
+const WORTH_TRANSPOSING: usize = 4;
+/// How many fours of channels share the setting up in `pool_planes.wgsl`, where its loops allow that.
+const QUADS_EACH: usize = 4;
 
 /// The kernels of one way to reduce a cell: see `pool.wgsl`.
 struct Reduction {
@@ -31,7 +38,7 @@ macro_rules! pooling_kernels {
 }
 
 pooling_kernels!("roi/sums", "roi/reduce_sum", "roi/put_output" =>
-    SUM_PLANES: "roi/pool_planes", SUM_PIXELS: "roi/pool_pixels", SUM_LARGE: "roi/pool_large");
+    SUM_PLANES: "roi/pool_planes", SUM_PIXELS: "roi/pool_pixels", SUM_LARGE: "roi/pool_large", SUM_ROWS: "roi/pool_rows");
 pooling_kernels!("roi/reduce_max", "roi/put_output" =>
     MAX_PLANES: "roi/pool_planes", MAX_PIXELS: "roi/pool_pixels", MAX_LARGE: "roi/pool_large");
 pooling_kernels!("common/trigonometry", "roi/frame", "roi/sums", "roi/reduce_rotated", "roi/put_output" =>
@@ -45,24 +52,44 @@ static ROTATED: Reduction =
     Reduction { by_planes: &ROTATED_PLANES, by_pixels: Some(&ROTATED_PIXELS), of_large_cells: &ROTATED_LARGE };
 static WINNERS: Reduction = Reduction { by_planes: &WINNERS_PLANES, by_pixels: None, of_large_cells: &WINNERS_LARGE };
 
+/// One level's features, as the kernels will read them.
+struct Level {
+    /// With ranges of planes.
+    parts: Vec<Part>,
+    channels_last: bool,
+}
+
+/// A reduction of one chunk into `output`.
+struct Pooling<'a> {
+    reduction: &'static Reduction,
+    tables: &'a Tables,
+    output: &'a Buffer,
+    /// The most that it can take.
+    work: u64,
+}
+
 impl Job<'_> {
     pub fn forward<T: Float>(&self, recording: &mut Recording, features: &[Tensor<T>]) -> Result<Tensor<T>> {
         let output = recording.output(&self.sizes.output)?.counted_by(0, self.rows.slot);
         if self.sizes.rois == 0 {
             return Ok(output);
         }
-        let outputs = self.parts_by_roi(&output)?;
+        let cells = self.parts_by_channel(&output)?;
         let reduction = match self.spec.sampling {
             Sampling::Mean | Sampling::Crop(_) => &SUM,
             Sampling::Max | Sampling::Pool => &MAX,
             Sampling::Rotated => &ROTATED,
         };
-        for (level, features) in features.iter().enumerate() {
-            let (maps, channels_last) = self.arrange_maps(recording, features, level)?;
-            let params = self.level_params(level, channels_last);
-            for chunk in chunks(&outputs, params.rois_that_fit(recording, 0).min(MAX_WORKGROUPS)) {
+        let at_once = if self.takes_levels_together(recording, features)? { LEVELS_AT_ONCE } else { 1 };
+        for first in (0..features.len()).step_by(at_once) {
+            let range = first..features.len().min(first + at_once);
+            let transposes = self.is_worth_transposing(if at_once > 1 { 0..features.len() } else { range.clone() });
+            let arranged = |level| self.arrange(recording, &features[level], level, transposes);
+            let levels = range.clone().map(arranged).collect::<Result<Vec<_>>>()?;
+            let (params, map) = (self.level_params(range.clone(), levels[0].channels_last), self.largest_map(range));
+            for chunk in self.chunks(&cells, self.spec.room(recording.device(), map, Pass::Forward)) {
                 let tables = self.tables(recording, params, &chunk)?;
-                self.reduce::<T>(recording, reduction, &tables, &maps, &chunk.part.buffer)?;
+                self.reduce::<T>(recording, &self.pooling(reduction, &tables, map, chunk.cells), &levels)?;
             }
         }
         Ok(output)
@@ -76,74 +103,167 @@ impl Job<'_> {
         features: &Tensor<T>,
         winners: &Buffer,
     ) -> Result<()> {
-        self.reduce::<T>(recording, &WINNERS, tables, &self.planes_of(features, 0)?, winners)
+        let level = self.arrange(recording, features, 0, false)?;
+        self.reduce::<T>(recording, &self.pooling(&WINNERS, tables, self.sizes.maps[0], winners), &[level])
     }
 
-    pub(super) fn planes_of<T: Float>(&self, features: &Tensor<T>, level: usize) -> Result<Vec<Part>> {
-        let mut parts = features.parts("one map of features", self.sizes.maps[level].iter().product())?;
-        parts.retain(|part| !part.range.is_empty());
-        Ok(parts)
+    fn pooling<'b>(
+        &self,
+        reduction: &'static Reduction,
+        tables: &'b Tables,
+        map: [usize; 2],
+        output: &'b Buffer,
+    ) -> Pooling<'b> {
+        let planes = u64::from(tables.params.rois) * u64::from(tables.params.end_channel - tables.params.first_channel);
+        Pooling { reduction, tables, output, work: planes.saturating_mul(self.spec.forward_work(map)) }
     }
 
-    /// The parts of `features`, with ranges of planes, and whether they are channels-last.
-    ///
-    /// Planes are transposed first if the ROIs have enough cells to pay for it.
-    fn arrange_maps<T: Float>(
+    fn is_worth_transposing(&self, levels: Range<usize>) -> bool {
+        let pixels: u64 = self.sizes.maps[levels].iter().map(|map| (map[0] * map[1]) as u64).sum();
+        // A weighted sum reads planes nearly as fast as it reads pixels. The other reductions do not.
+        let times = if self.spec.sampling == Sampling::Mean { WORTH_TRANSPOSING } else { 1 };
+        let cells = self.sizes.rois as u64 * self.spec.cells() as u64;
+        self.sizes.channels >= 16 && cells >= (times as u64 * self.sizes.batch as u64).saturating_mul(pixels)
+    }
+
+    /// Whether `pool_rows.wgsl` suits maps of this width.
+    fn suits_rows(&self, width: usize) -> bool {
+        self.spec.sampling == Sampling::Mean && width.is_multiple_of(4) && self.spec.output_size[1] <= ROWS_TILE
+    }
+
+    /// Whether a part can be read four channels at a time.
+    fn has_quads(&self, part: &Part) -> bool {
+        let channels = self.sizes.channels;
+        channels.is_multiple_of(4)
+            && part.range.start.is_multiple_of(channels)
+            && part.range.len().is_multiple_of(channels)
+    }
+
+    /// Whether every chunk of a pyramid can go through `pool_rows.wgsl`, which takes several levels at once.
+    fn takes_levels_together<T: Float>(&self, recording: &Recording, features: &[Tensor<T>]) -> Result<bool> {
+        let (all, device, channels) = (0..features.len(), recording.device(), self.sizes.channels);
+        let room = self.spec.room(device, self.largest_map(all.clone()), Pass::Forward);
+        let has_whole_rois =
+            channels <= room.channels && channels * self.spec.cells() * size_of::<T>() <= device.buffer_limit();
+        let mut is_suited = all.len() > 1 && has_whole_rois && room.rois > 0 && self.suits_rows(self.sizes.maps[0][1]);
+        for (level, features) in features.iter().enumerate() {
+            let is_whole = matches!(&self.planes_of(features, level)?[..], [only] if self.has_quads(only));
+            is_suited &= is_whole && !features.is_channels_last();
+        }
+        Ok(is_suited && !self.is_worth_transposing(all))
+    }
+
+    fn arrange<T: Float>(
         &self,
         recording: &mut Recording,
         features: &Tensor<T>,
         level: usize,
-    ) -> Result<(Vec<Part>, bool)> {
-        let [batch, channels, height, width] = self.sizes.features(level);
+        transposes: bool,
+    ) -> Result<Level> {
+        let [_, channels, height, width] = self.sizes.features(level);
         let mut parts = self.planes_of(features, level)?;
-        let is_worth_it = channels >= 16 && self.sizes.rois * self.cells() >= batch * height * width;
-        let is_possible =
-            channels.is_multiple_of(4) && parts.iter().all(|part| part.range.len().is_multiple_of(channels));
-        if features.is_channels_last() || !(is_worth_it && is_possible) {
-            return Ok((parts, features.is_channels_last()));
+        if features.is_channels_last() || !(transposes && parts.iter().all(|part| self.has_quads(part))) {
+            return Ok(Level { parts, channels_last: features.is_channels_last() });
         }
         for part in &mut parts {
-            let images = MatrixStack { range: 0..part.range.len() / channels, rows: channels, columns: height * width };
+            let count = part.range.len() / channels;
+            let images = MatrixStack { first_element: 0, count, rows: channels, columns: height * width };
             part.buffer = transpose::<T>(recording, &part.buffer, images)?;
         }
-        Ok((parts, true))
+        Ok(Level { parts, channels_last: true })
     }
 
-    fn reduce<T: Float>(
+    fn reduce<T: Float>(&self, recording: &mut Recording, pooling: &Pooling<'_>, levels: &[Level]) -> Result<()> {
+        let own = pooling.tables.params;
+        for (index, part) in levels[0].parts.iter().enumerate() {
+            let params = RoiParams { first_plane: part.range.start as u32, planes: part.range.len() as u32, ..own };
+            let maps: Vec<_> = levels.iter().map(|level| &level.parts[index].buffer).collect();
+            let has_quads = self.has_quads(part) && own.end_channel - own.first_channel == own.channels;
+            match pooling.reduction.by_pixels {
+                Some(kernel) if has_quads && levels[0].channels_last => {
+                    self.by_pixels::<T>(recording, pooling, kernel, params, maps[0])?
+                }
+                _ if levels.len() > 1
+                    || has_quads && !levels[0].channels_last && self.suits_rows(own.width as usize) =>
+                {
+                    self.by_rows::<T>(recording, pooling, params, &maps)?
+                }
+                _ => self.by_planes::<T>(recording, pooling, params, maps[0])?,
+            }
+            if params.large_slot != 0 {
+                self.large_cells::<T>(recording, pooling, params, &maps)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn by_pixels<T: Float>(
         &self,
         recording: &mut Recording,
-        reduction: &Reduction,
-        tables: &Tables,
-        maps: &[Part],
-        output: &Buffer,
+        pooling: &Pooling<'_>,
+        kernel: &'static Kernel<RoiParams>,
+        params: RoiParams,
+        maps: &Buffer,
     ) -> Result<()> {
-        let (rois, channels, cells) = (tables.params.rois as usize, self.sizes.channels, self.cells());
-        let has_quads = tables.params.channel_stride == 1 && channels.is_multiple_of(4);
-        for maps in maps {
-            let params =
-                RoiParams { first_plane: maps.range.start as u32, planes: maps.range.len() as u32, ..tables.params };
-            let bind = |kernel, params| self.bind::<T>(kernel, params, tables).write(output).read(&maps.buffer);
-            match reduction.by_pixels.filter(|_| has_quads && maps.range.len().is_multiple_of(channels)) {
-                Some(kernel) => {
-                    let tiles = cells.div_ceil(MAX_TILE_CELLS);
-                    let by_pixels = bind(kernel, params).constant("TILE_CELLS", cells.div_ceil(tiles) as u32);
-                    by_pixels.run(recording, rois * channels.div_ceil(TILE_CHANNELS) * tiles)?;
-                }
-                None => bind(reduction.by_planes, params)
-                    .run(recording, channels.div_ceil(4) * (rois * cells).div_ceil(THREADS))?,
-            }
-            if params.large_slot == 0 {
-                continue;
-            }
-            let starts = |count: usize| (0..count as u32).step_by(MAX_WORKGROUPS);
-            for (first_channel, first_cell) in
-                starts(channels).flat_map(|channel| starts(cells).map(move |cell| (channel, cell)))
-            {
-                let params = RoiParams { first_channel, first_cell, ..params };
-                let counts = recording.scratch("workgroup counts", 12)?;
-                COUNT_LARGE.with(params).write(&counts).run(recording, 1)?;
-                bind(reduction.of_large_cells, params).read(&tables.large_rois).run_indirect(recording, &counts)?;
-            }
+        let tiles = self.spec.cells().div_ceil(PIXELS_TILE);
+        let workgroups = params.rois as usize * self.sizes.channels.div_ceil(SLICE) * tiles;
+        recording.run_paced(workgroups, pooling.work, |first_workgroup| {
+            let by_pixels = self.bind::<T>(kernel, RoiParams { first_workgroup, ..params }, pooling);
+            by_pixels.constant("TILE_CELLS", self.spec.cells().div_ceil(tiles) as u32).read(maps)
+        })
+    }
+
+    fn by_rows<T: Float>(
+        &self,
+        recording: &mut Recording,
+        pooling: &Pooling<'_>,
+        params: RoiParams,
+        maps: &[&Buffer],
+    ) -> Result<()> {
+        let [rows, columns] = self.spec.output_size;
+        // With more rows than a square has, too few invocations would be left for the ROI's width.
+        let tiles = rows.div_ceil((ROWS_TILE / columns).min(ROWS_TILE.isqrt()));
+        let workgroups = params.rois as usize * self.sizes.channels.div_ceil(SLICE) * tiles;
+        recording.run_paced(workgroups, pooling.work, |first_workgroup| {
+            let by_rows = self.bind::<T>(&SUM_ROWS, RoiParams { first_workgroup, ..params }, pooling);
+            let by_rows = by_rows.constant("IS_PYRAMID", maps.len() > 1).constant("COLUMNS", params.columns);
+            let by_rows = by_rows.constant("TILE_ROWS", rows.div_ceil(tiles) as u32);
+            (0..LEVELS_AT_ONCE).fold(by_rows, |by_rows, level| by_rows.read(maps[level.min(maps.len() - 1)]))
+        })
+    }
+
+    fn by_planes<T: Float>(
+        &self,
+        recording: &mut Recording,
+        pooling: &Pooling<'_>,
+        params: RoiParams,
+        maps: &Buffer,
+    ) -> Result<()> {
+        let quads_each = if matches!(self.spec.sampling, Sampling::Mean | Sampling::Crop(_)) { QUADS_EACH } else { 1 };
+        let slices = ((params.end_channel - params.first_channel) as usize).div_ceil(4 * quads_each);
+        let workgroups = slices * (params.rois as usize * self.spec.cells()).div_ceil(THREADS);
+        recording.run_paced(workgroups, pooling.work, |first_workgroup| {
+            let params = RoiParams { first_workgroup, quads_each: quads_each as u32, ..params };
+            self.bind::<T>(pooling.reduction.by_planes, params, pooling).read(maps)
+        })
+    }
+
+    /// The other kernels pass over large cells, so their work is counted already.
+    fn large_cells<T: Float>(
+        &self,
+        recording: &mut Recording,
+        pooling: &Pooling<'_>,
+        params: RoiParams,
+        maps: &[&Buffer],
+    ) -> Result<()> {
+        let counts = recording.scratch("workgroup counts", 12)?;
+        COUNT_LARGE.with(params).write(&counts).run(recording, 1)?;
+        for (level, maps) in maps.iter().enumerate() {
+            let (height, width) = (params.heights[level], params.widths[level]);
+            let channel_stride = if level == 0 { params.channel_stride } else { height * width };
+            let params = RoiParams { level: level as u32, height, width, channel_stride, ..params };
+            let large = self.bind::<T>(pooling.reduction.of_large_cells, params, pooling);
+            large.read(maps).read(&pooling.tables.large_rois).run_indirect(recording, &counts)?;
         }
         Ok(())
     }
@@ -152,9 +272,10 @@ impl Job<'_> {
         &self,
         kernel: &'static Kernel<RoiParams>,
         params: RoiParams,
-        tables: &'b Tables,
+        pooling: &Pooling<'b>,
     ) -> Dispatch<'b, RoiParams> {
-        let dispatch = kernel.with(params).element::<T>().read(&tables.headers).read(&tables.taps);
+        let Pooling { tables, output, .. } = *pooling;
+        let dispatch = kernel.with(params).element::<T>().read(&tables.headers).read(&tables.taps).write(output);
         match self.spec.sampling {
             Sampling::Max | Sampling::Pool => dispatch.constant("INTERPOLATES", self.spec.sampling == Sampling::Max),
             _ => dispatch,

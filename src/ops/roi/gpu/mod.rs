@@ -2,40 +2,45 @@
 //! Forward applies them to every channel; backward lets each pixel gather through them. `tables.wgsl` has the layout.
 
 mod backward;
+mod chunks;
+mod costs;
 mod forward;
 
 use std::ops::Range;
 
+use self::chunks::{Chunk, RoiPart, Room};
+pub use self::costs::{Pass, check_fits};
 use super::CropDialect;
-use super::spec::{Sampling, Sizes, Spec, bad_batch_index, first_where};
+use super::spec::{Sampling, Sizes, Spec, bad_batch_index};
+use crate::element::Float;
 use crate::error::Result;
+use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
 use crate::runtime::{Buffer, Recording, kernel, params};
 use crate::tensor::{Part, Rows, Tensor};
 
-/// ROIs are taken in chunks whose largest table fits this.
-const TABLE_BYTES: usize = 64 << 20;
-/// `LARGE_CELL` in `tables.wgsl`.
-const LARGE_CELL: u64 = 6144;
-/// The words of a rotated ROI's header: its image, and the `Frame` of `frame.wgsl`.
-const FRAME_HEADER_WORDS: usize = 13;
+/// The levels of a pyramid that one set of tables can serve.
+const LEVELS_AT_ONCE: usize = 4;
 /// `ordered(0)` in `prelude.wgsl`. The key of a positive float is its bits more.
 const ZERO_AREA: u32 = 1 << 31;
 
 params! {
     pub struct RoiParams {
+        scales: [f32; 4],
+        heights: [u32; 4],
+        widths: [u32; 4],
+        last_areas: [u32; 4],
+        first_area: u32,
+        least_area: u32,
+        level: u32,
         batch: u32,
         channels: u32,
         height: u32,
         width: u32,
         rows: u32,
         columns: u32,
-        spatial_scale: f32,
         sampling_ratio: u32,
         aligned: u32,
-        first_area: u32,
-        last_area: u32,
-        least_area: u32,
         header_words: u32,
         pairs_per_line: u32,
         cell_height: u32,
@@ -43,7 +48,10 @@ params! {
         capacity: u32,
         rows_slot: u32,
         first_roi: u32,
+        first_bound_roi: u32,
         rois: u32,
+        first_channel: u32,
+        end_channel: u32,
         first_output: u32,
         first_plane: u32,
         planes: u32,
@@ -51,8 +59,8 @@ params! {
         pixel_stride: u32,
         fault_slot: u32,
         large_slot: u32,
-        first_cell: u32,
-        first_channel: u32,
+        first_workgroup: u32,
+        quads_each: u32,
         first_row: u32,
         end_row: u32,
         continues: u32,
@@ -70,12 +78,13 @@ kernel!(FRAMES: RoiParams = ["common/exact", "common/trigonometry", "roi/tables"
 pub struct Job<'a> {
     spec: &'a Spec,
     sizes: &'a Sizes,
-    rois: &'a Buffer,
+    rois: Vec<RoiPart>,
     rows: Rows,
-    fault_slot: u32,
+    /// The key of the largest area on each level. Levels rise with the area, so the device needs no logarithm.
+    last_areas: Vec<u32>,
 }
 
-/// The tables of a chunk of ROIs on one level, and the parameters that made them.
+/// The tables of a chunk of ROIs on some levels, and the parameters that made them.
 struct Tables {
     headers: Buffer,
     taps: Buffer,
@@ -83,102 +92,96 @@ struct Tables {
     params: RoiParams,
 }
 
-/// ROIs that lie in one part of the output, or of its gradient.
-struct Chunk<'a> {
-    part: &'a Part,
-    rois: Range<usize>,
-}
-
 impl<'a> Job<'a> {
     pub fn new(
         recording: &mut Recording,
         spec: &'a Spec,
         sizes: &'a Sizes,
-        rois: &'a Tensor<f32>,
+        rois: &Tensor<f32>,
         rows: Rows,
     ) -> Result<Self> {
-        let (rois, batch) = (rois.whole("rois")?, sizes.batch);
-        let describe = move |row, roi: &[u32]| bad_batch_index(row, f32::from_bits(roi[0]), batch);
-        let fault_slot = recording.watch_rows(rois, spec.sampling.roi_columns(), describe).index();
-        Ok(Self { spec, sizes, rois, rows, fault_slot })
+        let (columns, batch) = (spec.sampling.roi_columns(), sizes.batch);
+        let watched = |part: Part| {
+            let first = part.range.start;
+            let describe = move |row, roi: &[u32]| bad_batch_index(first + row, f32::from_bits(roi[0]), batch);
+            RoiPart { fault_slot: recording.watch_rows(&part.buffer, columns, describe).index(), part }
+        };
+        let rois = parts_of_rows(rois, "one of the rois", rows)?.into_iter().map(watched).collect();
+        let last_areas = spec.later_levels_start().map(|bits| ZERO_AREA + bits - 1).chain([u32::MAX]).collect();
+        Ok(Self { spec, sizes, rois, rows, last_areas })
     }
 
-    fn cells(&self) -> usize {
-        self.spec.output_size[0] * self.spec.output_size[1]
-    }
-
-    fn level_params(&self, level: usize, channels_last: bool) -> RoiParams {
+    /// The parameters of up to [`LEVELS_AT_ONCE`] levels. Kernels that take one level take the first.
+    fn level_params(&self, levels: Range<usize>, channels_last: bool) -> RoiParams {
         let (spec, sizes) = (self.spec, self.sizes);
-        let ([height, width], [rows, columns], ratio) = (sizes.maps[level], spec.output_size, spec.sampling_ratio);
-        let [cell_height, cell_width] = [height, width].map(|size| match spec.sampling {
-            Sampling::Mean if ratio > 0 => size.min(2 * ratio),
-            Sampling::Mean | Sampling::Pool => size,
-            Sampling::Max | Sampling::Rotated if ratio > 0 => ratio,
-            Sampling::Max => size + 18,
-            Sampling::Rotated => height + width + 32,
-            Sampling::Crop(_) => 1,
-        });
-        let (header_words, pairs_per_line) = match spec.sampling {
-            Sampling::Rotated => (FRAME_HEADER_WORDS, 0),
-            Sampling::Mean => (1 + 2 * (rows + columns), cell_height.max(cell_width).div_ceil(2)),
-            _ => (1 + 2 * (rows + columns), cell_height.max(cell_width)),
-        };
-        // Levels rise with the area, so the device can compare areas with bounds in place of taking a logarithm.
-        let first_area_on = |level: usize| {
-            ZERO_AREA
-                + first_where(f32::INFINITY.to_bits() + 1, |bits| spec.level_of(f32::from_bits(bits)) >= Some(level))
-        };
+        let lanes: [usize; LEVELS_AT_ONCE] = std::array::from_fn(|lane| (levels.start + lane).min(levels.end - 1));
+        let ([height, width], largest) = (sizes.maps[levels.start], self.largest_map(levels.clone()));
+        let [cell_height, cell_width] = spec.most_in_cell(largest).map(|side| side as u32);
         RoiParams {
+            scales: lanes.map(|level| spec.scales[level]),
+            heights: lanes.map(|level| sizes.maps[level][0] as u32),
+            widths: lanes.map(|level| sizes.maps[level][1] as u32),
+            last_areas: lanes.map(|level| self.last_areas[level]),
+            first_area: levels.start.checked_sub(1).map_or(0, |before| self.last_areas[before] + 1),
+            least_area: if sizes.maps.len() == 1 { 0 } else { ZERO_AREA },
             batch: sizes.batch as u32,
             channels: sizes.channels as u32,
             height: height as u32,
             width: width as u32,
-            rows: rows as u32,
-            columns: columns as u32,
-            spatial_scale: spec.scales[level],
-            sampling_ratio: ratio as u32,
+            rows: spec.output_size[0] as u32,
+            columns: spec.output_size[1] as u32,
+            sampling_ratio: spec.sampling_ratio as u32,
             aligned: spec.aligned.into(),
-            first_area: if level == 0 { 0 } else { first_area_on(level) },
-            last_area: if level + 1 == sizes.maps.len() { u32::MAX } else { first_area_on(level + 1) - 1 },
-            least_area: if sizes.maps.len() == 1 { 0 } else { ZERO_AREA },
-            header_words: header_words as u32,
-            pairs_per_line: pairs_per_line as u32,
-            cell_height: cell_height as u32,
-            cell_width: cell_width as u32,
+            header_words: spec.header_words() as u32,
+            pairs_per_line: spec.pairs_per_line(largest) as u32,
+            cell_height,
+            cell_width,
             capacity: self.rows.capacity as u32,
             rows_slot: self.rows.slot_index(),
             channel_stride: if channels_last { 1 } else { height * width } as u32,
             pixel_stride: if channels_last { sizes.channels } else { 1 } as u32,
-            fault_slot: self.fault_slot,
             ..Default::default()
         }
     }
 
-    /// The parts of a tensor shaped like the output, with ranges of ROIs.
-    fn parts_by_roi<T: crate::Element>(&self, tensor: &Tensor<T>) -> Result<Vec<Part>> {
-        let mut parts =
-            tensor.parts("one ROI's output (channels times output_size)", self.sizes.channels * self.cells())?;
-        if self.sizes.channels == 0 {
-            // There is nothing to pool, but the batch indices are still checked.
-            parts[0].range = 0..self.sizes.rois;
-        }
+    /// A height and a width that none of these levels exceeds.
+    fn largest_map(&self, levels: Range<usize>) -> [usize; 2] {
+        self.sizes.maps[levels].iter().fold([0; 2], |[height, width], map| [height.max(map[0]), width.max(map[1])])
+    }
+
+    /// The parts of a tensor shaped like the output, with ranges that count the channels of all ROIs.
+    fn parts_by_channel<T: Float>(&self, tensor: &Tensor<T>) -> Result<Vec<Part>> {
+        tensor.parts("one channel of one ROI's output", self.spec.cells())
+    }
+
+    fn chunks<'b>(&'b self, cells: &'b [Part], room: Room) -> Vec<Chunk<'b>> {
+        chunks::chunks(&self.rois, cells, self.sizes.channels, room)
+    }
+
+    fn planes_of<T: Float>(&self, features: &Tensor<T>, level: usize) -> Result<Vec<Part>> {
+        let mut parts = features.parts("one map of features", self.sizes.maps[level].iter().product())?;
+        parts.retain(|part| !part.range.is_empty());
         Ok(parts)
     }
 
-    fn tables(&self, recording: &mut Recording, level: RoiParams, chunk: &Chunk<'_>) -> Result<Tables> {
+    fn tables(&self, recording: &mut Recording, levels: RoiParams, chunk: &Chunk<'_>) -> Result<Tables> {
         let count = chunk.rois.len();
-        let may_be_large = u64::from(level.cell_height) * u64::from(level.cell_width) > LARGE_CELL;
+        let may_be_large = costs::may_be_large([levels.cell_height, levels.cell_width].map(|side| side as usize));
         let params = RoiParams {
             first_roi: chunk.rois.start as u32,
+            first_bound_roi: chunk.source.part.range.start as u32,
             rois: count as u32,
-            first_output: (chunk.rois.start - chunk.part.range.start) as u32,
+            first_channel: chunk.channels.start as u32,
+            end_channel: chunk.channels.end as u32,
+            first_output: chunk.offset as u32,
+            fault_slot: chunk.source.fault_slot,
             large_slot: if may_be_large { recording.slots(1).index() } else { 0 },
-            ..level
+            ..levels
         };
-        let what = "the sampling weights of one ROI (output_size times the side of features)";
-        let taps = recording.scratch(what, count * level.tap_bytes_per_roi())?;
-        let headers = recording.scratch(what, 4 * count * params.header_words as usize)?;
-        let large_rois = recording.scratch(what, 4 * count)?;
+        let lines_in_chunk = count * (params.rows + params.columns) as usize;
+        let taps = recording.scratch("the ROIs' weights", 16 * params.pairs_per_line as usize * lines_in_chunk)?;
+        let headers = recording.scratch("the ROIs' headers", 4 * count * params.header_words as usize)?;
+        let large_rois = recording.scratch("the large ROIs", 4 * count)?;
 
         let lines = match self.spec.sampling {
             Sampling::Mean => MEAN_LINES.with(params),
@@ -189,31 +192,13 @@ impl<'a> Job<'a> {
             }
             Sampling::Rotated => FRAMES.with(params),
         };
-        let lines = lines.read(self.rois).write(&headers).write(&large_rois);
-        match self.spec.sampling {
-            Sampling::Rotated => lines.run(recording, count.div_ceil(THREADS))?,
-            _ => lines
-                .write(&taps)
-                .run(recording, (count * (params.rows + params.columns) as usize).div_ceil(THREADS))?,
-        }
+        let lines = lines.read(&chunk.source.part.buffer).write(&headers).write(&large_rois);
+        let (lines, invocations) = match self.spec.sampling {
+            Sampling::Rotated => (lines, count),
+            _ => (lines.write(&taps), lines_in_chunk),
+        };
+        recording.spend(invocations as u64 * self.spec.line_work([params.cell_height, params.cell_width]));
+        lines.run(recording, invocations.div_ceil(THREADS))?;
         Ok(Tables { headers, taps, large_rois, params })
     }
-}
-
-impl RoiParams {
-    fn tap_bytes_per_roi(&self) -> usize {
-        16 * self.pairs_per_line as usize * (self.rows + self.columns) as usize
-    }
-
-    /// The most ROIs in a chunk, going by this level's tables and by another of `more_bytes` for each ROI.
-    fn rois_that_fit(&self, recording: &Recording, more_bytes: usize) -> usize {
-        let bytes = self.tap_bytes_per_roi().max(4 * self.header_words as usize).max(more_bytes);
-        TABLE_BYTES.min(recording.device().buffer_limit()) / bytes
-    }
-}
-
-fn chunks(parts: &[Part], most: usize) -> Vec<Chunk<'_>> {
-    let most = most.max(1);
-    let starts = parts.iter().flat_map(|part| part.range.clone().step_by(most).map(move |first| (part, first)));
-    starts.map(|(part, first)| Chunk { part, rois: first..part.range.end.min(first + most) }).collect()
 }

@@ -1,0 +1,12 @@
+// index_leaves.wgsl: notes each box's leaf. An invocation takes one leaf.
+
+@group(0) @binding(2) var<storage, read> order: array<vec2<u32>>;
+@group(0) @binding(3) var<storage, read_write> leaves: array<u32>;
+
+@compute @workgroup_size(THREADS)
+fn main(at: Invocation) {
+    let leaf = global_index(at);
+    if leaf < params.count {
+        leaves[order[leaf].y] = leaf;
+    }
+}

@@ -1,0 +1,35 @@
+// index_order.wgsl: the entries that sort_tiles.wgsl sorts to order the leaves of the index.
+//
+// Boxes go by group, then by the magnitudes of their sides, then along a Z curve. That is a key of three words, sorted
+// by one `key_part` at a time, from the least significant. The curve covers all floats at their own precision, so no
+// outlier or distant cluster makes it coarse.
+
+@group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
+// As sorted by the part before.
+@group(0) @binding(3) var<storage, read> order: array<vec2<u32>>;
+@group(0) @binding(4) var<storage, read_write> sorted: array<vec2<u32>>;
+
+fn exponents_of(values: vec2<f32>) -> vec2<u32> {
+    return (bitcast<vec2<u32>>(values) >> vec2(23u)) & vec2(0xffu);
+}
+
+fn key_of(record: Ranked) -> vec3<u32> {
+    let centre = centre_of(record.core);
+    let exponents = exponents_of(centre);
+    let exponent = max(exponents.x, exponents.y);
+    let significands = (bitcast<vec2<u32>>(centre) & vec2(0x7fffffu)) | vec2(0x800000u);
+    let cell = significands >> min(exponent - exponents, vec2(24u));
+    let signs = bitcast<vec2<u32>>(centre) >> vec2(31u);
+    let magnitudes = exponents_of(0.5 * record.core.zw - 0.5 * record.core.xy) / 3u % 8u;
+    let region = (magnitudes.x << 13u) | (magnitudes.y << 10u) | (signs.x << 9u) | (signs.y << 8u) | exponent;
+    return vec3(interleave(cell & vec2(0xffffu)), (region << 16u) | interleave(cell >> vec2(16u)), record.group);
+}
+
+fn sort_entry(index: u32) -> vec2<u32> {
+    var rank = index;
+    if params.key_part > 0u {
+        rank = order[index].y;
+    }
+    let record = ranked[rank];
+    return vec2(select(NONE, key_of(record)[params.key_part], can_overlap(record.core)), rank);
+}

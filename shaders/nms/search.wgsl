@@ -1,0 +1,64 @@
+// search.wgsl: drops the boxes of the chunk that a kept box of an earlier chunk suppresses, by way of the index.
+//
+// An invocation takes one box, and goes depth first through the nodes that touch it. If that takes too long, the box
+// goes on the list of those that overlap.wgsl finishes.
+
+const MAX_STEPS = 8192u;
+
+@group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
+@group(0) @binding(3) var<storage, read> places: array<vec2<u32>>;
+@group(0) @binding(4) var<storage, read> order: array<vec2<u32>>;
+@group(0) @binding(5) var<storage, read> nodes: array<Node>;
+@group(0) @binding(6) var<storage, read_write> verdicts: array<atomic<u32>>;
+@group(0) @binding(7) var<storage, read_write> tallies: array<Tally>;
+@group(0) @binding(8) var<storage, read_write> unfinished: array<vec2<u32>>;
+
+// Whether the node may hold a box that suppresses `own`, and ranks before `best`.
+fn may_suppress(node: Node, own: Node, best: u32) -> bool {
+    return all(node.cores > ~own.cores.zwxy) && all(node.sizes > ~own.sizes.zwxy)
+        && all(node.labels.xy >= own.labels.xy) && ~node.labels.z < best;
+}
+
+@compute @workgroup_size(THREADS)
+fn main(at: Invocation) {
+    if global_index(at) >= params.chunk_length || (is_full() && params.wants_owner == 0u) {
+        return;
+    }
+    let rank = places[params.chunk_start + global_index(at)].y;
+    let record = ranked[rank];
+    let own = node_of(record, rank);
+    var best = NONE;
+    var node = 0u;
+    // The children that are still to be seen: of this node in the lowest byte, then of each of its ancestors.
+    var pending = vec2(select(0u, nodes[0].children, can_overlap(record.core)), 0u);
+    for (var step = 0u; step < MAX_STEPS && any(pending != vec2(0u)); step++) {
+        if (pending.x & 0xffu) == 0u {
+            pending = vec2((pending.x >> 8u) | (pending.y << 24u), pending.y >> 8u);
+            node = parent_of(node);
+            continue;
+        }
+        let child = FAN_OUT * node + 1u + firstTrailingBit(pending.x);
+        pending.x &= pending.x - 1u;
+        if child < params.first_leaf {
+            let below = nodes[child];
+            if may_suppress(below, own, best) {
+                pending = vec2((pending.x << 8u) | below.children, (pending.y << 8u) | (pending.x >> 24u));
+                node = child;
+            }
+            continue;
+        }
+        let rival = order[child - params.first_leaf].y;
+        let is_near = rival < best && ranked[rival].group == record.group && cores_overlap(ranked[rival].core, record.core);
+        if is_near && suppresses(ranked[rival], record) {
+            best = rival;
+            pending *= params.wants_owner;
+        }
+    }
+    if best != NONE {
+        atomicOr(&verdicts[dropped_word(rank)], bit_of(rank));
+        tallies[rank].owner = best;
+    }
+    if any(pending != vec2(0u)) {
+        unfinished[atomicAdd(&report[params.unfinished_slot], 1u)] = vec2(0u, rank);
+    }
+}
