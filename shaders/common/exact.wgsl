@@ -110,8 +110,8 @@ fn exact_div(a: u32, b: u32) -> u32 {
 
 // `count` must be below 2^31.
 fn exact_from(count: u32) -> u32 {
-    if count == 0u {
-        return 0u;
+    if count <= 0x1000000u {
+        return bitcast<u32>(f32(count));
     }
     return round_to_f32(0u, count, 150);
 }

@@ -8,13 +8,20 @@
 // Each `Node`, a word at a time.
 @group(0) @binding(5) var<storage, read_write> nodes: array<array<atomic<u32>, 12>>;
 
-// Looking first spares the nodes near the root most of the writes.
-fn raise(node: u32, word: u32, key: u32) -> bool {
-    return atomicLoad(&nodes[node][word]) < key && atomicMax(&nodes[node][word], key) < key;
+fn load_keys(node: u32, word: u32) -> vec4<u32> {
+    return vec4(
+        atomicLoad(&nodes[node][word]),
+        atomicLoad(&nodes[node][word + 1u]),
+        atomicLoad(&nodes[node][word + 2u]),
+        atomicLoad(&nodes[node][word + 3u]),
+    );
 }
 
-fn raise_three(node: u32, word: u32, keys: vec3<u32>) -> bool {
-    return raise(node, word, keys.x) | raise(node, word + 1u, keys.y) | raise(node, word + 2u, keys.z);
+fn raise_keys(node: u32, word: u32, keys: vec4<u32>) {
+    atomicMax(&nodes[node][word], keys.x);
+    atomicMax(&nodes[node][word + 1u], keys.y);
+    atomicMax(&nodes[node][word + 2u], keys.z);
+    atomicMax(&nodes[node][word + 3u], keys.w);
 }
 
 @compute @workgroup_size(THREADS)
@@ -31,10 +38,16 @@ fn main(at: Invocation) {
     while climbs {
         let node = parent_of(child);
         let bit = 1u << ((child - 1u) % FAN_OUT);
-        let is_new = (atomicOr(&nodes[node][11], bit) & bit) == 0u;
-        let widens = raise_three(node, 0u, own.cores.xyz) | raise(node, 3u, own.cores.w) | raise_three(node, 4u, own.sizes.xyz)
-            | raise(node, 7u, own.sizes.w) | raise_three(node, 8u, own.labels);
-        climbs = (is_new || widens) && node != 0u;
+        let labels = load_keys(node, 8u);
+        let is_covered = all(load_keys(node, 0u) >= own.cores) & all(load_keys(node, 4u) >= own.sizes)
+            & all(labels.xyz >= own.labels) & ((labels.w & bit) != 0u);
+        if !is_covered {
+            raise_keys(node, 0u, own.cores);
+            raise_keys(node, 4u, own.sizes);
+            raise_keys(node, 8u, vec4(own.labels, 0u));
+            atomicOr(&nodes[node][11], bit);
+        }
+        climbs = !is_covered && node != 0u;
         child = node;
     }
 }

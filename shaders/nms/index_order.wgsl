@@ -1,6 +1,6 @@
 // index_order.wgsl: the entries that sort_tiles.wgsl sorts to order the leaves of the index.
 //
-// Boxes go by group, then by the magnitudes of their sides, then along a Z curve. That is a key of three words, sorted
+// Boxes go by group, then by rough size and shape, then along a Z curve. That is a key of three words, sorted
 // by one `key_part` at a time, from the least significant. The curve covers all floats at their own precision, so no
 // outlier or distant cluster makes it coarse.
 
@@ -20,8 +20,11 @@ fn key_of(record: Ranked) -> vec3<u32> {
     let significands = (bitcast<vec2<u32>>(centre) & vec2(0x7fffffu)) | vec2(0x800000u);
     let cell = significands >> min(exponent - exponents, vec2(24u));
     let signs = bitcast<vec2<u32>>(centre) >> vec2(31u);
-    let magnitudes = exponents_of(0.5 * record.core.zw - 0.5 * record.core.xy) / 3u % 8u;
-    let region = (magnitudes.x << 13u) | (magnitudes.y << 10u) | (signs.x << 9u) | (signs.y << 8u) | exponent;
+    let sides = exponents_of(0.5 * record.core.zw - 0.5 * record.core.xy);
+    let size = max(sides.x, sides.y) / 3u % 8u;
+    // Boxes up to four times as long as wide share one shape.
+    let shape = (sides.x + 257u - sides.y) / 5u % 8u;
+    let region = (size << 13u) | (shape << 10u) | (signs.x << 9u) | (signs.y << 8u) | exponent;
     return vec3(interleave(cell & vec2(0xffffu)), (region << 16u) | interleave(cell >> vec2(16u)), record.group);
 }
 

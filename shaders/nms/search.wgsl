@@ -1,9 +1,10 @@
 // search.wgsl: drops the boxes of the chunk that a kept box of an earlier chunk suppresses, by way of the index.
 //
-// An invocation takes one box, and goes depth first through the nodes that touch it. If that takes too long, the box
-// goes on the list of those that overlap.wgsl finishes.
+// An invocation takes one box, and goes depth first through the nodes that touch it. If that takes too long, or few
+// boxes are kept yet, the box goes on the list of those that overlap.wgsl finishes.
 
-const MAX_STEPS = 8192u;
+// A step has up to two loops of FAN_OUT iterations.
+const MAX_STEPS = 2048u;
 
 @group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
 @group(0) @binding(3) var<storage, read> places: array<vec2<u32>>;
@@ -15,8 +16,29 @@ const MAX_STEPS = 8192u;
 
 // Whether the node may hold a box that suppresses `own`, and ranks before `best`.
 fn may_suppress(node: Node, own: Node, best: u32) -> bool {
-    return all(node.cores > ~own.cores.zwxy) && all(node.sizes > ~own.sizes.zwxy)
-        && all(node.labels.xy >= own.labels.xy) && ~node.labels.z < best;
+    return all(node.cores > ~own.cores.zwxy) & all(node.sizes > ~own.sizes.zwxy)
+        & all(node.labels.xy >= own.labels.xy) & (~node.labels.z < best);
+}
+
+// A child without a kept box may not exist, so another is looked at in its place.
+fn child_or_first(node: u32, children: u32, seat: u32) -> u32 {
+    return FAN_OUT * node + 1u + select(firstTrailingBit(children), seat, ((children >> seat) & 1u) != 0u);
+}
+
+// Those of a node's `children` whose cores touch the box's. The loops have no branch, so that their loads overlap.
+fn touching_children(node: u32, children: u32, own: Node, core: vec4<f32>) -> u32 {
+    var touching = 0u;
+    if FAN_OUT * node + 1u < params.first_leaf {
+        for (var seat = 0u; seat < FAN_OUT; seat++) {
+            touching |= u32(all(nodes[child_or_first(node, children, seat)].cores > ~own.cores.zwxy)) << seat;
+        }
+    } else {
+        for (var seat = 0u; seat < FAN_OUT; seat++) {
+            let rival = order[child_or_first(node, children, seat) - params.first_leaf].y;
+            touching |= u32(cores_overlap(ranked[rival].core, core)) << seat;
+        }
+    }
+    return touching & children;
 }
 
 @compute @workgroup_size(THREADS)
@@ -25,6 +47,13 @@ fn main(at: Invocation) {
         return;
     }
     let rank = places[params.chunk_start + global_index(at)].y;
+    if kept_before_chunk() < params.worth_searching {
+        unfinished[global_index(at)] = vec2(0u, rank);
+        if global_index(at) == 0u {
+            atomicStore(&report[params.unfinished_slot], params.chunk_length);
+        }
+        return;
+    }
     let record = ranked[rank];
     let own = node_of(record, rank);
     var best = NONE;
@@ -42,14 +71,15 @@ fn main(at: Invocation) {
         if child < params.first_leaf {
             let below = nodes[child];
             if may_suppress(below, own, best) {
-                pending = vec2((pending.x << 8u) | below.children, (pending.y << 8u) | (pending.x >> 24u));
+                let touching = touching_children(child, below.children, own, record.core);
+                pending = vec2((pending.x << 8u) | touching, (pending.y << 8u) | (pending.x >> 24u));
                 node = child;
             }
             continue;
         }
         let rival = order[child - params.first_leaf].y;
-        let is_near = rival < best && ranked[rival].group == record.group && cores_overlap(ranked[rival].core, record.core);
-        if is_near && suppresses(ranked[rival], record) {
+        let better = ranked[rival];
+        if rival < best && better.group == record.group && suppresses(better, record) {
             best = rival;
             pending *= params.wants_owner;
         }

@@ -35,6 +35,8 @@ struct Params {
     // For the index. Without one, `first_leaf` is 0.
     first_leaf: u32,
     key_part: u32,
+    // Fewer kept boxes than this are met faster without the index.
+    worth_searching: u32,
     unfinished_slot: u32,
 }
 

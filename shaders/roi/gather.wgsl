@@ -40,8 +40,7 @@ fn find_rois(thread: u32, image: u32, tile_index: vec2<u32>) {
     workgroupBarrier();
 }
 
-fn put_sum(plane: u32, pixel: vec2<u32>, sum: f32) {
-    let at = (plane * params.height + pixel.x) * params.width + pixel.y;
+fn put_sum(at: u32, sum: f32) {
     var value = sum;
     if params.continues != 0u {
         value += running_sums[at];
@@ -64,11 +63,15 @@ fn put_two_channels(thread: u32, place: u32, corner: vec2<u32>, image: u32, firs
     let seat = thread % TILE_PIXELS;
     let pixel = corner + vec2(seat / TILE_WIDTH, seat % TILE_WIDTH);
     if pixel.x < params.height && pixel.y < params.width {
+        let own = thread / TILE_PIXELS;
+        let channel = first_channel + 4u * own + 2u * u32(is_second);
+        let pixels = params.height * params.width;
+        let at = (image * params.channels + channel - params.first_plane) * pixels + pixel.x * params.width + pixel.y;
         for (var round = 0u; round < 2u * STRIP; round++) {
-            let row = round * (GROUP / TILE_PIXELS) + thread / TILE_PIXELS;
-            let channel = first_channel + row % LANES * 4u + 2u * u32(is_second) + row / LANES;
-            if is_bound(image, channel) {
-                put_sum(image * params.channels + channel - params.first_plane, pixel, tile[row * (TILE_PIXELS + 1u) + seat]);
+            let row = round * (GROUP / TILE_PIXELS);
+            let further = row % LANES * 4u + row / LANES;
+            if is_bound(image, channel + further) {
+                put_sum(at + further * pixels, tile[(own + row) * (TILE_PIXELS + 1u) + seat]);
             }
         }
     }

@@ -17,16 +17,16 @@ struct CellTaps {
 }
 
 fn taps_of(roi: u32, cell: u32) -> CellTaps {
-    let lines = vec2(cell / params.columns, params.rows + cell % params.columns);
+    let lines = vec2(cell / cell_columns(), cell_rows() + cell % cell_columns());
     return CellTaps(pair_at(roi, 0u, 0u) + lines, vec2(headers[line_at(roi, lines.x)], headers[line_at(roi, lines.y)]));
 }
 
 fn tap_pair(first: u32, pair: u32) -> TapPair {
-    return taps[first + pair * (params.rows + params.columns)];
+    return taps[first + pair * (cell_rows() + cell_columns())];
 }
 
 fn output_at(roi: u32, channel: u32, cell: u32) -> u32 {
-    return (params.first_output + roi * params.channels + channel) * params.rows * params.columns + cell;
+    return (params.first_output + roi * params.channels + channel) * cell_rows() * cell_columns() + cell;
 }
 
 // The four pixels that a pair of rows and a pair of columns name, weighted and added.

@@ -28,7 +28,7 @@ fn main(
     @builtin(num_workgroups) workgroups: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let cells = params.rows * params.columns;
+    let cells = ROWS * COLUMNS;
     let tiles = ceil_div(cells, TILE_CELLS);
     let index = params.first_workgroup + workgroup_index(workgroup, workgroups);
     let roi = index / tiles % params.rois;
@@ -60,8 +60,8 @@ fn main(
         let item = round * GROUP + thread;
         let channel = item / TILE_CELLS;
         let cell = item % TILE_CELLS;
-        if item < items && cell < tile_cells {
-            store(corner + channel * cells + cell, tile[channel * TILE_STRIDE + cell]);
+        if item < items && (tiles == 1u || cell < tile_cells) {
+            store(corner + item + channel * (cells - TILE_CELLS), tile[item + channel * (TILE_STRIDE - TILE_CELLS)]);
         }
     }
 }

@@ -12,7 +12,6 @@ const PITCH = GROUP + 8u;
 const SKIPS_PADDING = true;
 
 override IS_PYRAMID: bool;
-override COLUMNS: u32;
 override TILE_ROWS: u32;
 override TILE_CELLS: u32 = TILE_ROWS * COLUMNS;
 override TEAMS: u32 = GROUP / TILE_CELLS;
@@ -125,7 +124,7 @@ fn add_columns(origin: u32, x: HeldLine) -> vec4<f32> {
 fn span_of(roi: u32) -> vec2<u32> {
     var span = vec2(0xffffu, 0u);
     for (var column = 0u; column < COLUMNS; column++) {
-        let own = headers[line_at(roi, params.rows + column) + 1u];
+        let own = headers[line_at(roi, ROWS + column) + 1u];
         span = vec2(min(span.x, own & 0xffffu), max(span.y, own >> 16u));
     }
     return span / 4u;
@@ -137,7 +136,7 @@ fn main(
     @builtin(num_workgroups) workgroups: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let tiles = ceil_div(params.rows, TILE_ROWS);
+    let tiles = ceil_div(ROWS, TILE_ROWS);
     let index = params.first_workgroup + workgroup_index(workgroup, workgroups);
     let first_row = index % tiles * TILE_ROWS;
     let roi = index / tiles % params.rois;
@@ -145,7 +144,7 @@ fn main(
     let image = headers[header_at(roi)];
     let own_level = select(0u, headers[level_at(roi)], IS_PYRAMID);
     let span = span_of(roi);
-    let x = hold_line(roi, params.rows + thread % COLUMNS);
+    let x = hold_line(roi, ROWS + thread % COLUMNS);
     if !is_bound(image, first_channel) {
         return;
     }
@@ -155,7 +154,7 @@ fn main(
     let planes = (image * params.channels + first_channel - params.first_plane + vec4(0u, 1u, 2u, 3u)) * pixels;
     let quads = min(SLICE, params.channels - first_channel) / 4u;
     let cell = first_row * COLUMNS + thread % TILE_CELLS;
-    let has_cell = thread < TEAMS * TILE_CELLS && cell < params.rows * COLUMNS;
+    let has_cell = thread < TEAMS * TILE_CELLS && cell < ROWS * COLUMNS;
     let team = select(SLICE, thread / TILE_CELLS, has_cell);
 
     // The invocations that add up the rows of four channels.
@@ -170,7 +169,7 @@ fn main(
 
     let crews = GROUP / crew;
     let own_crew = thread / crew;
-    let y = hold_line(roi, min(first_row + thread % crew / across, params.rows - 1u));
+    let y = hold_line(roi, min(first_row + thread % crew / across, ROWS - 1u));
     let starts = planes / 4u + own_crew * pixels + span.x + thread % across;
     let origin = thread % TILE_CELLS / COLUMNS * across - span.x;
     for (var first_quad = 0u; first_quad < quads; first_quad += crews) {
@@ -193,7 +192,7 @@ fn main(
 
 fn store_quad(roi: u32, channel: u32, cell: u32, values: vec4<f32>) {
     let at = output_at(roi, channel, cell);
-    let cells = params.rows * COLUMNS;
+    let cells = ROWS * COLUMNS;
     store(at, values.x);
     store(at + cells, values.y);
     store(at + 2u * cells, values.z);

@@ -10,7 +10,11 @@ struct Samples {
 
 // The result may be infinite or NaN.
 fn position(samples: Samples, index: u32) -> u32 {
-    let offset = exact_mul(exact_add(exact_from(index), HALF), samples.cells.bin);
+    var middle = bitcast<u32>(f32(index) + 0.5);
+    if index >= 0x800000u {
+        middle = exact_add(exact_from(index), HALF);
+    }
+    let offset = exact_mul(middle, samples.cells.bin);
     return exact_add(samples.origin, exact_div(offset, samples.cells.divisor));
 }
 

@@ -11,12 +11,20 @@ fn add_weighted(sum: vec4<f32>, weights: vec4<f32>, gradient: vec4<f32>) -> vec4
     return select(sum, sum + weights * gradient, weights != vec4(0.0));
 }
 
+// The same for one weight, where a branch is cheaper than four selections.
+fn add_scaled(sum: vec4<f32>, weight: f32, gradient: vec4<f32>) -> vec4<f32> {
+    if weight == 0.0 {
+        return sum;
+    }
+    return sum + weight * gradient;
+}
+
 fn add_column(weights: vec4<f32>, row_weights: vec2<f32>, upper: vec4<f32>, lower: vec4<f32>) {
-    let gradient = add_weighted(add_weighted(vec4(0.0), row_weights.xxxx, upper), row_weights.yyyy, lower);
-    sums[0] = add_weighted(sums[0], weights.xxxx, gradient);
-    sums[1] = add_weighted(sums[1], weights.yyyy, gradient);
-    sums[2] = add_weighted(sums[2], weights.zzzz, gradient);
-    sums[3] = add_weighted(sums[3], weights.wwww, gradient);
+    let gradient = add_scaled(add_scaled(vec4(0.0), row_weights.x, upper), row_weights.y, lower);
+    sums[0] = add_scaled(sums[0], weights.x, gradient);
+    sums[1] = add_scaled(sums[1], weights.y, gradient);
+    sums[2] = add_scaled(sums[2], weights.z, gradient);
+    sums[3] = add_scaled(sums[3], weights.w, gradient);
 }
 
 fn nearness(positions: vec4<f32>, pixel: u32) -> vec4<f32> {

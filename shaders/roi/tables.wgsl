@@ -61,6 +61,18 @@ struct Params {
     is_continued: u32,
 }
 
+// The kernels that are short of instructions are compiled for one output size, which spares them divisions.
+override ROWS: u32 = 0u;
+override COLUMNS: u32 = 0u;
+
+fn cell_rows() -> u32 {
+    return select(ROWS, params.rows, ROWS == 0u);
+}
+
+fn cell_columns() -> u32 {
+    return select(COLUMNS, params.columns, COLUMNS == 0u);
+}
+
 // Above this many pixels, a cell is too much for one invocation.
 const LARGE_CELL = 6144u;
 const LARGE = 0x80000000u;
@@ -89,7 +101,7 @@ fn line_at(roi: u32, line: u32) -> u32 {
 
 // The lines' first pairs lie side by side, as neighbouring invocations read them together.
 fn pair_at(roi: u32, line: u32, pair: u32) -> u32 {
-    return (roi * params.pairs_per_line + pair) * (params.rows + params.columns) + line;
+    return (roi * params.pairs_per_line + pair) * (cell_rows() + cell_columns()) + line;
 }
 
 // The elements from one map row (x) and column (y) to the next.

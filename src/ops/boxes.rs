@@ -18,11 +18,6 @@ impl BoxKind {
         if self == Self::Rotated { 5 } else { 4 }
     }
 
-    /// The most work that one IoU takes, in the units of [`Recording::spend`].
-    pub fn iou_work(self) -> u64 {
-        if self == Self::Rotated { 16 } else { 4 }
-    }
-
     /// Returns the number of boxes.
     pub fn check(self, name: &str, shape: &[usize]) -> Result<usize> {
         let columns = self.columns();

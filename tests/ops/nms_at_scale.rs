@@ -1,14 +1,19 @@
 //! NMS on enough boxes that the device and the reference each use their index, and on its worst inputs.
 
+use std::sync::LazyLock;
+
 use anyops::ndarray::{Array1, Array2, array, s};
 use anyops::{Device, DeviceOptions, NmsOptions, cpu};
 use anyops_synthetic::Generator;
 
-use crate::common::{assert_same, cramped, device, open};
+use crate::common::{assert_same, device, open};
 use crate::nms::check;
 
-/// With the buffers of `cramped`, these are nine chunks, which have an index on any adapter.
-const INDEXED: usize = 17_000;
+/// On the device below, these boxes have an index whatever the adapter.
+const INDEXED: usize = 6000;
+
+/// Its buffers allow only the shortest chunks.
+static NARROW: LazyLock<Device> = LazyLock::new(|| open(DeviceOptions::new().max_buffer_bytes(1 << 19)));
 
 /// Boxes with sides from 4 to 24, of which about one in ten touches another.
 fn scattered(count: usize) -> (Array2<f32>, Array1<f32>) {
@@ -33,15 +38,15 @@ fn motley() -> (Array2<f32>, Array1<f32>) {
 fn the_index_misses_nothing_whatever_the_sizes_groups_and_threshold() {
     let (boxes, scores) = motley();
     let few = Generator::new(2).labels(INDEXED, 5).mapv(|label| label.wrapping_mul(i32::MAX / 2));
-    let many = Generator::new(2).labels(INDEXED, 6000);
+    let many = Generator::new(2).labels(INDEXED, 2000);
     for (groups, options) in [
         (None, NmsOptions::new(0.7)),
         (None, NmsOptions::new(0.0).offset(1.0)),
         (Some(&few), NmsOptions::new(0.3).offset(1.0).score_threshold(0.1)),
-        (Some(&few), NmsOptions::new(1.0).inclusive(true).max_output(16_500)),
+        (Some(&few), NmsOptions::new(1.0).inclusive(true).max_output(5000)),
         (Some(&many), NmsOptions::new(-1.0)),
     ] {
-        check(cramped(), &boxes, Some(&scores), groups, options);
+        check(&NARROW, &boxes, Some(&scores), groups, options);
     }
 }
 
@@ -70,9 +75,9 @@ fn the_references_index_changes_no_answer() {
 fn a_search_of_more_steps_than_one_invocation_may_take_is_finished() {
     // Each small box ranks before those to its left, so every one of them is a better owner of the long ones.
     let small = (0..INDEXED - 300).rev().map(|at| [2 * at, 0, 2 * at + 1, 1]);
-    let long = (0..300).map(|at| [0, 0, 2 * INDEXED - 100 * at, 1]);
+    let long = (0..300).map(|at| [0, 0, 2 * INDEXED - 30 * at, 1]);
     let boxes = Array2::from(small.chain(long).collect::<Vec<_>>()).mapv(|corner| corner as f32);
-    assert_eq!(check(cramped(), &boxes, None, None, 0.0).len(), INDEXED - 300);
+    assert_eq!(check(&NARROW, &boxes, None, None, 0.0).len(), INDEXED - 300);
 }
 
 #[test]
@@ -87,7 +92,7 @@ fn rotated_boxes_of_mixed_sizes_go_through_the_index() {
     let boxes = Array2::from(boxes.collect::<Vec<_>>());
     for (threshold, kept) in [(0.5, 3 * places), (0.05, 2 * places), (0.0, places), (-1.0, 1)] {
         let options = || NmsOptions::new(threshold).owner(true);
-        let found = cramped().nms_rotated(&boxes, None, None, options()).unwrap();
+        let found = NARROW.nms_rotated(&boxes, None, None, options()).unwrap();
         assert_eq!(found.keep.len(), kept);
         assert!(found == cpu::nms_rotated(&boxes, None, None, options()).unwrap());
     }

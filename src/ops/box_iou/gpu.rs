@@ -1,13 +1,9 @@
 use super::Measure;
 use crate::error::Result;
-use crate::ops::boxes::BoxKind;
 use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
 use crate::runtime::{Recording, kernel, params};
 use crate::tensor::{Part, Rows, Tensor};
-
-/// An entry costs more than a verdict of NMS, which has short cuts and stores nothing.
-const ENTRY_WORK: u64 = 4;
 
 params! {
     struct PairParams {
@@ -36,9 +32,9 @@ pub fn measure_pairs(
     measure: Measure,
 ) -> Result<Tensor<f32>> {
     let output = recording.output(&shape)?;
-    let (kernel, kind, offset, common_area) = match measure {
-        Measure::Upright { offset } => (&UPRIGHT, BoxKind::Upright, offset, false),
-        Measure::Rotated { common_area } => (&ROTATED, BoxKind::Rotated, 0.0, common_area),
+    let (kernel, work_of_entry, offset, common_area) = match measure {
+        Measure::Upright { offset } => (&UPRIGHT, 16, offset, false),
+        Measure::Rotated { common_area } => (&ROTATED, 64, 0.0, common_area),
     };
     let [a, b] = [(a, shape[0]), (b, shape[1])]
         .map(|(boxes, capacity)| parts_of_rows(boxes, "a box", Rows { capacity, slot: None }));
@@ -60,17 +56,13 @@ pub fn measure_pairs(
                 first_workgroup: 0,
             };
             let pairs = rows.len() * b.range.len();
-            recording.run_paced(
-                pairs.div_ceil(THREADS),
-                pairs as u64 * ENTRY_WORK * kind.iou_work(),
-                |first_workgroup| {
-                    kernel
-                        .with(PairParams { first_workgroup, ..params })
-                        .read(&a.buffer)
-                        .read(&b.buffer)
-                        .write(&part.buffer)
-                },
-            )?;
+            recording.run_paced(pairs.div_ceil(THREADS), pairs as u64 * work_of_entry, |first_workgroup| {
+                kernel
+                    .with(PairParams { first_workgroup, ..params })
+                    .read(&a.buffer)
+                    .read(&b.buffer)
+                    .write(&part.buffer)
+            })?;
         }
     }
     Ok(output)

@@ -22,8 +22,6 @@ const MAX_SPAN: usize = 512;
 const RECORD_BYTES: usize = 48;
 /// The most spans that one workgroup goes through, which bounds its loops.
 const SPANS_PER_WORKGROUP: usize = 16;
-/// How many workgroups share the rivals of one block of boxes, where that bound allows.
-const WORKGROUPS_PER_BLOCK: usize = 32;
 /// Above this many boxes, ordering them by position saves more than it costs.
 const WORTH_PLACING: usize = 10_000;
 /// Under a low `max_output`, a first chunk of this many boxes for each that is wanted usually fills the output.
@@ -53,6 +51,7 @@ params! {
         first_workgroup: u32,
         first_leaf: u32,
         key_part: u32,
+        worth_searching: u32,
         unfinished_slot: u32,
     }
 }
@@ -111,8 +110,8 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
     let first_chunk = if enough <= CHUNKS[1] && settled > 4 * enough { enough.min(chunk) } else { chunk };
     let chunks = cut_into_chunks(settled, first_chunk, chunk);
     // A GPU meets every kept box so fast that the index pays only later.
-    let chunks_without_index = if recording.device().adapter().is_software() { 2 } else { 8 };
-    let has_index = first_chunk == chunk && settled.min(max_output) > chunks_without_index * chunk;
+    let worth_searching = chunk * if recording.device().adapter().is_software() { 2 } else { 16 };
+    let has_index = first_chunk == chunk && settled.min(max_output) > worth_searching;
     let is_placed = has_index || (first_chunk == chunk && settled > WORTH_PLACING);
     // One count of kept boxes before each chunk, and one after the last.
     let kept_counts = recording.slots(chunks.len() + 1);
@@ -131,6 +130,7 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
         wants_owner: options.owner.into(),
         extent_slot: if is_placed && !has_index { recording.slots(4).index() } else { 0 },
         is_placed: is_placed.into(),
+        worth_searching: worth_searching as u32,
         first_leaf: if has_index { Index::first_leaf(settled) as u32 } else { 0 },
         ..Default::default()
     };
@@ -241,16 +241,17 @@ impl State {
         rivals: Rivals,
         places: &Buffer,
     ) -> Result<()> {
-        let kernel = if self.kind == BoxKind::Rotated { &OVERLAP_ROTATED } else { &OVERLAP };
+        let (kernel, work_of_pair) = if self.kind == BoxKind::Rotated { (&OVERLAP_ROTATED, 16) } else { (&OVERLAP, 1) };
         let length = params.chunk_length as usize;
         let count = if rivals == Rivals::Kept { params.chunk_start.min(params.max_output) as usize } else { length };
-        // A short chunk has too few blocks to fill a GPU, so each is shared among more workgroups.
-        let span = (length / WORKGROUPS_PER_BLOCK).next_power_of_two().clamp(32, MAX_SPAN);
+        // A chunk has too few blocks of boxes to fill a GPU, so several workgroups share the rivals of each.
+        let sharers = if recording.device().adapter().is_software() { 2 } else { 32 };
+        let span = (length / sharers).next_power_of_two().clamp(32, MAX_SPAN);
         let span = if rivals == Rivals::Kept { MAX_SPAN } else { span };
         let spans = count.div_ceil(span);
-        let span_step = spans.min(WORKGROUPS_PER_BLOCK).max(spans.div_ceil(SPANS_PER_WORKGROUP));
+        let span_step = spans.min(sharers).max(spans.div_ceil(SPANS_PER_WORKGROUP));
         let params = NmsParams { span: span as u32, span_step: span_step as u32, ..params };
-        let work = length as u64 * count as u64 * self.kind.iou_work();
+        let work = length as u64 * count as u64 * work_of_pair;
         recording.run_paced(length.div_ceil(THREADS) * span_step, work, |first_workgroup| {
             let overlap = kernel.with(NmsParams { first_workgroup, ..params });
             let overlap =

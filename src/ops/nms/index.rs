@@ -10,7 +10,7 @@ use crate::runtime::{Buffer, Recording, kernel};
 const FAN_OUT: usize = 8;
 const NODE_WORDS: usize = 12;
 /// `MAX_STEPS` in `search.wgsl`.
-const MAX_STEPS: u64 = 8192;
+const MAX_STEPS: u64 = 2048;
 
 kernel!(ORDER: NmsParams = ["nms/state", "nms/index_order", "primitives/sort_tiles"]);
 kernel!(LEAVES: NmsParams = ["nms/state", "nms/index_leaves"]);

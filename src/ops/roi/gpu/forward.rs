@@ -209,7 +209,7 @@ impl Job<'_> {
         let workgroups = params.rois as usize * self.sizes.channels.div_ceil(SLICE) * tiles;
         recording.run_paced(workgroups, pooling.work, |first_workgroup| {
             let by_pixels = self.bind::<T>(kernel, RoiParams { first_workgroup, ..params }, pooling);
-            by_pixels.constant("TILE_CELLS", self.spec.cells().div_ceil(tiles) as u32).read(maps)
+            self.for_output_size(by_pixels).constant("TILE_CELLS", self.spec.cells().div_ceil(tiles) as u32).read(maps)
         })
     }
 
@@ -226,7 +226,7 @@ impl Job<'_> {
         let workgroups = params.rois as usize * self.sizes.channels.div_ceil(SLICE) * tiles;
         recording.run_paced(workgroups, pooling.work, |first_workgroup| {
             let by_rows = self.bind::<T>(&SUM_ROWS, RoiParams { first_workgroup, ..params }, pooling);
-            let by_rows = by_rows.constant("IS_PYRAMID", maps.len() > 1).constant("COLUMNS", params.columns);
+            let by_rows = self.for_output_size(by_rows).constant("IS_PYRAMID", maps.len() > 1);
             let by_rows = by_rows.constant("TILE_ROWS", rows.div_ceil(tiles) as u32);
             (0..LEVELS_AT_ONCE).fold(by_rows, |by_rows, level| by_rows.read(maps[level.min(maps.len() - 1)]))
         })
@@ -266,6 +266,11 @@ impl Job<'_> {
             large.read(maps).read(&pooling.tables.large_rois).run_indirect(recording, &counts)?;
         }
         Ok(())
+    }
+
+    fn for_output_size<'b>(&self, dispatch: Dispatch<'b, RoiParams>) -> Dispatch<'b, RoiParams> {
+        let [rows, columns] = self.spec.output_size.map(|side| side as u32);
+        dispatch.constant("ROWS", rows).constant("COLUMNS", columns)
     }
 
     fn bind<'b, T: Float>(
