@@ -2,63 +2,20 @@
 
 use std::fmt::Debug;
 
-use anyops::ndarray::{Array, Array1, Array2, ArrayRef, ArrayView, Axis, Dimension, Ix1, Ix2, Ix4, Slice};
-use anyops::{
-    Error, IouOptions, MultiScaleOptions, NmsOptions, RotatedIouOptions, SoftNmsMethod, SoftNmsOptions, cpu, f16,
-};
+use anyops::ndarray::{Array, Array1, Array2, ArrayRef, Axis, Dimension, Ix1, Ix2, Ix4};
+use anyops::{IouOptions, MultiScaleOptions, NmsOptions, RotatedIouOptions, SoftNmsMethod, SoftNmsOptions, cpu, f16};
 use anyops_synthetic::Generator;
 use approx::relative_eq;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::common::{assert_close, assert_same, cramped, device, odd_float, seeded};
+use crate::common::{assert_close, assert_same, cramped, device, seeded};
+use crate::odd::{Strided, agree, option, signed_odd};
 use crate::roi_family::{KINDS, Op};
-
-/// An array whose axes may be reversed, spread out, repeated by a stride of zero, or held in the opposite order.
-#[derive(Clone, Debug)]
-struct Strided<T, D: Dimension> {
-    stored: Array<T, D>,
-    shape: D,
-}
-
-impl<T: Clone, D: Dimension> Strided<T, D> {
-    /// Each axis takes four bits of `style`.
-    fn new(array: Array<T, D>, style: u32) -> Self {
-        let (shape, mut stored) = (array.raw_dim(), array);
-        let style_of = |axis: Axis| style >> (4 * axis.index()) & 15;
-        let step = |axis: Axis| [1, -1, 2, -3][style_of(axis) as usize % 4];
-        let mut wide = shape.clone();
-        wide.slice_mut().iter_mut().enumerate().for_each(|(axis, size)| *size *= isize::unsigned_abs(step(Axis(axis))));
-        if let Some(filler) = stored.first() {
-            let mut spread = Array::from_elem(wide, filler.clone());
-            if style >> 31 == 1 {
-                spread = spread.t().as_standard_layout().into_owned().reversed_axes();
-            }
-            spread.slice_each_axis_inplace(|axis| Slice::new(0, None, step(axis.axis)));
-            spread.assign(&stored);
-            spread.slice_each_axis_inplace(|axis| Slice::from(..if style_of(axis.axis) == 15 { 1 } else { axis.len }));
-            stored = spread;
-        }
-        Self { stored, shape }
-    }
-
-    fn view(&self) -> ArrayView<'_, T, D> {
-        self.stored.broadcast(self.shape.clone()).unwrap()
-    }
-}
-
-fn signed_odd() -> impl Strategy<Value = f32> {
-    (odd_float(), prop::bool::weighted(0.3)).prop_map(|(value, is_negated)| if is_negated { -value } else { value })
-}
 
 /// Odd values alone would rarely make boxes that overlap, or ROIs that touch the map.
 fn coordinate() -> impl Strategy<Value = f32> {
     prop_oneof![2 => signed_odd(), 2 => (-2..12).prop_map(|whole| whole as f32), 1 => -2.0..12.0_f32]
-}
-
-/// Mostly one of the usual values, as an odd option is often refused at once.
-fn option(usual: &'static [f32]) -> impl Strategy<Value = f32> {
-    prop_oneof![3 => select(usual), 1 => signed_odd()]
 }
 
 fn integer() -> impl Strategy<Value = i32> {
@@ -100,14 +57,6 @@ fn noise(shape: [usize; 4], style: u32) -> Strided<f32, Ix4> {
 /// NaNs have no particular payload.
 fn bits<D: Dimension>(values: &ArrayRef<f32, D>) -> Array<Option<u32>, D> {
     values.mapv(|value| (!value.is_nan()).then_some(value.to_bits()))
-}
-
-#[track_caller]
-fn agree<T: Debug>(on_device: Result<T, Error>, on_cpu: Result<T, Error>, compare: impl FnOnce(T, T)) {
-    match (on_device, on_cpu) {
-        (Ok(got), Ok(wanted)) => compare(got, wanted),
-        (got, wanted) => assert_eq!(got.err(), wanted.err()),
-    }
 }
 
 /// Whether the rotated IoU promises any accuracy for this box.
