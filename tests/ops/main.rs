@@ -1,6 +1,7 @@
 //! Each op on the adapter, against its reference. They are one program, so that they share devices and shaders.
 
 mod common;
+mod odd;
 mod sparse_common;
 
 mod box_iou;
@@ -8,11 +9,16 @@ mod chains;
 mod correlation;
 mod correlation_lookup;
 mod correlation_pyramid;
+mod detection_limits;
 mod faults;
 mod indice_pairs;
 mod interop;
 mod nms;
+mod nms_at_scale;
 mod nms_rotated;
+mod odd_correlation;
+mod odd_detection;
+mod odd_sparse;
 mod reported;
 mod roi_align;
 mod roi_family;
@@ -21,5 +27,6 @@ mod soft_nms;
 mod sparse_cases;
 mod sparse_conv;
 mod sparse_dense;
+mod sparse_limits;
 mod sparse_max_pool;
 mod voxelize;
