@@ -36,29 +36,43 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which(os.getenv("CHROMIUM", "chromium")), args=FLAGS)
 
 
-@pytest.fixture
-def blank(browser):
-    """A tab that fails the test if a script throws, or WebGPU logs an error that nobody caught."""
-    tab = browser.new_page(viewport={"width": 1100, "height": 1000})
-    complaints = []
-    tab.on("pageerror", lambda error: complaints.append(str(error)))
-    tab.on("console", lambda line: line.type in ("error", "warning") and complaints.append(line.text))
-    expect.set_options(timeout=600_000)
-    # The page does not show its device, and some tests break it.
-    tab.add_init_script("""
-        const request = GPUAdapter.prototype.requestDevice;
-        GPUAdapter.prototype.requestDevice = async function (wanted) {
-            return (window.device = await request.call(this, wanted));
-        };""")
-    yield tab
-    tab.close()
+@pytest.fixture(scope="session")
+def complaints():
+    return []
+
+
+@pytest.fixture(autouse=True)
+def no_complaints(complaints):
+    """Fails a test in which a script throws, or WebGPU logs an error that nobody caught."""
+    complaints.clear()
+    yield
     assert not complaints
 
 
-@pytest.fixture
-def page(blank, address):
-    """The page, once it has drawn its picture."""
-    blank.goto(address)
-    expect(blank.locator("#summary:not(:empty), #problem:not([hidden])")).to_be_visible()
-    assert blank.inner_text("#problem") == ""
-    return blank
+@pytest.fixture(scope="session")
+def open_page(browser, address, complaints):
+    """Opens the page in a new tab, and waits until it has drawn its picture."""
+
+    def open_page(query=""):
+        tab = browser.new_page(viewport={"width": 1100, "height": 1000})
+        tab.on("pageerror", lambda error: complaints.append(str(error)))
+        tab.on("console", lambda line: line.type in ("error", "warning") and complaints.append(line.text))
+        # The page does not show its device, and some tests break it.
+        tab.add_init_script("""
+            const request = GPUAdapter.prototype.requestDevice;
+            GPUAdapter.prototype.requestDevice = async function (wanted) {
+                return (window.device = await request.call(this, wanted));
+            };""")
+        tab.goto(address + query)
+        expect(tab.locator("#summary:not(:empty), #problem:not([hidden])")).to_be_visible()
+        assert tab.inner_text("#problem") == "" and not complaints
+        return tab
+
+    expect.set_options(timeout=600_000)
+    return open_page
+
+
+@pytest.fixture(scope="session")
+def page(open_page):
+    """One tab for most tests, as compiling shaders is most of their time."""
+    return open_page()

@@ -21,8 +21,10 @@ def drop(page, paths):
         session.send("Input.dispatchDragEvent", {"type": step, "x": 300, "y": 30, "data": files})
 
 
-def replay(page, paths):
+def replay(page, paths, reference=False, channels_last=False):
     """Drops case files, and returns the rows that they add to the table."""
+    page.get_by_label("Check cases without answers").set_checked(reference)
+    page.get_by_label("Channels last").set_checked(channels_last)
     rows = page.locator("#replays tr")
     before = rows.count()
     drop(page, paths)
@@ -58,7 +60,8 @@ def test_the_slider_changes_what_is_kept_and_cropped(page):
     page.screenshot(path=TOOLS / "page.png", full_page=True)
 
 
-def test_a_visitors_picture_is_used_or_refused(page, tmp_path):
+def test_a_visitors_picture_is_used_or_refused(open_page, tmp_path):
+    page = open_page()
     page.screenshot(path=tmp_path / "strip.png", clip={"x": 0, "y": 0, "width": 900, "height": 9})
     page.screenshot(path=tmp_path / "square.png", clip={"x": 0, "y": 0, "width": 700, "height": 700})
     (tmp_path / "broken.png").write_text("no picture")
@@ -81,17 +84,15 @@ def test_wrong_and_damaged_cases_are_reported_as_text(page, tmp_path):
 
 
 @pytest.mark.parametrize("plain", [False, True])
-def test_every_op_matches_its_reference(page, address, tmp_path, plain):
-    if plain:
-        page.goto(address + "?plain")
-    page.get_by_label("Check cases without answers").check()
+def test_every_op_matches_its_reference(page, open_page, tmp_path, plain):
+    page = open_page("?plain") if plain else page
     paths = write_cases(tmp_path)
-    rows = replay(page, paths)
+    rows = replay(page, paths, reference=True)
     assert_matched(rows)
     every_op = replay(page, [write_nms(tmp_path / "unknown", [0], "?")])[0][3].split("the ops are ")[1].split(", ")
     assert {row[1] for row in rows} == set(every_op)
-    page.get_by_label("Channels last").check()
-    assert_matched(replay(page, [path for path in paths if "roi_" in path.name or "crop" in path.name]))
+    regions = [path for path in paths if "roi_" in path.name or "crop" in path.name]
+    assert_matched(replay(page, regions, reference=True, channels_last=True))
 
 
 def test_stored_cases_match(page):
@@ -130,8 +131,9 @@ def test_a_late_error_fails_one_call_and_a_lost_device_is_replaced(page, tmp_pat
             return device.createBuffer({ ...wanted, size: 2 ** 50 });
         };
     }""")
+    # No buffer in the pool has its size.
     large = tmp_path / "large"
-    save_file({"boxes": np.zeros((5000, 4), np.float32)}, large, {"format": "1", "op": "boxes_from_centres"})
+    save_file({"boxes": np.zeros((700_000, 4), np.float32)}, large, {"format": "1", "op": "boxes_from_centres"})
     rows = replay(page, [large, large, case])
     assert [row[0] for row in rows] == ["REFUSED", "ran", "matched"], str(rows)
 
