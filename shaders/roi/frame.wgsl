@@ -24,13 +24,33 @@ fn map_size() -> vec2<f32> {
     return vec2(f32(params.width), f32(params.height));
 }
 
+// Round coordinates put samples right on the map's edge, where the last bit decides, but exact.wgsl is too slow to use
+// for each sample. So these steps are kept from being fused or reordered, and the quotient is corrected.
+fn rounded(value: vec2<f32>) -> vec2<f32> {
+    return bitcast<vec2<f32>>(bitcast<vec2<u32>>(value) ^ vec2(params.zero));
+}
+
+// For a whole divisor below 2^12, the halves of the guess give the remainder without rounding.
+fn quotient(value: vec2<f32>, divisor: vec2<f32>) -> vec2<f32> {
+    let guess = rounded(value / divisor);
+    let high = bitcast<vec2<f32>>(bitcast<vec2<u32>>(guess) & vec2(0xfffff000u));
+    let remainder = rounded(value - high * divisor) - rounded(guess - high) * divisor;
+    return rounded(guess + rounded(remainder) / divisor);
+}
+
 fn sample_offset(frame: Frame, cell: vec2<u32>, index: vec2<u32>) -> vec2<f32> {
-    return (frame.start + vec2<f32>(cell) * frame.bin) + (vec2<f32>(index) + 0.5) * frame.bin / frame.divisor;
+    let origin = rounded(frame.start + rounded(vec2<f32>(cell) * frame.bin));
+    return rounded(origin + quotient(rounded(rounded(vec2<f32>(index) + 0.5) * frame.bin), frame.divisor));
 }
 
 // Where a sample reads the map, or NOWHERE.
 fn sample_position(frame: Frame, cell: vec2<u32>, index: vec2<u32>) -> vec2<f32> {
-    let at = frame.centre + turn(sample_offset(frame, cell, index), frame.direction);
+    let offset = sample_offset(frame, cell, index);
+    let along = offset * frame.direction.x;
+    let across = vec2(-offset.y, offset.x) * frame.direction.y;
+    // Near a quarter turn one term is tiny, and counts only after the other has cancelled the centre.
+    let is_lying = abs(frame.direction.x) >= abs(frame.direction.y);
+    let at = rounded(frame.centre + select(across, along, is_lying)) + select(along, across, is_lying);
     let is_on_map = all(at >= vec2(-1.0)) && all(at <= map_size());
     return select(vec2(NOWHERE), clamp(at, vec2(0.0), map_size() - 1.0), is_on_map);
 }

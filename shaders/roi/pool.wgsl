@@ -1,7 +1,7 @@
 // pool.wgsl: what the forward kernels share. Each is three more files:
 //
-// - A way to share out the cells (pool_*.wgsl). It binds the features at 5, and supplies `load_quad(planes, offset)`
-//   and SKIPS_PADDING: testing for a lone tap pays only where loads are scattered.
+// - A way to share out the cells (pool_*.wgsl). It, or words.wgsl for it, binds the features at 5, and supplies
+//   `load_quad(planes, offset)`.
 // - A way to reduce a cell of four channels (reduce_*.wgsl). It supplies the type `Partial`, `reduce(roi, cell, planes,
 //   first, step)` over every `step`th row (x) and column (y) of the cell's samples, `combine` and `value_of`.
 // - Where the result goes (put_*.wgsl).
@@ -31,8 +31,8 @@ fn output_at(roi: u32, channel: u32, cell: u32) -> u32 {
 
 // The four pixels that a pair of rows and a pair of columns name, weighted and added.
 fn weigh_pixels(planes: vec4<u32>, y: TapPair, x: TapPair) -> vec4<f32> {
-    let has_right = !SKIPS_PADDING || x.offsets.y != x.offsets.x;
-    let has_lower = !SKIPS_PADDING || y.offsets.y != y.offsets.x;
+    let has_right = x.offsets.y != x.offsets.x;
+    let has_lower = y.offsets.y != y.offsets.x;
     let upper_left = load_quad(planes, y.offsets.x + x.offsets.x);
     var upper_right = vec4(0.0);
     var lower_left = vec4(0.0);

@@ -3,8 +3,6 @@
 // A workgroup takes one cell of one channel (x and y) of one such ROI (z). Its invocations share the pixels, and their
 // results are combined in a fixed order.
 
-const SKIPS_PADDING = false;
-
 @group(0) @binding(5) var<storage, read> features: array<Word>;
 @group(0) @binding(6) var<storage, read> large_rois: array<u32>;
 

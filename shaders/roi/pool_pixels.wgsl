@@ -7,7 +7,6 @@
 const GROUP = 224u;
 const LANES = 8u;
 const SLICE = 4u * LANES;
-const SKIPS_PADDING = true;
 
 override TILE_CELLS: u32;
 override TEAMS: u32 = (TILE_CELLS + 1u) / 2u;

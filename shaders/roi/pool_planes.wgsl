@@ -1,27 +1,14 @@
 // pool_planes.wgsl: pools features in any memory order.
 //
-// An invocation takes one cell of some fours of channels, and its neighbours take the next cells. All ROIs are done for
-// those channels before the next ones, so their planes stay in cache.
-
-const SKIPS_PADDING = true;
-
-@group(0) @binding(5) var<storage, read> features: array<Word>;
-
-fn load_quad(planes: vec4<u32>, offset: u32) -> vec4<f32> {
-    let at = planes + offset;
-    return vec4(
-        widen(features[word_of(at.x)], at.x),
-        widen(features[word_of(at.y)], at.y),
-        widen(features[word_of(at.z)], at.z),
-        widen(features[word_of(at.w)], at.w),
-    );
-}
+// An invocation takes one cell of four channels, and its neighbours take the next cells. All ROIs are done for those
+// channels before the next four, so their planes stay in cache.
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
     let cells = params.rows * params.columns;
     let blocks = ceil_div(params.rois * cells, THREADS);
     let index = params.first_workgroup + workgroup_index(at.workgroup, at.workgroups);
+    let channel = params.first_channel + index / blocks * 4u;
     let item = index % blocks * THREADS + at.thread;
     let roi = item / cells;
     let cell = item % cells;
@@ -29,19 +16,16 @@ fn main(at: Invocation) {
         return;
     }
     let image = headers[header_at(roi)];
-    for (var round = 0u; round < params.quads_each; round++) {
-        let channel = params.first_channel + 4u * (index / blocks * params.quads_each + round);
-        let bound = vec4(is_bound(image, channel), is_bound(image, channel + 1u), is_bound(image, channel + 2u), is_bound(image, channel + 3u));
-        if !any(bound) {
-            continue;
-        }
-        // A plane that is not bound reads the first that is, and stores nothing.
-        let planes = select(vec4(0u), plane_at(image, channel) + vec4(0u, 1u, 2u, 3u) * params.channel_stride, bound);
-        let result = reduce(roi, cell, planes, vec2(0u), vec2(1u));
-        for (var lane = 0u; lane < 4u; lane++) {
-            if bound[lane] {
-                put(roi, channel + lane, cell, result, lane);
-            }
+    let bound = vec4(is_bound(image, channel), is_bound(image, channel + 1u), is_bound(image, channel + 2u), is_bound(image, channel + 3u));
+    if !any(bound) {
+        return;
+    }
+    // A plane that is not bound reads the first that is, and stores nothing.
+    let planes = select(vec4(0u), plane_at(image, channel) + vec4(0u, 1u, 2u, 3u) * params.channel_stride, bound);
+    let result = reduce(roi, cell, planes, vec2(0u), vec2(1u));
+    for (var lane = 0u; lane < 4u; lane++) {
+        if bound[lane] {
+            put(roi, channel + lane, cell, result, lane);
         }
     }
 }

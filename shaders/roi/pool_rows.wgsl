@@ -9,7 +9,6 @@ const GROUP = 128u;
 const SLICE = 32u;
 // The padding spreads the four pixels over the banks.
 const PITCH = GROUP + 8u;
-const SKIPS_PADDING = true;
 
 override IS_PYRAMID: bool;
 override TILE_ROWS: u32;
@@ -188,13 +187,4 @@ fn main(
             store_quad(roi, first_channel + 4u * (first_quad + quad), cell, add_columns(origin + quad * crew, x));
         }
     }
-}
-
-fn store_quad(roi: u32, channel: u32, cell: u32, values: vec4<f32>) {
-    let at = output_at(roi, channel, cell);
-    let cells = ROWS * COLUMNS;
-    store(at, values.x);
-    store(at + cells, values.y);
-    store(at + 2u * cells, values.z);
-    store(at + 3u * cells, values.w);
 }

@@ -52,13 +52,15 @@ struct Params {
     // Counts the large ROIs. It is 0 if the sizes allow none.
     large_slot: u32,
     first_workgroup: u32,
-    // For pool_planes.wgsl.
-    quads_each: u32,
+    // For pool_stacks.wgsl.
+    rounds: u32,
     // For gather.wgsl: the rows of cells in this pass, and whether passes come before and after it.
     first_row: u32,
     end_row: u32,
     continues: u32,
     is_continued: u32,
+    // Always 0, but no compiler knows it.
+    zero: u32,
 }
 
 // The kernels that are short of instructions are compiled for one output size, which spares them divisions.

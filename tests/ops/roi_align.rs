@@ -121,6 +121,15 @@ fn features_and_output_may_span_buffers() {
 }
 
 #[test]
+fn many_small_maps_of_many_channels() {
+    let mut generator = Generator::new(6);
+    let features = generator.noise((50, 256, 13, 27));
+    check::<f32>(device(), &features, &generator.rois(1350, 50, [27.0, 13.0], 1.0..9.0), [7, 7]);
+    let (features, rois) = (features.slice_move(s![.., ..64, .., ..]), generator.rois(90, 40, [29.0, 15.0], 1.0..40.0));
+    check::<f16>(cramped(), &features, &rois, [7, 7]);
+}
+
+#[test]
 fn more_rois_than_one_axis_of_workgroups() {
     let mut generator = Generator::new(5);
     let rois = generator.rois(70_000, 2, [9.0, 8.0], 1.0..4.0);

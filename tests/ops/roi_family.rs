@@ -271,6 +271,22 @@ fn a_rotated_roi_turns_x_toward_y_by_any_angle() {
 }
 
 #[test]
+fn rotated_samples_right_on_the_edge_of_the_map_fall_on_the_same_side() {
+    let centres = [-1.0, 0.0, 2.0, 6.0].into_iter().flat_map(|x| [[x, 3.0], [3.0, x]]);
+    let rois = centres.flat_map(|[x, y]| {
+        (1..15_u8).flat_map(move |side| [0.0, 1.0].map(|angle| [0.0, x, y, side.into(), 5.0, angle]))
+    });
+    let rois = Array2::from(rois.collect::<Vec<_>>());
+    for ratio in [0, 1, 3] {
+        Op { ratio, aligned: false, ..Op::new(Kind::Rotated, [7, 7]) }.check::<f32>(
+            device(),
+            &Array4::ones((1, 1, 6, 6)),
+            &rois,
+        );
+    }
+}
+
+#[test]
 fn enormous_and_non_finite_rotated_rois_end_quickly() {
     let sides = [1e4, 1e7, 1e12, 1e30, f32::MAX, f32::INFINITY, f32::NAN];
     let rois = sides.iter().flat_map(|&far| {

@@ -227,9 +227,3 @@ impl Job<'_> {
         })
     }
 }
-
-impl RoiParams {
-    fn map(&self) -> [usize; 2] {
-        [self.height as usize, self.width as usize]
-    }
-}

@@ -30,7 +30,7 @@ pub fn check_fits<T>(device: &Device, spec: &Spec, sizes: &Sizes, pass: Pass) ->
     }
     let cell_bytes = if pass == Pass::Backward && sizes.channels > 0 { spec.quad_bytes::<T>() } else { size_of::<T>() };
     fits("one channel of one ROI's output or gradient (from output_size)", spec.cells() * cell_bytes)?;
-    fits("a word for each image of features", if pass == Pass::Backward { 4 * sizes.batch } else { 0 })?;
+    fits("a word for each image of features", if pass == Pass::Backward { sizes.batch.saturating_mul(4) } else { 0 })?;
     sizes.maps.iter().try_for_each(|&map| {
         fits("one map of features", map[0] * map[1] * size_of::<T>())?;
         fits("the weights of one ROI (output_size times the sides of features)", spec.table_bytes(map, pass))
@@ -38,7 +38,7 @@ pub fn check_fits<T>(device: &Device, spec: &Spec, sizes: &Sizes, pass: Pass) ->
 }
 
 pub fn may_be_large(most_in_cell: [usize; 2]) -> bool {
-    most_in_cell[0] * most_in_cell[1] > LARGE_CELL
+    most_in_cell[0].saturating_mul(most_in_cell[1]) > LARGE_CELL
 }
 
 impl Spec {
@@ -81,7 +81,7 @@ impl Spec {
     /// Of the largest table.
     fn table_bytes(&self, map: [usize; 2], pass: Pass) -> usize {
         let inverse = if pass == Pass::Backward { self.inverse_bytes(map) } else { 0 };
-        (16 * self.pairs_per_line(map) * self.lines()).max(4 * self.header_words()).max(inverse)
+        (16 * self.pairs_per_line(map)).saturating_mul(self.lines()).max(4 * self.header_words()).max(inverse)
     }
 
     /// In backward, the bytes of four channels of a cell: of its winners, or else of its gradient.

@@ -14,10 +14,12 @@ use crate::tensor::{Part, Tensor};
 const PIXELS_TILE: usize = 56;
 const ROWS_TILE: usize = 128;
 const SLICE: usize = 32;
-/// Row-major maps are transposed if the ROIs have this many cells for each pixel.
-const WORTH_TRANSPOSING: usize = 4;
-/// How many fours of channels share the setting up in `pool_planes.wgsl`, where its loops allow that.
-const QUADS_EACH: usize = 4;
+/// `STACK` in `pool_stacks.wgsl`, and the most pixels of which so many planes stay in a GPU's nearest cache.
+const STACK: usize = 16;
+const SMALL_MAP: usize = 1024;
+/// A workgroup there takes up to this many rounds, as long as enough workgroups are left to fill a GPU.
+const MAX_ROUNDS: usize = 4;
+const ENOUGH_WORKGROUPS: usize = 2048;
 
 /// The kernels of one way to reduce a cell: see `pool.wgsl`.
 struct Reduction {
@@ -27,23 +29,25 @@ struct Reduction {
 }
 
 macro_rules! pooling_kernels {
-    ($($file:literal),+ => $($name:ident: $walk:literal),+) => {
-        pooling_kernels!(@ [$($file),+] $($name $walk)+);
+    ($($file:literal),+ => $($name:ident: $($walk:literal)+),+) => {
+        pooling_kernels!(@ [$($file),+] $($name [$($walk),+])+);
     };
-    (@ [$($file:literal),+] $name:ident $walk:literal $($rest:tt)*) => {
-        kernel!($name: RoiParams = ["roi/tables", "roi/pool", $($file,)+ $walk] for Float);
+    (@ [$($file:literal),+] $name:ident [$($walk:literal),+] $($rest:tt)*) => {
+        kernel!($name: RoiParams = ["roi/tables", "roi/pool", $($file,)+ $($walk),+] for Float);
         pooling_kernels!(@ [$($file),+] $($rest)*);
     };
     (@ $files:tt) => {};
 }
 
 pooling_kernels!("roi/sums", "roi/reduce_sum", "roi/put_output" =>
-    SUM_PLANES: "roi/pool_planes", SUM_PIXELS: "roi/pool_pixels", SUM_LARGE: "roi/pool_large", SUM_ROWS: "roi/pool_rows");
+    SUM_PLANES: "roi/words" "roi/pool_planes", SUM_PIXELS: "roi/pool_pixels", SUM_LARGE: "roi/pool_large",
+    SUM_ROWS: "roi/pool_rows", SUM_STACKS: "roi/words" "roi/pool_stacks");
 pooling_kernels!("roi/reduce_max", "roi/put_output" =>
-    MAX_PLANES: "roi/pool_planes", MAX_PIXELS: "roi/pool_pixels", MAX_LARGE: "roi/pool_large");
+    MAX_PLANES: "roi/words" "roi/pool_planes", MAX_PIXELS: "roi/pool_pixels", MAX_LARGE: "roi/pool_large");
 pooling_kernels!("common/trigonometry", "roi/frame", "roi/sums", "roi/reduce_rotated", "roi/put_output" =>
-    ROTATED_PLANES: "roi/pool_planes", ROTATED_PIXELS: "roi/pool_pixels", ROTATED_LARGE: "roi/pool_large");
-pooling_kernels!("roi/reduce_max", "roi/put_winners" => WINNERS_PLANES: "roi/pool_planes", WINNERS_LARGE: "roi/pool_large");
+    ROTATED_PLANES: "roi/words" "roi/pool_planes", ROTATED_PIXELS: "roi/pool_pixels", ROTATED_LARGE: "roi/pool_large");
+pooling_kernels!("roi/reduce_max", "roi/put_winners" =>
+    WINNERS_PLANES: "roi/words" "roi/pool_planes", WINNERS_LARGE: "roi/pool_large");
 kernel!(COUNT_LARGE: RoiParams = ["roi/tables", "roi/count_large"]);
 
 static SUM: Reduction = Reduction { by_planes: &SUM_PLANES, by_pixels: Some(&SUM_PIXELS), of_large_cells: &SUM_LARGE };
@@ -119,16 +123,19 @@ impl Job<'_> {
     }
 
     fn is_worth_transposing(&self, levels: Range<usize>) -> bool {
-        let pixels: u64 = self.sizes.maps[levels].iter().map(|map| (map[0] * map[1]) as u64).sum();
-        // A weighted sum reads planes nearly as fast as it reads pixels. The other reductions do not.
-        let times = if self.spec.sampling == Sampling::Mean { WORTH_TRANSPOSING } else { 1 };
-        let cells = self.sizes.rois as u64 * self.spec.cells() as u64;
-        self.sizes.channels >= 16 && cells >= (times as u64 * self.sizes.batch as u64).saturating_mul(pixels)
+        let maps = &self.sizes.maps[levels];
+        let pixels = maps.iter().map(|map| (map[0] * map[1]) as u64).sum::<u64>() * self.sizes.batch as u64;
+        // Two kernels read row-major maps nearly as fast as channels-last ones are read.
+        let cells_for_each = if self.suits_rows(maps[0]) || self.suits_stacks(maps[0]) { 4 } else { 1 };
+        self.sizes.channels >= 16 && self.sizes.rois as u64 * self.spec.cells() as u64 >= cells_for_each * pixels
     }
 
-    /// Whether `pool_rows.wgsl` suits maps of this width.
-    fn suits_rows(&self, width: usize) -> bool {
+    fn suits_rows(&self, [_, width]: [usize; 2]) -> bool {
         self.spec.sampling == Sampling::Mean && width.is_multiple_of(4) && self.spec.output_size[1] <= ROWS_TILE
+    }
+
+    fn suits_stacks(&self, [height, width]: [usize; 2]) -> bool {
+        self.spec.sampling == Sampling::Mean && height * width <= SMALL_MAP && self.sizes.channels.is_multiple_of(STACK)
     }
 
     /// Whether a part can be read four channels at a time.
@@ -144,8 +151,8 @@ impl Job<'_> {
         let (all, device, channels) = (0..features.len(), recording.device(), self.sizes.channels);
         let room = self.spec.room(device, self.largest_map(all.clone()), Pass::Forward);
         let has_whole_rois =
-            channels <= room.channels && channels * self.spec.cells() * size_of::<T>() <= device.buffer_limit();
-        let mut is_suited = all.len() > 1 && has_whole_rois && room.rois > 0 && self.suits_rows(self.sizes.maps[0][1]);
+            channels <= room.channels && channels * self.spec.cells() <= device.buffer_limit() / size_of::<T>();
+        let mut is_suited = all.len() > 1 && has_whole_rois && room.rois > 0 && self.suits_rows(self.sizes.maps[0]);
         for (level, features) in features.iter().enumerate() {
             let is_whole = matches!(&self.planes_of(features, level)?[..], [only] if self.has_quads(only));
             is_suited &= is_whole && !features.is_channels_last();
@@ -179,16 +186,16 @@ impl Job<'_> {
             let params = RoiParams { first_plane: part.range.start as u32, planes: part.range.len() as u32, ..own };
             let maps: Vec<_> = levels.iter().map(|level| &level.parts[index].buffer).collect();
             let has_quads = self.has_quads(part) && own.end_channel - own.first_channel == own.channels;
-            match pooling.reduction.by_pixels {
-                Some(kernel) if has_quads && levels[0].channels_last => {
-                    self.by_pixels::<T>(recording, pooling, kernel, params, maps[0])?
-                }
-                _ if levels.len() > 1
-                    || has_quads && !levels[0].channels_last && self.suits_rows(own.width as usize) =>
-                {
-                    self.by_rows::<T>(recording, pooling, params, &maps)?
-                }
-                _ => self.by_planes::<T>(recording, pooling, params, maps[0])?,
+            let (has_pixels, has_planes) =
+                (has_quads && levels[0].channels_last, has_quads && !levels[0].channels_last);
+            if let Some(kernel) = pooling.reduction.by_pixels.filter(|_| has_pixels) {
+                self.by_pixels::<T>(recording, pooling, kernel, params, maps[0])?;
+            } else if levels.len() == 1 && has_planes && self.suits_stacks(own.map()) {
+                self.by_stacks::<T>(recording, pooling, params, maps[0])?;
+            } else if levels.len() > 1 || has_planes && self.suits_rows(own.map()) {
+                self.by_rows::<T>(recording, pooling, params, &maps)?;
+            } else {
+                self.by_planes::<T>(recording, pooling, params, maps[0])?;
             }
             if params.large_slot != 0 {
                 self.large_cells::<T>(recording, pooling, params, &maps)?;
@@ -239,12 +246,26 @@ impl Job<'_> {
         params: RoiParams,
         maps: &Buffer,
     ) -> Result<()> {
-        let quads_each = if matches!(self.spec.sampling, Sampling::Mean | Sampling::Crop(_)) { QUADS_EACH } else { 1 };
-        let slices = ((params.end_channel - params.first_channel) as usize).div_ceil(4 * quads_each);
-        let workgroups = slices * (params.rois as usize * self.spec.cells()).div_ceil(THREADS);
+        let quads = (params.end_channel - params.first_channel).div_ceil(4) as usize;
+        let workgroups = quads * (params.rois as usize * self.spec.cells()).div_ceil(THREADS);
         recording.run_paced(workgroups, pooling.work, |first_workgroup| {
-            let params = RoiParams { first_workgroup, quads_each: quads_each as u32, ..params };
-            self.bind::<T>(pooling.reduction.by_planes, params, pooling).read(maps)
+            self.bind::<T>(pooling.reduction.by_planes, RoiParams { first_workgroup, ..params }, pooling).read(maps)
+        })
+    }
+
+    fn by_stacks<T: Float>(
+        &self,
+        recording: &mut Recording,
+        pooling: &Pooling<'_>,
+        params: RoiParams,
+        maps: &Buffer,
+    ) -> Result<()> {
+        let (stacks, blocks) =
+            (self.sizes.channels / STACK, (params.rois as usize * self.spec.cells()).div_ceil(THREADS));
+        let rounds = (stacks * blocks / ENOUGH_WORKGROUPS).clamp(1, MAX_ROUNDS);
+        recording.run_paced(stacks * blocks.div_ceil(rounds), pooling.work, |first_workgroup| {
+            let params = RoiParams { first_workgroup, rounds: rounds as u32, ..params };
+            self.for_output_size(self.bind::<T>(&SUM_STACKS, params, pooling)).read(maps)
         })
     }
 

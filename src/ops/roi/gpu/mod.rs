@@ -60,11 +60,12 @@ params! {
         fault_slot: u32,
         large_slot: u32,
         first_workgroup: u32,
-        quads_each: u32,
+        rounds: u32,
         first_row: u32,
         end_row: u32,
         continues: u32,
         is_continued: u32,
+        zero: u32,
     }
 }
 
@@ -200,5 +201,11 @@ impl<'a> Job<'a> {
         recording.spend(invocations as u64 * self.spec.line_work([params.cell_height, params.cell_width]));
         lines.run(recording, invocations.div_ceil(THREADS))?;
         Ok(Tables { headers, taps, large_rois, params })
+    }
+}
+
+impl RoiParams {
+    fn map(&self) -> [usize; 2] {
+        [self.height as usize, self.width as usize]
     }
 }
