@@ -17,13 +17,16 @@ fn add_shares(roi: u32, y: u32, x: u32, quad: u32) {
 
     var sum = vec4(0.0);
     for (var row = max(rows.x, params.first_row * per_cell.y); row < min(rows.y, params.end_row * per_cell.y); row++) {
+        // Summed apart, so that rounding does not build up over thousands of samples.
+        var row_sum = vec4(0.0);
         for (var column = columns.x; column < columns.y; column++) {
             let cell = vec2(column, row) / per_cell;
             let nearness = 1.0 - abs(sample_position(frame, cell, vec2(column, row) - cell * per_cell) - pixel);
             if all(nearness > vec2(0.0)) {
-                sum += nearness.x * nearness.y * widen_quad(gradients[cell_quad_at(roi, cell.y * params.columns + cell.x, quad)]);
+                row_sum += nearness.x * nearness.y * widen_quad(gradients[cell_quad_at(roi, cell.y * params.columns + cell.x, quad)]);
             }
         }
+        sum += row_sum;
     }
     sums[0] += sum / frame.divisor.x / frame.divisor.y;
 }

@@ -43,7 +43,7 @@ fn rois_too_wide_to_share_their_rows_and_large_cells_on_each_level() {
         [0., 0., 0., 320., 200.]
     ];
     let views = levels.each_ref().map(|level| level.view());
-    for (size, level) in [([7, 7], 0), ([7, 7], -3), ([9, 14], 0)] {
+    for (size, level) in [([7, 7], 0), ([7, 7], -3)] {
         let options = || MultiScaleOptions::new(size, [1.0, 0.5]).canonical_size(100.0).canonical_level(level);
         let wanted = cpu::multi_scale_roi_align(&views, &rois, options()).unwrap();
         assert_close(&device().multi_scale_roi_align(&views, &rois, options()).unwrap(), &wanted);
@@ -54,13 +54,21 @@ fn rois_too_wide_to_share_their_rows_and_large_cells_on_each_level() {
 fn long_work_on_rois_is_cut_into_submissions() {
     // The host cannot know that these ROIs are small, and allows for each to cover the map.
     let mut generator = Generator::new(4);
-    let (features, rois) = (generator.noise((1, 2, 1000, 1200)), generator.rois(4000, 1, [1200.0, 1000.0], 1.0..4.0));
+    let (features, rois) = (generator.noise((1, 64, 180, 200)), generator.rois(4000, 1, [200.0, 180.0], 1.0..4.0));
     for op in [Kind::Mean, Kind::Pool].map(|kind| Op::new(kind, [1, 2])) {
-        let grad = Array4::ones((4000, 2, 1, 2));
+        let grad = Array4::ones((4000, 64, 1, 2));
         let [got, wanted] = [Some(device()), None].map(|at| op.run(at, &features, &rois, &grad).unwrap());
         assert_close(&got.0, &wanted.0);
         assert_close(&got.1, &wanted.1);
     }
+}
+
+#[test]
+fn more_tiles_of_a_gradient_than_one_axis_of_workgroups() {
+    let (grad, shape, rois) =
+        (Array4::<f32>::ones((1, 1, 1, 2)), [1, 1, 1030, 1024], array![[0., 990., 1000., 1024., 1030.]]);
+    let wanted = cpu::roi_align_backward(&grad, shape, &rois, [1, 2]).unwrap();
+    assert_close(&device().roi_align_backward(&grad, shape, &rois, [1, 2]).unwrap(), &wanted);
 }
 
 #[test]

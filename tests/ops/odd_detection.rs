@@ -62,7 +62,7 @@ fn option(usual: &'static [f32]) -> impl Strategy<Value = f32> {
 }
 
 fn integer() -> impl Strategy<Value = i32> {
-    prop_oneof![6 => 0..3, 2 => select(&[i32::MIN, -1, 64, 65, 4097, i32::MAX][..]), 1 => any::<i32>()]
+    prop_oneof![6 => 0..3, 2 => select(&[i32::MIN, -1, 5, 65, 4097, i32::MAX][..]), 1 => any::<i32>()]
 }
 
 fn cap() -> impl Strategy<Value = usize> {

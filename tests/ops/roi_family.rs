@@ -287,6 +287,12 @@ fn rotated_samples_right_on_the_edge_of_the_map_fall_on_the_same_side() {
 }
 
 #[test]
+fn rounding_does_not_build_up_over_the_most_samples_of_a_rotated_roi() {
+    let op = Op { ratio: 64, ..Op::new(Kind::Rotated, [7, 7]) };
+    op.check::<f32>(device(), &Array4::ones((1, 1, 1, 1)), &array![[0.0, 0.5, 0.5, 0.0, 0.0, 0.0]]);
+}
+
+#[test]
 fn enormous_and_non_finite_rotated_rois_end_quickly() {
     let sides = [1e4, 1e7, 1e12, 1e30, f32::MAX, f32::INFINITY, f32::NAN];
     let rois = sides.iter().flat_map(|&far| {
