@@ -1,4 +1,5 @@
-// list_sites.wgsl: an invocation writes the output sites of one of the bitmap's `count` quads.
+// list_sites.wgsl: writes the output sites. Each row searches the bitmap's `count` quads for its bit, which keeps the
+// work even and the stores together.
 
 @group(0) @binding(4) var<storage, read> bitmap: array<vec4<u32>>;
 @group(0) @binding(5) var<storage, read> ranks: array<u32>;
@@ -11,34 +12,42 @@ fn site_at(cell: u32) -> Site {
     return Site(batch, counts - vec4(batch, counts.xyz) * params.out_sizes);
 }
 
+// The last quad with no more than `out_row` set bits before it.
+fn quad_of(out_row: u32) -> u32 {
+    var quad = 0u;
+    for (var step = 1u << firstLeadingBit(params.count); step > 0u; step /= 2u) {
+        let next = min(quad + step, params.count - 1u);
+        quad = select(quad, next, ranks[next] <= out_row);
+    }
+    return quad;
+}
+
+fn cell_of(out_row: u32) -> u32 {
+    let quad = quad_of(out_row);
+    var rest = out_row - ranks[quad];
+    var words = bitmap[quad];
+    var cell = 128u * quad;
+    for (var word = 0u; word < 3u && rest >= countOneBits(words.x); word++) {
+        rest -= countOneBits(words.x);
+        words = words.yzww;
+        cell += 32u;
+    }
+    for (var width = 16u; width > 0u; width /= 2u) {
+        let below = countOneBits(words.x & ((1u << width) - 1u));
+        if rest >= below {
+            rest -= below;
+            words.x >>= width;
+            cell += width;
+        }
+    }
+    return cell;
+}
+
+// The room for sites is mostly empty, so one axis of workgroups shares the rows that are taken.
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
-    let quad = global_index(at);
-    if quad >= params.count || all(bitmap[quad] == vec4(0u)) {
-        return;
-    }
-    let along = vec4<u32>(vec4(1u, 2u, 3u, 4u) == vec4(axes()));
-    var words = bitmap[quad];
-    var word_start = 128u * quad;
-    var out_row = ranks[quad];
-    var cell = word_start;
-    var site = site_at(cell);
-    while any(words != vec4(0u)) {
-        if words.x != 0u {
-            let next = word_start + firstTrailingBit(words.x);
-            // Only a new line of the grid needs divisions.
-            site.at += along * (next - cell);
-            cell = next;
-            if dot(site.at, along) >= dot(params.out_sizes, along) {
-                site = site_at(cell);
-            }
-            put_site(site, out_row);
-            out_row++;
-            words.x &= words.x - 1u;
-        }
-        if words.x == 0u {
-            words = vec4(words.yzw, 0u);
-            word_start += 32u;
-        }
+    let end = live_rows(params.first_out_row + params.out_rows, params.out_rows_slot);
+    for (var out_row = params.first_out_row + global_index(at); out_row < end; out_row += at.workgroups.x * THREADS) {
+        put_site(site_at(cell_of(out_row)), out_row);
     }
 }

@@ -112,8 +112,10 @@ pub struct Voxels<'a> {
     pub params: SiteParams,
 }
 
-fn hash_slots(rows: usize) -> usize {
-    (2 * rows).next_power_of_two().max(4)
+/// At least two for each row. Four make insertion faster, as long as the hash stays in a large GPU's cache.
+fn hash_slots(device: &Device, rows: usize) -> usize {
+    let roomy = (4 * rows).min(1 << (device.buffer_limit() / 4).ilog2().min(22));
+    roomy.max(2 * rows).next_power_of_two().max(4)
 }
 
 /// The most links that one voxel has.
@@ -132,7 +134,10 @@ fn sieve_weights(axes: usize, bits: usize) -> [u32; 1 + MAX_AXES] {
 impl<'a> Voxels<'a> {
     pub fn check_room(device: &Device, rows: usize, geometry: &Geometry, trust: Trust) -> Result<()> {
         device.check_fits("coords", &[4, rows, 1 + geometry.axes.len()])?;
-        device.check_fits("the hash of coords", &[4, if trust.needs_hash(geometry) { hash_slots(rows) } else { 0 }])
+        device.check_fits(
+            "the hash of coords",
+            &[4, if trust.needs_hash(geometry) { hash_slots(device, rows) } else { 0 }],
+        )
     }
 
     pub fn hash(
@@ -162,7 +167,7 @@ impl<'a> Voxels<'a> {
         let taps = axes.each_ref().map(|axis| Taps::of(axis, geometry.kind));
         let of_axes = |field: fn(&Axis) -> usize| axes.each_ref().map(|axis| field(axis) as u32);
         let of_taps = |field: fn(&Taps) -> usize| taps.each_ref().map(|taps| field(taps) as u32);
-        let slots = hash_slots(rows.capacity);
+        let slots = hash_slots(recording.device(), rows.capacity);
         let has_sieve = geometry.kind == ConvKind::Submanifold && geometry.offsets > 1;
         let [key_batch_weight, key_weights @ ..] = sieve_weights(geometry.axes.len(), 8 * slots);
         let skips_duplicates = match trust {

@@ -6,7 +6,7 @@ use super::hash::{CLEARS_TABLE, IS_FIRST_KEY, SiteParams, Voxels, for_rows, step
 use crate::error::{Result, within_limit};
 use crate::ops::sparse::rows::count_sites;
 use crate::primitives::{NONE, Scan, THREADS, fill, sort};
-use crate::runtime::{Device, Recording, Slot, kernel, params};
+use crate::runtime::{Device, LOAD, Recording, Slot, kernel, params};
 use crate::tensor::{Part, Tensor};
 
 /// A bitmap serves grids of up to this many cells for each link that the voxels might have.
@@ -17,6 +17,8 @@ const SMALL_BITMAP_CELLS: usize = 8 << 20;
 const BUSY_THREADS: usize = 1 << 16;
 /// The most steps that one invocation takes, and the most lines of the table that it clears.
 const MAX_STEPS_PER_THREAD: usize = 32;
+/// Enough to fill a large GPU twice.
+const LISTING_WORKGROUPS: usize = 2048;
 const SORTED_LINKS: &str = "the links of coords on a grid this sparse";
 
 params! {
@@ -113,8 +115,10 @@ impl Voxels<'_> {
             })?;
         }
         for sites in sites {
-            let list = self.bind(&LIST_SITES, SiteParams { count: quads as u32, ..key.for_sites(sites) });
-            list.read(&bitmap).read(&ranks).write(&sites.buffer).run(recording, quads.div_ceil(THREADS))?;
+            let params = SiteParams { count: quads as u32, out_rows_slot: count.index(), ..key.for_sites(sites) };
+            let list = self.bind(&LIST_SITES, params).read(&bitmap).read(&ranks).write(&sites.buffer);
+            recording.make_room(sites.range.len(), 16 * LOAD);
+            list.run(recording, sites.range.len().div_ceil(THREADS).min(LISTING_WORKGROUPS))?;
         }
         Ok(())
     }
