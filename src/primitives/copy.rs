@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{THREADS, fill};
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{Recording, kernel, params};
+use crate::runtime::{LOAD, Recording, kernel, params};
 use crate::tensor::{Part, Tensor};
 
 /// `ROUNDS` in `copy.wgsl`.
@@ -60,6 +60,7 @@ fn concatenate<S: Float, T: Float>(
                 output_start: (piece.start - output.range.start) as u32,
                 count: piece.len() as u32,
             };
+            recording.make_room(piece.len(), 2 * LOAD);
             let copy = COPY.with(params).element::<T>().constant("HALF", size_of::<S>() == 2);
             copy.read(&source.buffer).write(&output.buffer).run(recording, piece.len().div_ceil(ROUNDS * THREADS))?;
         }

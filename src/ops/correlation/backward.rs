@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::ops::correlation_lookup::Sizes;
 use crate::ops::correlation_lookup::slabs::{self, Slab, SlabParams};
 use crate::primitives::{THREADS, sort, zeros};
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::runtime::{Buffer, LOAD, Recording, kernel, params};
 use crate::tensor::Tensor;
 
 /// The cells and the quads of channels that a workgroup of `grad_second.wgsl` takes.
@@ -152,6 +152,7 @@ impl<'a> Packed<'a> {
                 first_packed: packed.index as u32,
                 ..params
             };
+            recording.make_room(count * floats, 2 * LOAD);
             let pack = PACK.with(params).constant("HALF", size_of::<T>() == 2).read(&map.buffer).read(&pooled.buffer);
             pack.write(&packed.buffer).run(recording, workgroups(&params, params.cells))?;
         }
@@ -171,6 +172,7 @@ impl<'a> Packed<'a> {
                 scale,
                 ..self.params
             };
+            recording.make_room(workgroups(&params, params.cells), 8 * THREADS as u64 * LOAD);
             let unpack = UNPACK.with(params).element::<T>().read(&sums.buffer).write(&output.buffer);
             unpack.run(recording, workgroups(&params, params.plane_width * params.plane_height))?;
         }

@@ -5,7 +5,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::correlation_lookup::slabs::SlabParams;
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::runtime::{Buffer, LOAD, Recording, kernel, params};
 use crate::tensor::{Part, Tensor};
 
 params! {
@@ -117,6 +117,7 @@ impl Frames {
                     level: level as u32,
                     ..params
                 };
+                recording.make_room(frames * channels * h * w, 5 * LOAD);
                 let pool = POOL.with(params).constant("HALF", size_of::<T>() == 2).read(&map.buffer);
                 pool.write(&pooled.buffer).run(recording, (frames * channels * h * w).div_ceil(THREADS))?;
             }
