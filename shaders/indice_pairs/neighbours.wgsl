@@ -1,27 +1,117 @@
 // neighbours.wgsl: fills the table of a submanifold kernel, whose steps are its offsets.
 //
-// With MIRRORED only the offsets up to the centre are searched. Each find also goes to the opposite offset, whose
-// entries must start as NONE.
+// A workgroup takes ROWS rows and LINES offsets. Few cells pass the sieve, so those that do are queued and shared
+// out, and no invocation idles while another searches the hash. With COUNTS_LINKS it also sums the blocks of a scan.
 
-override MIRRORED: bool;
+const ROWS = 128u;
+const LINES = 9u;
 
-@group(0) @binding(4) var<storage, read_write> table: array<u32>;
+@group(0) @binding(4) var<storage, read> sieve: array<u32>;
+@group(0) @binding(5) var<storage, read_write> table: array<u32>;
+@group(0) @binding(6) var<storage, read_write> block_totals: array<atomic<u32>>;
 
-@compute @workgroup_size(THREADS)
-fn main(at: Invocation) {
-    let share = share_of(at);
-    var walk = start_walk(share.row, params.first_offset + share.first);
-    for (var step = share.first; step < share.end; step++) {
-        let link = link_of(walk);
-        let opposite = params.offsets - 1u - link.offset;
-        var neighbour = select(NONE, share.row, link.exists);
-        if link.exists && link.offset != opposite {
-            neighbour = find_row(link.site);
-            if MIRRORED && neighbour != NONE {
-                table[opposite * params.rows + neighbour] = share.row;
-            }
+// What each offset adds to a site, and to its key.
+var<workgroup> shifts: array<vec4<u32>, LINES>;
+var<workgroup> key_shifts: array<u32, LINES>;
+// A cell to look up, as `row * 16 + line`, and then the row that it holds.
+var<workgroup> queue: array<u32, LINES * ROWS>;
+var<workgroup> queued: atomic<u32>;
+// A byte for each line.
+var<workgroup> link_counts: array<atomic<u32>, 3>;
+
+// A bit for each of the offsets at which a site may have a neighbour.
+fn sift(site: Site) -> u32 {
+    // Consecutive offsets mostly share a word, which is then loaded once. All loads start before the first is used.
+    var words: array<u32, LINES>;
+    var last = NONE;
+    for (var line = 0u; line < LINES; line++) {
+        let at = sieve_word(key_of(site) + key_shifts[line]);
+        if at != last {
+            words[line] = sieve[at];
         }
-        table[step * params.rows + share.row] = neighbour;
-        walk.step = next_step(walk.step);
+        last = at;
+    }
+    var passed = 0u;
+    var word = 0u;
+    last = NONE;
+    for (var line = 0u; line < LINES; line++) {
+        let key = key_of(site) + key_shifts[line];
+        word = select(word, words[line], sieve_word(key) != last);
+        last = sieve_word(key);
+        passed |= ((word >> (key % 32u)) & 1u) << line;
+    }
+    return passed;
+}
+
+// Replaces each queued cell with its row. One outside the grid is not in the hash, so it needs no test of its own.
+fn search(thread: u32) {
+    let length = atomicLoad(&queued);
+    for (var item = thread; item < length; item += ROWS) {
+        let site = site_of(queue[item] / 16u);
+        queue[item] = find_row(Site(site.batch, site.at + shifts[queue[item] % 16u]));
+    }
+}
+
+fn count_links(thread: u32, block: u32, first_line: u32, found: u32) {
+    // The product moves each of four bits to a byte of its own.
+    let bytes = (((vec3(found) >> vec3(0u, 4u, 8u)) & vec3(15u)) * 0x204081u) & vec3(0x1010101u);
+    atomicAdd(&link_counts[0], bytes.x);
+    atomicAdd(&link_counts[1], bytes.y);
+    atomicAdd(&link_counts[2], bytes.z);
+    workgroupBarrier();
+    if thread < LINES {
+        let count = (atomicLoad(&link_counts[thread / 4u]) >> (thread % 4u * 8u)) & 255u;
+        if count != 0u {
+            atomicAdd(&block_totals[(first_line + thread) * ceil_div(params.rows, SCAN_BLOCK) + block], count);
+        }
+    }
+}
+
+@compute @workgroup_size(ROWS)
+fn main(at: Invocation) {
+    let share = share_of(at, ROWS);
+    let lines = (1u << (share.end - share.first)) - 1u;
+    if at.thread < LINES {
+        let shift = params.padding + split_step(params.first_offset + share.first + at.thread) * params.site_step;
+        shifts[at.thread] = shift;
+        key_shifts[at.thread] = dot(shift, params.key_weights);
+        atomicStore(&link_counts[at.thread % 3u], 0u);
+        atomicStore(&queued, 0u);
+    }
+    let site = site_of(min(share.row, params.rows - 1u));
+    let is_linked = share.row < live_rows(params.rows, params.rows_slot) && has_links(share.row, site);
+    workgroupBarrier();
+
+    // The middle offset links a row to itself.
+    let middle = 1u << min(params.offsets / 2u - params.first_offset - share.first, LINES);
+    var found = select(0u, lines & middle, is_linked);
+    var passed = 0u;
+    if is_linked && has_flag(HAS_SIEVE) {
+        passed = sift(site) & lines & ~middle;
+    }
+    let start = atomicAdd(&queued, countOneBits(passed));
+    var place = start;
+    for (var rest = passed; rest != 0u; rest &= rest - 1u) {
+        queue[place] = share.row * 16u + firstTrailingBit(rest);
+        place++;
+    }
+    workgroupBarrier();
+    search(at.thread);
+    workgroupBarrier();
+
+    place = start;
+    for (var line = 0u; line < LINES; line++) {
+        var neighbour = select(NONE, share.row, ((found >> line) & 1u) != 0u);
+        if ((passed >> line) & 1u) != 0u {
+            neighbour = queue[place];
+            found |= u32(neighbour != NONE) << line;
+            place++;
+        }
+        if ((lines >> line) & 1u) != 0u {
+            table[(share.first + line) * params.rows + share.row] = neighbour;
+        }
+    }
+    if has_flag(COUNTS_LINKS) {
+        count_links(at.thread, share.row / SCAN_BLOCK, share.first, found);
     }
 }

@@ -13,6 +13,8 @@ mod kernel_checks;
 mod mapping;
 mod matrices;
 mod open;
+mod pacing;
+mod pieces;
 mod pipelines;
 mod platform;
 mod pool;
@@ -35,6 +37,7 @@ pub(crate) use kernel::{Kernel, Params, kernel, params};
 #[cfg(test)]
 pub(crate) use kernel_checks::check_kernel;
 pub(crate) use matrices::Matrices;
+pub(crate) use pieces::LOAD;
 pub(crate) use platform::{Waiting, block_on};
 #[cfg(feature = "wgpu31")]
 pub(crate) use pool::Allocator;
