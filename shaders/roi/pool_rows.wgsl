@@ -1,6 +1,6 @@
 // pool_rows.wgsl: the weighted sums of row-major features, on up to four levels of a pyramid at once.
 //
-// A workgroup takes TILE_ROWS rows of one ROI's cells, in SLICE channels. First an invocation adds up the map rows that
+// A workgroup takes ROWS_OF_CELLS rows of one ROI's cells, in SLICE channels. First an invocation adds up the map rows that
 // one row of cells reads, for four neighbouring pixels in each of four channels; then one adds up those sums for a
 // cell. That takes a fraction of the loads of pool_planes.wgsl. It needs maps whose width is a multiple of four and a
 // ROI that is not too wide; for the others, an invocation reduces a whole cell.
@@ -11,8 +11,8 @@ const SLICE = 32u;
 const PITCH = GROUP + 8u;
 
 override IS_PYRAMID: bool;
-override TILE_ROWS: u32;
-override TILE_CELLS: u32 = TILE_ROWS * COLUMNS;
+override ROWS_OF_CELLS: u32;
+override TILE_CELLS: u32 = ROWS_OF_CELLS * COLUMNS;
 override TEAMS: u32 = GROUP / TILE_CELLS;
 
 @group(0) @binding(5) var<storage, read> level_0: array<Quad>;
@@ -135,9 +135,9 @@ fn main(
     @builtin(num_workgroups) workgroups: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let tiles = ceil_div(ROWS, TILE_ROWS);
+    let tiles = ceil_div(ROWS, ROWS_OF_CELLS);
     let index = params.first_workgroup + workgroup_index(workgroup, workgroups);
-    let first_row = index % tiles * TILE_ROWS;
+    let first_row = index % tiles * ROWS_OF_CELLS;
     let roi = index / tiles % params.rois;
     let first_channel = index / tiles / params.rois * SLICE;
     let image = headers[header_at(roi)];
@@ -158,7 +158,7 @@ fn main(
 
     // The invocations that add up the rows of four channels.
     let across = span.y + 1u - span.x;
-    let crew = TILE_ROWS * across;
+    let crew = ROWS_OF_CELLS * across;
     if span.x > span.y || crew > GROUP || width % 4u != 0u {
         for (var quad = team; quad < quads; quad += TEAMS) {
             store_quad(roi, first_channel + 4u * quad, cell, reduce(roi, cell, planes + 4u * quad * pixels, vec2(0u), vec2(1u)));

@@ -9,10 +9,14 @@ use naga::{Module, ShaderStage};
 use super::kernel::{Kernel, PARAMS_BYTES, Params, Storage};
 use super::matrices::MatrixSide;
 
-/// For each `override` number without a default, a small and a large value that the host gives it.
+/// For each `override` number that the host sets, a small and a large value that the host gives it.
 const SAMPLES: &[(&str, [u32; 2])] = &[
+    ("AXES", [1, 4]),
+    ("COLUMNS", [1, 7]),
     ("DEPTH", [16, 32]),
     ("PACKING", [0, 1]),
+    ("ROWS", [1, 7]),
+    ("ROWS_OF_CELLS", [1, 7]),
     ("SIDE", [1, 9]),
     ("TILE_CELLS", [1, 49]),
     ("TILE_COLUMNS", [16, 64]),
@@ -105,8 +109,12 @@ fn check_params<P: Params>(module: &Module) {
 /// Every combination of the switches, each with all numbers small and with all large.
 fn constants_of(module: &Module) -> Vec<PipelineConstants> {
     let is_switch = |ty| module.types[ty].inner.scalar_kind() == Some(naga::ScalarKind::Bool);
-    let unset = module.overrides.iter().map(|(_, constant)| constant).filter(|constant| constant.init.is_none());
-    let (switches, numbers): (Vec<_>, Vec<_>) = unset.partition(|constant| is_switch(constant.ty));
+    // The others are worked out from these.
+    let is_set = |constant: &&naga::Override| {
+        constant.init.is_none_or(|value| matches!(module.global_expressions[value], naga::Expression::Literal(_)))
+    };
+    let set = module.overrides.iter().map(|(_, constant)| constant).filter(is_set);
+    let (switches, numbers): (Vec<_>, Vec<_>) = set.partition(|constant| is_switch(constant.ty));
     let name = |constant: &naga::Override| constant.name.clone().expect("WGSL names its overrides");
     let combination = |bits: usize| {
         let switched = (0..).zip(&switches).map(|(bit, switch)| (name(switch), (bits >> bit & 1) as f64));

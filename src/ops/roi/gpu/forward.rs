@@ -234,7 +234,7 @@ impl Job<'_> {
         recording.run_paced(workgroups, pooling.work, |first_workgroup| {
             let by_rows = self.bind::<T>(&SUM_ROWS, RoiParams { first_workgroup, ..params }, pooling);
             let by_rows = self.for_output_size(by_rows).constant("IS_PYRAMID", maps.len() > 1);
-            let by_rows = by_rows.constant("TILE_ROWS", rows.div_ceil(tiles) as u32);
+            let by_rows = by_rows.constant("ROWS_OF_CELLS", rows.div_ceil(tiles) as u32);
             (0..LEVELS_AT_ONCE).fold(by_rows, |by_rows, level| by_rows.read(maps[level.min(maps.len() - 1)]))
         })
     }
