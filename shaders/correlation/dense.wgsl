@@ -104,14 +104,12 @@ fn multiply(thread: u32, cells: array<Cell, 2>, has_cells: bool) {
         workgroupBarrier();
     }
     if has_cells {
-        put_four(0u, cells, sums[0]);
-        put_four(4u, cells, sums[1]);
-        put_four(8u, cells, sums[2]);
-        put_four(12u, cells, sums[3]);
-        put_four(16u, cells, sums[4]);
-        put_four(20u, cells, sums[5]);
-        put_four(24u, cells, sums[6]);
-        put_four(28u, cells, sums[7]);
+        // The sums move up in place of an index. Written out, this many branches take SwiftShader minutes to compile.
+        for (var seat = 0u; seat < SEATS; seat += 8u) {
+            put_four(seat, cells, sums[0]);
+            put_four(seat + 4u, cells, sums[1]);
+            sums = array(sums[2], sums[3], sums[4], sums[5], sums[6], sums[7], sums[6], sums[7]);
+        }
     }
 }
 
