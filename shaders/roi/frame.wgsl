@@ -46,11 +46,14 @@ fn sample_offset(frame: Frame, cell: vec2<u32>, index: vec2<u32>) -> vec2<f32> {
 // Where a sample reads the map, or NOWHERE.
 fn sample_position(frame: Frame, cell: vec2<u32>, index: vec2<u32>) -> vec2<f32> {
     let offset = sample_offset(frame, cell, index);
-    let along = offset * frame.direction.x;
-    let across = vec2(-offset.y, offset.x) * frame.direction.y;
-    // Near a quarter turn one term is tiny, and counts only after the other has cancelled the centre.
-    let is_lying = abs(frame.direction.x) >= abs(frame.direction.y);
-    let at = rounded(frame.centre + select(across, along, is_lying)) + select(along, across, is_lying);
+    // Either term may be tiny and still decide, so what the two sums lose is added last.
+    let along = rounded(offset * frame.direction.x);
+    let partial = rounded(frame.centre + along);
+    let taken = rounded(partial - frame.centre);
+    let lost = rounded(frame.centre - rounded(partial - taken)) + rounded(along - taken);
+    let across = rounded(vec2(-offset.y, offset.x) * frame.direction.y);
+    let whole = rounded(partial + across);
+    let at = whole + rounded(rounded(across - rounded(whole - partial)) + rounded(lost));
     let is_on_map = all(at >= vec2(-1.0)) && all(at <= map_size());
     return select(vec2(NOWHERE), clamp(at, vec2(0.0), map_size() - 1.0), is_on_map);
 }

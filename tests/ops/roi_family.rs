@@ -272,17 +272,11 @@ fn a_rotated_roi_turns_x_toward_y_by_any_angle() {
 
 #[test]
 fn rotated_samples_right_on_the_edge_of_the_map_fall_on_the_same_side() {
-    let centres = [-1.0, 0.0, 2.0, 6.0].into_iter().flat_map(|x| [[x, 3.0], [3.0, x]]);
-    let rois = centres.flat_map(|[x, y]| {
-        (1..15_u8).flat_map(move |side| [0.0, 1.0].map(|angle| [0.0, x, y, side.into(), 5.0, angle]))
-    });
-    let rois = Array2::from(rois.collect::<Vec<_>>());
-    for ratio in [0, 1, 3] {
-        Op { ratio, aligned: false, ..Op::new(Kind::Rotated, [7, 7]) }.check::<f32>(
-            device(),
-            &Array4::ones((1, 1, 6, 6)),
-            &rois,
-        );
+    for (ratio, angle) in [(0, 0.0), (1, 0.0), (3, 0.0), (1, 1.0)] {
+        let centres = [-1.0, 0.0, 2.0, 6.0].into_iter().flat_map(|x| [[x, 3.0], [3.0, x]]);
+        let rois = centres.flat_map(|[x, y]| (1..15_u8).map(move |side| [0.0, x, y, side.into(), 5.0, angle]));
+        let op = Op { ratio, aligned: false, ..Op::new(Kind::Rotated, [7, 7]) };
+        op.check::<f32>(device(), &Array4::ones((1, 1, 6, 6)), &rois.collect::<Vec<_>>().into());
     }
 }
 

@@ -103,14 +103,17 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
     let max_output = capped_groups.map_or(options.max_output.min(options.max_output_per_group), |_| count).min(count);
     let keep = recording.output(&[max_output])?;
     let owner = recording.output(&[if options.owner { count } else { 0 }])?.counted_by(0, inputs.rows.slot);
-    let fits = |&chunk: &usize| link_bytes(chunk) <= recording.device().buffer_limit();
-    let chunk = CHUNKS.into_iter().find(fits).expect("the smallest buffer limit holds the smallest chunk");
     let settled = count_settled(count, inputs.groups.is_some(), options);
+    let is_software = recording.device().adapter().is_software();
+    // In a long job a software adapter gains nothing from long chunks, and their links would be most of its memory.
+    let longest = if is_software && settled > 2 * CHUNKS[0] { CHUNKS[1] } else { CHUNKS[0] };
+    let fits = |&chunk: &usize| chunk <= longest && link_bytes(chunk) <= recording.device().buffer_limit();
+    let chunk = CHUNKS.into_iter().find(fits).expect("the smallest buffer limit holds the smallest chunk");
     let enough = (FIRST_CHUNK_PER_OUTPUT * max_output).next_multiple_of(THREADS).max(CHUNKS[1] / 2);
     let first_chunk = if enough <= CHUNKS[1] && settled > 4 * enough { enough.min(chunk) } else { chunk };
     let chunks = cut_into_chunks(settled, first_chunk, chunk);
     // A GPU meets every kept box so fast that the index pays only later.
-    let worth_searching = chunk * if recording.device().adapter().is_software() { 2 } else { 16 };
+    let worth_searching = chunk * if is_software { 2 } else { 16 };
     let has_index = first_chunk == chunk && settled.min(max_output) > worth_searching;
     let is_placed = has_index || (first_chunk == chunk && settled > WORTH_PLACING);
     // One count of kept boxes before each chunk, and one after the last.
