@@ -6,6 +6,9 @@ override HAS_WINNERS: bool;
 @group(0) @binding(6) var<storage, read> inverse: array<vec4<u32>>;
 @group(0) @binding(7) var<storage, read> winners: array<Winners>;
 
+// One ROI is summed apart, so that rounding does not build up over thousands on one pixel.
+var<private> shares: array<vec4<f32>, STRIP>;
+
 // A non-finite gradient must not reach the pixels between a cell's samples.
 fn add_weighted(sum: vec4<f32>, weights: vec4<f32>, gradient: vec4<f32>) -> vec4<f32> {
     return select(sum, sum + weights * gradient, weights != vec4(0.0));
@@ -21,10 +24,10 @@ fn add_scaled(sum: vec4<f32>, weight: f32, gradient: vec4<f32>) -> vec4<f32> {
 
 fn add_column(weights: vec4<f32>, row_weights: vec2<f32>, upper: vec4<f32>, lower: vec4<f32>) {
     let gradient = add_scaled(add_scaled(vec4(0.0), row_weights.x, upper), row_weights.y, lower);
-    sums[0] = add_scaled(sums[0], weights.x, gradient);
-    sums[1] = add_scaled(sums[1], weights.y, gradient);
-    sums[2] = add_scaled(sums[2], weights.z, gradient);
-    sums[3] = add_scaled(sums[3], weights.w, gradient);
+    shares[0] = add_scaled(shares[0], weights.x, gradient);
+    shares[1] = add_scaled(shares[1], weights.y, gradient);
+    shares[2] = add_scaled(shares[2], weights.z, gradient);
+    shares[3] = add_scaled(shares[3], weights.w, gradient);
 }
 
 fn nearness(positions: vec4<f32>, pixel: u32) -> vec4<f32> {
@@ -35,10 +38,10 @@ fn add_winners(at: u32, y: u32, x: u32) {
     let winner = winners[at];
     let gradient = widen_quad(gradients[at]);
     let row_weights = nearness(winner.y, y);
-    sums[0] = add_weighted(sums[0], row_weights * nearness(winner.x, x), gradient);
-    sums[1] = add_weighted(sums[1], row_weights * nearness(winner.x, x + 1u), gradient);
-    sums[2] = add_weighted(sums[2], row_weights * nearness(winner.x, x + 2u), gradient);
-    sums[3] = add_weighted(sums[3], row_weights * nearness(winner.x, x + 3u), gradient);
+    shares[0] = add_weighted(shares[0], row_weights * nearness(winner.x, x), gradient);
+    shares[1] = add_weighted(shares[1], row_weights * nearness(winner.x, x + 1u), gradient);
+    shares[2] = add_weighted(shares[2], row_weights * nearness(winner.x, x + 2u), gradient);
+    shares[3] = add_weighted(shares[3], row_weights * nearness(winner.x, x + 3u), gradient);
 }
 
 fn add_shares(roi: u32, y: u32, x: u32, quad: u32) {
@@ -46,9 +49,10 @@ fn add_shares(roi: u32, y: u32, x: u32, quad: u32) {
     let ranges = vec2(inverse[records.x][y % STRIP], inverse[records.y].x);
     let first = max(ranges & vec2(0xffffu), vec2(params.first_row, 0u));
     let end = min(ranges >> vec2(16u), vec2(params.end_row, params.columns));
-    if end.y == 0u {
+    if any(first >= end) {
         return;
     }
+    shares = array<vec4<f32>, STRIP>();
     // Weighted cells go two by two, so that their loads overlap.
     let step = select(2u, 1u, HAS_WINNERS);
     let right = chunk_quads();
@@ -84,4 +88,8 @@ fn add_shares(roi: u32, y: u32, x: u32, quad: u32) {
             add_column(right_weights, row_weights, upper_right, lower_right);
         }
     }
+    sums[0] += shares[0];
+    sums[1] += shares[1];
+    sums[2] += shares[2];
+    sums[3] += shares[3];
 }

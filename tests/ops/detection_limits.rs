@@ -101,6 +101,12 @@ fn more_ious_than_one_axis_of_workgroups() {
 }
 
 #[test]
+fn more_gathered_elements_than_one_axis_of_workgroups() {
+    let (source, rows) = (Generator::new(9).noise((3, 4100)), Generator::new(9).labels(4100, 3));
+    assert!(device().gather_rows(&source, &rows).unwrap() == cpu::gather_rows(&source, &rows).unwrap());
+}
+
+#[test]
 fn one_gathered_row_and_the_list_of_rows_may_span_buffers() {
     let mut generator = Generator::new(8);
     let (wide, rows) = (generator.noise((3, 3, 200_001)).mapv(f16::from_f32), array![2, 0, 2, 1]);

@@ -239,8 +239,9 @@ proptest! {
                 assert_same(&got.keep, &wanted.keep);
                 return assert_same(&bits(&got.scores), &bits(&wanted.scores));
             }
-            // Near ties may be picked in another order, which shows only as much in the scores as they differ.
-            for (got, wanted) in got.scores.iter().zip(&wanted.scores) {
+            // A near tie may go the other way. Its scores are still close, but later picks may differ.
+            let alike = got.keep.iter().zip(&wanted.keep).take_while(|(got, wanted)| got == wanted).count();
+            for (got, wanted) in got.scores.iter().zip(&wanted.scores).take(alike + 1) {
                 let is_close = relative_eq!(got, wanted, epsilon = 1e-5, max_relative = 1e-3);
                 assert!(is_close || got.is_nan() && wanted.is_nan(), "got {got}, wanted {wanted}");
             }

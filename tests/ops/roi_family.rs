@@ -199,6 +199,14 @@ fn thousands_of_rois_on_one_pixel() {
 }
 
 #[test]
+fn equal_gradients_on_one_pixel_keep_their_digits() {
+    let (rois, grad) =
+        (Array2::from(vec![[0.0, -0.9, -0.9, 0.0, 0.0]; 500]), Array4::from_elem((500, 1, 7, 7), 0.1_f32));
+    let gradient = device().roi_align_backward(&grad, [1, 1, 1, 1], &rois, [7, 7]).unwrap();
+    assert_close(&gradient, &array![[[[2450.0]]]]);
+}
+
+#[test]
 fn more_cells_on_one_pixel_than_one_invocation_may_loop_over() {
     let (features, rois) = (Generator::new(3).noise((1, 1, 4, 4)), array![[0.0, 1.2, 1.3, 1.9, 1.8]]);
     for op in [Kind::Mean, Kind::Rotated].map(|kind| Op::new(kind, [300, 280])) {
