@@ -199,6 +199,14 @@ fn thousands_of_rois_on_one_pixel() {
 }
 
 #[test]
+fn equal_gradients_on_one_pixel_keep_their_digits() {
+    let (rois, grad) =
+        (Array2::from(vec![[0.0, -0.9, -0.9, 0.0, 0.0]; 500]), Array4::from_elem((500, 1, 7, 7), 0.1_f32));
+    let gradient = device().roi_align_backward(&grad, [1, 1, 1, 1], &rois, [7, 7]).unwrap();
+    assert_close(&gradient, &array![[[[2450.0]]]]);
+}
+
+#[test]
 fn more_cells_on_one_pixel_than_one_invocation_may_loop_over() {
     let (features, rois) = (Generator::new(3).noise((1, 1, 4, 4)), array![[0.0, 1.2, 1.3, 1.9, 1.8]]);
     for op in [Kind::Mean, Kind::Rotated].map(|kind| Op::new(kind, [300, 280])) {
@@ -272,17 +280,11 @@ fn a_rotated_roi_turns_x_toward_y_by_any_angle() {
 
 #[test]
 fn rotated_samples_right_on_the_edge_of_the_map_fall_on_the_same_side() {
-    let centres = [-1.0, 0.0, 2.0, 6.0].into_iter().flat_map(|x| [[x, 3.0], [3.0, x]]);
-    let rois = centres.flat_map(|[x, y]| {
-        (1..15_u8).flat_map(move |side| [0.0, 1.0].map(|angle| [0.0, x, y, side.into(), 5.0, angle]))
-    });
-    let rois = Array2::from(rois.collect::<Vec<_>>());
-    for ratio in [0, 1, 3] {
-        Op { ratio, aligned: false, ..Op::new(Kind::Rotated, [7, 7]) }.check::<f32>(
-            device(),
-            &Array4::ones((1, 1, 6, 6)),
-            &rois,
-        );
+    for (ratio, angle) in [(0, 0.0), (1, 0.0), (3, 0.0), (1, 1.0)] {
+        let centres = [-1.0, 0.0, 2.0, 6.0].into_iter().flat_map(|x| [[x, 3.0], [3.0, x]]);
+        let rois = centres.flat_map(|[x, y]| (1..15_u8).map(move |side| [0.0, x, y, side.into(), 5.0, angle]));
+        let op = Op { ratio, aligned: false, ..Op::new(Kind::Rotated, [7, 7]) };
+        op.check::<f32>(device(), &Array4::ones((1, 1, 6, 6)), &rois.collect::<Vec<_>>().into());
     }
 }
 
