@@ -5,6 +5,7 @@ Times are median microseconds of wall time, until the results are ready on the G
 """
 
 import argparse
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +19,8 @@ from torch import nn
 from workloads import flow, scan
 
 import anyops.torch as anyops
+
+WARM_UP_SECONDS = 0.2
 
 Call = Callable[[], Tensors]
 Race = tuple[str, Call, Peers]
@@ -117,11 +120,19 @@ def backbone(frame: Path | None) -> Iterator[Race]:
     yield "SpMiddleFHD", call_of(ours), iter([("spconv", call_of(theirs))])
 
 
+def settled(call: Call, repeat: int) -> tuple[float, Tensors]:
+    call()
+    start = time.perf_counter()
+    while time.perf_counter() - start < WARM_UP_SECONDS:
+        measure(call, 1)
+    return measure(call, repeat)[1:]
+
+
 def report(name: str, ours: Call, peers: Peers, repeat: int) -> None:
-    _, our_wall, answers = measure(ours, repeat)
+    our_wall, answers = settled(ours, repeat)
     for peer, call in peers:
-        _, wall, outputs = measure(call, repeat)
-        verdicts = [verdict(key, answers[key].cpu(), value) for key, value in outputs.items() if key != "unchecked"]
+        wall, outputs = settled(call, repeat)
+        verdicts = [verdict(key, answers[key].detach(), value) for key, value in outputs.items() if key != "unchecked"]
         print(f"{name:24} {our_wall:7.0f}  {peer:22} {wall:7.0f} {wall / our_wall:6.2f}x ", *verdicts, flush=True)
 
 
@@ -131,7 +142,7 @@ if __name__ == "__main__":
     parser.add_argument("--frame", type=Path, help="a KITTI .bin file for SpMiddleFHD, in place of a generated scan")
     parser.add_argument("--repeat", type=int, default=20)
     args = parser.parse_args()
-    for path in args.files:
-        report(*case_file(path), args.repeat)
     for race in [fixed_cost(), corr_block(), *backbone(args.frame)]:
         report(*race, args.repeat)
+    for path in args.files:
+        report(*case_file(path), args.repeat)

@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from ._dispatch import Array, apply
+from ._table import OPS
 
 
-def _suppress(op: str, output: str, arguments: dict[str, Any]) -> Any:
-    inputs = {name: arguments[name] for name in ("boxes", "scores", "groups")}
-    return apply(op, inputs, arguments, arguments["cpu"])[output]
+def _suppress(op: str, boxes: Any, scores: Any, groups: Any, cpu: bool, *options: Any) -> Any:
+    """`options` come in the order of the op's table."""
+    inputs = {"boxes": boxes, "scores": scores, "groups": groups}
+    (output,) = OPS[op].outputs
+    return apply(op, inputs, dict(zip(OPS[op].options, options)), cpu)[output]
 
 
 def nms(
@@ -31,7 +34,8 @@ def nms(
     Without `scores`, the row is the rank. `offset` is 1 for boxes that include their last pixel. With `inclusive`, an
     IoU equal to the threshold suppresses too.
     """
-    return _suppress("nms", "keep", locals())
+    caps = max_candidates_per_group, max_output_per_group, max_output
+    return _suppress("nms", boxes, scores, groups, cpu, iou_threshold, offset, inclusive, score_threshold, *caps)
 
 
 def nms_owner(
@@ -49,7 +53,8 @@ def nms_owner(
     cpu: bool = False,
 ) -> Array:
     """For each box, the first box that `nms` keeps and that suppresses it: itself if it is kept, and else -1."""
-    return _suppress("nms_owner", "owner", locals())
+    caps = max_candidates_per_group, max_output_per_group, max_output
+    return _suppress("nms_owner", boxes, scores, groups, cpu, iou_threshold, offset, inclusive, score_threshold, *caps)
 
 
 def nms_rotated(
@@ -66,7 +71,8 @@ def nms_rotated(
     cpu: bool = False,
 ) -> Array:
     """`nms` of `[N, 5]` rotated boxes."""
-    return _suppress("nms_rotated", "keep", locals())
+    caps = max_candidates_per_group, max_output_per_group, max_output
+    return _suppress("nms_rotated", boxes, scores, groups, cpu, iou_threshold, inclusive, score_threshold, *caps)
 
 
 def soft_nms(
@@ -81,7 +87,8 @@ def soft_nms(
     cpu: bool = False,
 ) -> tuple[Array, Array]:
     """Lowers the scores of overlapping boxes, as mmcv does. Gives the rows that are left, and their new scores."""
-    found = apply("soft_nms", {"boxes": boxes, "scores": scores}, locals(), cpu)
+    options = dict(method=method, iou_threshold=iou_threshold, sigma=sigma, min_score=min_score, offset=offset)
+    found = apply("soft_nms", {"boxes": boxes, "scores": scores}, options, cpu)
     return found["keep"], found["scores"]
 
 

@@ -37,4 +37,5 @@ def correlation(
     `scale` is 1 / sqrt(C) by default. With `ii` and `jj`, entry `e` of `coords` joins frame `ii[e]` of `fmap1` to
     frame `jj[e]` of `fmap2`. For many lookups in the same maps, see `CorrelationPyramid`.
     """
-    return apply("correlation", {"fmap1": fmap1, "fmap2": fmap2, "coords": coords}, locals(), cpu)["output"]
+    options = dict(radius=radius, levels=levels, scale=scale, method=method, ii=ii, jj=jj)
+    return apply("correlation", {"fmap1": fmap1, "fmap2": fmap2, "coords": coords}, options, cpu)["output"]

@@ -45,7 +45,8 @@ def voxelize(
     cpu: bool = False,
 ) -> Voxels:
     """Groups `[P, F]` points by cell, as spconv does. `voxel_size` is `x y z`, and `range` is `x0 y0 z0 x1 y1 z1`."""
-    return Voxels(**apply("voxelize", {"points": points}, locals(), cpu))
+    limits = dict(max_points=max_points, max_voxels=max_voxels, at_capacity=at_capacity)
+    return Voxels(**apply("voxelize", {"points": points}, {"voxel_size": voxel_size, "range": range, **limits}, cpu))
 
 
 def layer_options(op: Op, grid: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
@@ -54,13 +55,13 @@ def layer_options(op: Op, grid: dict[str, Any], arguments: dict[str, Any]) -> di
     return convert_options(op, {**arguments, **sizes, **grid})
 
 
-def _layer(name: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], Sites[Any]]:
+def _layer(name: str, sites: Sites[Any], cpu: bool, **arguments: Any) -> tuple[dict[str, Any], Sites[Any]]:
     """An op's outputs, and the sites that they lie on."""
-    op, sites = OPS[name], arguments["sites"]
+    op = OPS[name]
     require_instance("sites", sites, Sites)
     options = layer_options(op, sites._grid, arguments)
     inputs = {name: sites._coords if name == "coords" else arguments[name] for name in op.inputs}
-    outputs = apply(name, inputs, options, arguments["cpu"], sites._links)
+    outputs = apply(name, inputs, options, cpu, sites._links)
     if not makes_new_sites(options):
         return outputs, sites
     weight = inputs.get("weight")
@@ -80,7 +81,8 @@ def indice_pairs(
     cpu: bool = False,
 ) -> Pairs:
     """The pairs of input and output rows that each offset of a kernel links, for a convolution of your own."""
-    found, out_sites = _layer("indice_pairs", locals())
+    kernel = dict(kind=kind, stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
+    found, out_sites = _layer("indice_pairs", sites, cpu, kernel_size=kernel_size, **kernel)
     return Pairs(out_sites, found["pair_counts"], found["pairs"])
 
 
@@ -98,7 +100,10 @@ def sparse_conv(
     cpu: bool = False,
 ) -> tuple[Array, Sites[Array]]:
     """Convolves with `weight [Cout, *kernel_size, Cin]`. A submanifold layer gives back the same `sites`."""
-    found, out_sites = _layer("sparse_conv", {**locals(), "inverse": False})
+    kernel = dict(kind=kind, stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
+    found, out_sites = _layer(
+        "sparse_conv", sites, cpu, features=features, weight=weight, bias=bias, inverse=False, **kernel
+    )
     return found["output"], out_sites
 
 
@@ -119,7 +124,9 @@ def sparse_inverse_conv(
 
     `features` lie on that layer's output sites, and the result lies on `sites`.
     """
-    return _layer("sparse_conv", {**locals(), "inverse": True})[0]["output"]
+    kernel = dict(kind=kind, stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
+    found, _ = _layer("sparse_conv", sites, cpu, features=features, weight=weight, bias=bias, inverse=True, **kernel)
+    return found["output"]
 
 
 def sparse_max_pool(
@@ -133,7 +140,8 @@ def sparse_max_pool(
     cpu: bool = False,
 ) -> tuple[Array, Sites[Array]]:
     """The largest of each window's features. Empty cells do not count as 0."""
-    found, out_sites = _layer("sparse_max_pool", locals())
+    kernel = dict(kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation)
+    found, out_sites = _layer("sparse_max_pool", sites, cpu, features=features, **kernel)
     return found["output"], out_sites
 
 

@@ -49,6 +49,7 @@ functions! {
     cuExternalMemoryGetMappedBuffer(&mut Address, Handle, &BufferDescriptor);
     cuDestroyExternalMemory(Handle);
     cuMemFree_v2(Address);
+    cuMemGetInfo_v2(&mut usize, &mut usize);
     cuMemcpyDtoDAsync_v2(Address, Address, usize, Handle);
 }
 
@@ -153,6 +154,14 @@ impl Context {
         // SAFETY: it pops what was pushed above.
         unsafe { cuda!(cuCtxPopCurrent_v2(&mut 0))? };
         result
+    }
+
+    /// The bytes of the GPU's memory that no program holds.
+    pub fn free_bytes(self) -> Result<u64> {
+        let mut free = 0;
+        // SAFETY: the driver writes only through the references.
+        self.enter(|| unsafe { cuda!(cuMemGetInfo_v2(&mut free, &mut 0)) })?;
+        Ok(free as u64)
     }
 
     /// Maps `bytes` of memory that Vulkan has exported, which must be the size of its allocation.

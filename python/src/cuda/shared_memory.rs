@@ -13,6 +13,9 @@ use super::driver::{Address, Context, Mapping, Result};
 
 const OPAQUE_FD: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::OPAQUE_FD;
 
+/// Bytes left free for rounding and for the drivers' own needs.
+const DRIVERS_RESERVE: u64 = 32 << 20;
+
 pub struct SharedMemory {
     device: wgpu::Device,
     vulkan: Arc<ash::Device>,
@@ -76,6 +79,10 @@ impl SharedMemory {
     }
 
     pub fn allocate(&self, descriptor: &wgpu::BufferDescriptor<'_>) -> Result<wgpu::Buffer> {
+        // Once a request has failed on a full GPU, later ones fail too, however much has been freed. So none is made.
+        if self.context.free_bytes()? < descriptor.size + DRIVERS_RESERVE {
+            return Err("its memory is full".into());
+        }
         let (allocation, fd, bytes) =
             self.export(descriptor.size).map_err(|error| format!("Vulkan failed: {error}"))?;
         let (raw, mappings) = (allocation.buffer, Arc::clone(&self.mappings));
