@@ -5,14 +5,11 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from ._dispatch import Array, apply
-from ._table import OPS
 
 
-def _suppress(op: str, boxes: Any, scores: Any, groups: Any, cpu: bool, *options: Any) -> Any:
-    """`options` come in the order of the op's table."""
-    inputs = {"boxes": boxes, "scores": scores, "groups": groups}
-    (output,) = OPS[op].outputs
-    return apply(op, inputs, dict(zip(OPS[op].options, options)), cpu)[output]
+def _suppress(op: str, boxes: Any, scores: Any, groups: Any, cpu: bool, **options: Any) -> Any:
+    (output,) = apply(op, {"boxes": boxes, "scores": scores, "groups": groups}, options, cpu).values()
+    return output
 
 
 def nms(
@@ -34,8 +31,20 @@ def nms(
     Without `scores`, the row is the rank. `offset` is 1 for boxes that include their last pixel. With `inclusive`, an
     IoU equal to the threshold suppresses too.
     """
-    caps = max_candidates_per_group, max_output_per_group, max_output
-    return _suppress("nms", boxes, scores, groups, cpu, iou_threshold, offset, inclusive, score_threshold, *caps)
+    return _suppress(
+        "nms",
+        boxes,
+        scores,
+        groups,
+        cpu,
+        iou_threshold=iou_threshold,
+        offset=offset,
+        inclusive=inclusive,
+        score_threshold=score_threshold,
+        max_candidates_per_group=max_candidates_per_group,
+        max_output_per_group=max_output_per_group,
+        max_output=max_output,
+    )
 
 
 def nms_owner(
@@ -53,8 +62,20 @@ def nms_owner(
     cpu: bool = False,
 ) -> Array:
     """For each box, the first box that `nms` keeps and that suppresses it: itself if it is kept, and else -1."""
-    caps = max_candidates_per_group, max_output_per_group, max_output
-    return _suppress("nms_owner", boxes, scores, groups, cpu, iou_threshold, offset, inclusive, score_threshold, *caps)
+    return _suppress(
+        "nms_owner",
+        boxes,
+        scores,
+        groups,
+        cpu,
+        iou_threshold=iou_threshold,
+        offset=offset,
+        inclusive=inclusive,
+        score_threshold=score_threshold,
+        max_candidates_per_group=max_candidates_per_group,
+        max_output_per_group=max_output_per_group,
+        max_output=max_output,
+    )
 
 
 def nms_rotated(
@@ -71,8 +92,19 @@ def nms_rotated(
     cpu: bool = False,
 ) -> Array:
     """`nms` of `[N, 5]` rotated boxes."""
-    caps = max_candidates_per_group, max_output_per_group, max_output
-    return _suppress("nms_rotated", boxes, scores, groups, cpu, iou_threshold, inclusive, score_threshold, *caps)
+    return _suppress(
+        "nms_rotated",
+        boxes,
+        scores,
+        groups,
+        cpu,
+        iou_threshold=iou_threshold,
+        inclusive=inclusive,
+        score_threshold=score_threshold,
+        max_candidates_per_group=max_candidates_per_group,
+        max_output_per_group=max_output_per_group,
+        max_output=max_output,
+    )
 
 
 def soft_nms(

@@ -117,7 +117,7 @@ def makes_new_sites(options: Mapping[str, Any]) -> bool:
 
 def execute(op: Op, host: Host, inputs: Mapping[str, Any], options: dict[str, Any], links: Links) -> dict[str, Any]:
     """Runs one op. A layer that makes no new sites has no `out_coords`."""
-    features = [name for name in inputs if op.inputs[list_name(name)] in (FEATURES, MAPS)]
+    features = [name for name in inputs if op.takes_features(name)]
     is_half = bool(features) and host.is_half(inputs[features[0]])
     unsent = ["coords"] if op.follows_site_map else []
     if "grad_output" in inputs and op.needs_only_shapes(options):
@@ -125,7 +125,7 @@ def execute(op: Op, host: Host, inputs: Mapping[str, Any], options: dict[str, An
         options = {**options, "shapes": [list(inputs[name].shape) for name in unsent], "shaped": unsent}
     with calling(host) as call:
         sent = (name for name in inputs if name not in unsent)
-        values = {name: call.put(name, inputs[name], op.inputs[list_name(name)], is_half) for name in sent}
+        values = {name: call.put(name, inputs[name], op.role(name), is_half) for name in sent}
         outputs = {}
         if op.follows_site_map:
             link = call.link(links, kernel_of(options, inputs.get("weight")), inputs["coords"])

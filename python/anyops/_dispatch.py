@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from ._call import Links, execute
 from ._hosts import Host, any_tensor, as_array
-from ._table import FEATURES, MAPS, OPS, Op, convert_option, list_name
+from ._table import OPS, Op, convert_option
 
 # A NumPy array or a PyTorch tensor.
 Array = TypeVar("Array", bound=Any)
@@ -73,9 +73,7 @@ def convert_options(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_arrays(op: Op, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: as_array(name, array, op.inputs[list_name(name)] in (FEATURES, MAPS)) for name, array in inputs.items()
-    }
+    return {name: as_array(name, array, op.takes_features(name)) for name, array in inputs.items()}
 
 
 def per_axis(value: Any, axes: int) -> Any:

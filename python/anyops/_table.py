@@ -31,6 +31,13 @@ class Op:
     is_linear: bool = False
     follows_site_map: bool = False
 
+    def role(self, name: str) -> str:
+        """What an input, or an entry of a list, is converted to."""
+        return self.inputs[list_name(name)]
+
+    def takes_features(self, name: str) -> bool:
+        return self.role(name) in (FEATURES, MAPS)
+
     def needs_only_shapes(self, options: Mapping[str, Any]) -> bool:
         return self.is_linear and options.get("mode") != "max"
 

@@ -9,7 +9,7 @@ import torch
 from torch.autograd.forward_ad import unpack_dual
 
 from .._hosts import wrong_type
-from .._table import FEATURES, MAPS, Op, list_name
+from .._table import FEATURES, Op, list_name
 
 HAS_CUSTOM_OPS = hasattr(torch.library, "custom_op")
 
@@ -30,7 +30,7 @@ def check(op: Op, inputs: Mapping[str, Any]) -> torch.device:
             raise TypeError(f"{name} must be a tensor, as {first} is, but is a {type(tensor).__name__}")
         if tensor.device != device:
             raise ValueError(f"{name} must be on {device}, as {first} is, but is on {tensor.device}")
-        are_features = op.inputs[list_name(name)] in (FEATURES, MAPS)
+        are_features = op.takes_features(name)
         if tensor.is_complex() or (are_features and not tensor.is_floating_point()):
             raise wrong_type(name, tensor.dtype, are_features)
     return device
@@ -45,7 +45,7 @@ def prepare(op: Op, inputs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
         if has_gradient and unpack_dual(tensor).tangent is not None:
             # A custom op would drop it, which reads as a derivative of 0.
             raise NotImplementedError(f"{name} has a tangent, but anyops has no forward-mode derivatives")
-        if lowered is not None and op.inputs[list_name(name)] == FEATURES and tensor.dtype != torch.float64:
+        if lowered is not None and op.role(name) == FEATURES and tensor.dtype != torch.float64:
             tensor = tensor.to(lowered)
         prepared[name] = tensor.detach() if tensor.requires_grad and not has_gradient else tensor
     return prepared
