@@ -34,42 +34,42 @@ pub use ndarray;
 
 pub use element::{Element, Float};
 pub use error::{Error, ErrorKind};
-pub use ops::box_iou::{IouOptions, RotatedIouOptions};
-pub use ops::correlation::{CorrelationGradients, CorrelationMethod, CorrelationOptions, CorrelationPyramid};
-pub use ops::correlation_lookup::LookupOptions;
-pub use ops::indice_pairs::{ConvKind, Duplicates, PairsOptions, PairsOutput};
-pub use ops::nms::{NmsOptions, NmsOutput};
+pub use ops::boxes::iou::{IouOptions, RotatedIouOptions};
+pub use ops::boxes::nms::{NmsOptions, NmsOutput};
+pub use ops::boxes::soft_nms::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput};
+pub use ops::correlation::lookup::LookupOptions;
+pub use ops::correlation::maps::{CorrelationGradients, CorrelationMethod, CorrelationOptions, CorrelationPyramid};
 pub use ops::roi::{
     CropDialect, CropOptions, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions, RoiPoolOptions,
 };
-pub use ops::site_map::SiteMap;
-pub use ops::soft_nms::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput};
+pub use ops::sparse::conv::{ConvGradients, ConvOptions};
+pub use ops::sparse::indice_pairs::{ConvKind, Duplicates, PairsOptions, PairsOutput};
+pub use ops::sparse::site_map::SiteMap;
+pub use ops::sparse::voxelize::{AtCapacity, VoxelizeOptions, VoxelizeOutput};
 pub use ops::sparse::{Sites, SparseArray, SparseTensor};
-pub use ops::sparse_conv::{ConvGradients, ConvOptions};
-pub use ops::voxelize::{AtCapacity, VoxelizeOptions, VoxelizeOutput};
 pub use runtime::{Adapter, Device, DeviceOptions, MemoryUse, Recording};
 pub use tensor::Tensor;
 
 /// The ops on the CPU: the definitions that the shaders are tested against. They need no adapter.
 pub mod cpu {
-    pub use crate::ops::box_formats::cpu::{boxes_from_centres, boxes_to_rois};
-    pub use crate::ops::box_iou::cpu::{box_iou, box_iou_rotated};
-    pub use crate::ops::correlation::cpu::{correlation, correlation_backward, correlation_pyramid};
-    pub use crate::ops::correlation_lookup::cpu::{correlation_lookup, correlation_lookup_backward};
-    pub use crate::ops::gather_rows::cpu::gather_rows;
-    pub use crate::ops::indice_pairs::cpu::indice_pairs;
-    pub use crate::ops::nms::cpu::{nms, nms_rotated};
+    pub use crate::ops::boxes::formats::cpu::{boxes_from_centres, boxes_to_rois};
+    pub use crate::ops::boxes::gather_rows::cpu::gather_rows;
+    pub use crate::ops::boxes::iou::cpu::{box_iou, box_iou_rotated};
+    pub use crate::ops::boxes::nms::cpu::{nms, nms_rotated};
+    pub use crate::ops::boxes::soft_nms::cpu::soft_nms;
+    pub use crate::ops::correlation::lookup::cpu::{correlation_lookup, correlation_lookup_backward};
+    pub use crate::ops::correlation::maps::cpu::{correlation, correlation_backward, correlation_pyramid};
     pub use crate::ops::roi::{
         crop_and_resize, crop_and_resize_backward, multi_scale_roi_align, multi_scale_roi_align_backward, roi_align,
         roi_align_backward, roi_align_max, roi_align_max_backward, roi_align_rotated, roi_align_rotated_backward,
         roi_pool, roi_pool_backward,
     };
-    pub use crate::ops::site_map::cpu::{SiteMap, site_map};
-    pub use crate::ops::soft_nms::cpu::soft_nms;
-    pub use crate::ops::sparse_conv::cpu::{sparse_conv, sparse_conv_backward};
-    pub use crate::ops::sparse_dense::cpu::{
+    pub use crate::ops::sparse::conv::cpu::{sparse_conv, sparse_conv_backward};
+    pub use crate::ops::sparse::dense::cpu::{
         dense_to_sparse, dense_to_sparse_backward, sparse_to_dense, sparse_to_dense_backward,
     };
-    pub use crate::ops::sparse_max_pool::cpu::{sparse_max_pool, sparse_max_pool_backward};
-    pub use crate::ops::voxelize::cpu::voxelize;
+    pub use crate::ops::sparse::indice_pairs::cpu::indice_pairs;
+    pub use crate::ops::sparse::max_pool::cpu::{sparse_max_pool, sparse_max_pool_backward};
+    pub use crate::ops::sparse::site_map::cpu::{SiteMap, site_map};
+    pub use crate::ops::sparse::voxelize::cpu::voxelize;
 }

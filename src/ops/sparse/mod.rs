@@ -1,12 +1,18 @@
 //! What the sparse ops share: their data types, the checks on those, and their way of going through split tensors.
 
-pub(super) mod pass;
-pub(super) mod rows;
+pub mod conv;
+pub mod dense;
+pub mod indice_pairs;
+pub mod max_pool;
+mod pass;
+mod rows;
+pub mod site_map;
+pub mod voxelize;
 
 use ndarray::Array2;
 
-use super::indice_pairs::Duplicates;
-use super::site_map::Ancestry;
+use self::indice_pairs::Duplicates;
+use self::site_map::Ancestry;
 use crate::element::Float;
 use crate::error::{Result, invalid, require, within_limit};
 use crate::runtime::{Device, Recording};

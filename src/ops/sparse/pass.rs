@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::element::Float;
 use crate::error::Result;
-use crate::ops::site_map::gpu::Table;
+use crate::ops::sparse::site_map::gpu::Table;
 use crate::primitives::THREADS;
 use crate::runtime::{Buffer, Dispatch, LOAD, Recording, kernel, params};
 use crate::tensor::{Rows, Tensor};
@@ -46,7 +46,7 @@ params! {
     }
 }
 
-kernel!(FINISH: PassParams = ["sparse/pass", "sparse/epilogue", "sparse/finish"] for Float);
+kernel!(FINISH: PassParams = ["sparse/common/pass", "sparse/common/epilogue", "sparse/common/finish"] for Float);
 
 /// Consecutive rows of a matrix that lie in one buffer.
 #[derive(Clone)]

@@ -1,0 +1,280 @@
+//! The boxes are sorted by rank and then settled a chunk at a time, so memory is linear in their number. For each
+//! chunk: drop what the boxes kept so far suppress, link the rest to the better boxes of the chunk that would suppress
+//! them, decide along those links, and append the kept ones. In a long job an index finds the kept boxes that matter,
+//! so that time is linear too.
+
+use std::ops::Range;
+
+use super::caps::List;
+use super::index::Index;
+use super::{NmsOptions, NmsOutput};
+use crate::error::{Result, within_limit};
+use crate::ops::boxes::BoxKind;
+use crate::primitives::{THREADS, sort_runs};
+use crate::runtime::{Buffer, Device, Recording, kernel, params};
+use crate::tensor::{Rows, Tensor};
+
+/// The lengths of a chunk, each a run that the sort can stop at. The first is `MAX_CHUNK` in `state.wgsl`.
+const CHUNKS: [usize; 3] = [16_384, 2048, 256];
+/// `SPAN` in `overlap.wgsl`.
+const MAX_SPAN: usize = 512;
+/// The size of `Ranked` in `state.wgsl`.
+const RECORD_BYTES: usize = 48;
+/// The most spans that one workgroup goes through, which bounds its loops.
+const SPANS_PER_WORKGROUP: usize = 16;
+/// Above this many boxes, ordering them by position saves more than it costs.
+const WORTH_PLACING: usize = 10_000;
+/// Under a low `max_output`, a first chunk of this many boxes for each that is wanted usually fills the output.
+const FIRST_CHUNK_PER_OUTPUT: usize = 4;
+
+params! {
+    pub struct NmsParams {
+        count: u32,
+        rows_slot: u32,
+        iou_threshold: f32,
+        inclusive: u32,
+        offset: f32,
+        has_scores: u32,
+        has_groups: u32,
+        has_candidate_cap: u32,
+        has_score_threshold: u32,
+        score_threshold: f32,
+        max_output: u32,
+        wants_owner: u32,
+        extent_slot: u32,
+        is_placed: u32,
+        chunk_start: u32,
+        chunk_length: u32,
+        kept_slot: u32,
+        span: u32,
+        span_step: u32,
+        first_workgroup: u32,
+        first_leaf: u32,
+        key_part: u32,
+        worth_searching: u32,
+        unfinished_slot: u32,
+    }
+}
+
+kernel!(RANK: NmsParams = ["boxes/nms/state", "boxes/nms/rank", "primitives/sort_tiles"]);
+kernel!(PREPARE: NmsParams = ["common/exact", "boxes/iou/upright", "boxes/nms/state", "boxes/nms/upright", "boxes/nms/prepare"]);
+kernel!(PREPARE_ROTATED: NmsParams = [
+    "common/exact", "common/trigonometry", "boxes/iou/rotated", "boxes/nms/state", "boxes/nms/rotated", "boxes/nms/prepare",
+]);
+kernel!(PLACE: NmsParams = ["boxes/nms/state", "boxes/nms/place", "primitives/sort_tiles"]);
+kernel!(OVERLAP: NmsParams = ["common/exact", "boxes/iou/upright", "boxes/nms/state", "boxes/nms/upright", "boxes/nms/overlap"]);
+kernel!(OVERLAP_ROTATED: NmsParams = [
+    "common/exact", "common/trigonometry", "boxes/iou/rotated", "boxes/nms/state", "boxes/nms/rotated", "boxes/nms/overlap",
+]);
+kernel!(SWEEP: NmsParams = ["boxes/nms/state", "boxes/nms/settle", "boxes/nms/sweep"]);
+kernel!(WALK: NmsParams = ["boxes/nms/state", "boxes/nms/settle", "boxes/nms/walk"]);
+kernel!(EMIT: NmsParams = ["common/workgroup_scan", "boxes/nms/state", "boxes/nms/emit"]);
+
+pub struct Inputs<'a> {
+    pub kind: BoxKind,
+    pub boxes: &'a Buffer,
+    pub scores: Option<&'a Buffer>,
+    pub groups: Option<&'a Buffer>,
+    pub rows: Rows,
+}
+
+/// The boxes that get a record. Where the candidates are the best ranks, the others need none unless they are to get
+/// an owner.
+fn count_settled(count: usize, has_groups: bool, options: &NmsOptions) -> usize {
+    if has_groups || options.owner { count } else { options.max_candidates_per_group.min(count) }
+}
+
+pub fn check_fits(device: &Device, kind: BoxKind, count: usize, has_groups: bool, options: &NmsOptions) -> Result<()> {
+    let (what, limit) = ("the number of boxes, for the buffers of this device,", device.buffer_limit());
+    within_limit(what, count_settled(count, has_groups, options), limit / RECORD_BYTES)?;
+    within_limit(what, count, limit / (4 * kind.columns()))
+}
+
+/// The ranks of each chunk.
+fn cut_into_chunks(settled: usize, first: usize, chunk: usize) -> Vec<Range<usize>> {
+    let later = (first..settled).step_by(chunk).map(|start| start..settled.min(start + chunk));
+    std::iter::once(0..first.min(settled)).chain(later).filter(|ranks| !ranks.is_empty()).collect()
+}
+
+pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions) -> Result<NmsOutput<Tensor<i32>>> {
+    let count = inputs.rows.capacity;
+    // Caps on several groups come afterwards, and the cap on all of them must then wait too.
+    let capped_groups = inputs.groups.filter(|_| options.max_output_per_group < count);
+    let max_output = capped_groups.map_or(options.max_output.min(options.max_output_per_group), |_| count).min(count);
+    let keep = recording.output(&[max_output])?;
+    let owner = recording.output(&[if options.owner { count } else { 0 }])?.counted_by(0, inputs.rows.slot);
+    let settled = count_settled(count, inputs.groups.is_some(), options);
+    let is_software = recording.device().adapter().is_software();
+    // In a long job a software adapter gains nothing from long chunks, and their links would be most of its memory.
+    let longest = if is_software && settled > 2 * CHUNKS[0] { CHUNKS[1] } else { CHUNKS[0] };
+    let fits = |&chunk: &usize| chunk <= longest && link_bytes(chunk) <= recording.device().buffer_limit();
+    let chunk = CHUNKS.into_iter().find(fits).expect("the smallest buffer limit holds the smallest chunk");
+    let enough = (FIRST_CHUNK_PER_OUTPUT * max_output).next_multiple_of(THREADS).max(CHUNKS[1] / 2);
+    let first_chunk = if enough <= CHUNKS[1] && settled > 4 * enough { enough.min(chunk) } else { chunk };
+    let chunks = cut_into_chunks(settled, first_chunk, chunk);
+    // A GPU meets every kept box so fast that the index pays only later.
+    let worth_searching = chunk * if is_software { 2 } else { 16 };
+    let has_index = first_chunk == chunk && settled.min(max_output) > worth_searching;
+    let is_placed = has_index || (first_chunk == chunk && settled > WORTH_PLACING);
+    // One count of kept boxes before each chunk, and one after the last.
+    let kept_counts = recording.slots(chunks.len() + 1);
+    let params = NmsParams {
+        count: count as u32,
+        rows_slot: inputs.rows.slot_index(),
+        iou_threshold: options.iou_threshold,
+        inclusive: options.inclusive.into(),
+        offset: options.offset,
+        has_scores: inputs.scores.is_some().into(),
+        has_groups: inputs.groups.is_some().into(),
+        has_candidate_cap: (options.max_candidates_per_group < settled).into(),
+        has_score_threshold: options.score_threshold.is_some().into(),
+        score_threshold: options.score_threshold.unwrap_or_default(),
+        max_output: max_output as u32,
+        wants_owner: options.owner.into(),
+        extent_slot: if is_placed && !has_index { recording.slots(4).index() } else { 0 },
+        is_placed: is_placed.into(),
+        worth_searching: worth_searching as u32,
+        first_leaf: if has_index { Index::first_leaf(settled) as u32 } else { 0 },
+        ..Default::default()
+    };
+
+    // The boxes stand in for absent inputs, which the kernels do not read. Without scores the rows need no merging.
+    let tiles = RANK.with(params).read(inputs.scores.unwrap_or(inputs.boxes));
+    let ranking = sort_runs(recording, "boxes", tiles, count, if inputs.scores.is_some() { count } else { THREADS })?;
+    let params = NmsParams { count: settled as u32, ..params };
+    let state = State::new(recording, inputs, &ranking, params, chunk, options.max_candidates_per_group)?;
+    for (index, ranks) in chunks.iter().enumerate() {
+        let params = NmsParams {
+            chunk_start: ranks.start as u32,
+            chunk_length: ranks.len() as u32,
+            kept_slot: kept_counts.plus(index).index(),
+            ..params
+        };
+        state.drop_suppressed(recording, params)?;
+        state.find_overlaps(recording, params, Rivals::OfChunk, &state.places)?;
+        state.settle(recording, params, keep.whole("keep")?, owner.whole("owner")?)?;
+        if let Some(index) = state.index.as_ref().filter(|_| ranks.end < settled) {
+            index.insert_kept(recording, &state, params)?;
+        }
+    }
+
+    let kept = Some(kept_counts.plus(chunks.len()));
+    let owner = options.owner.then_some(owner);
+    let Some(groups) = capped_groups else { return Ok(NmsOutput { keep: keep.counted_by(0, kept), owner }) };
+    let list = List { entries: keep.whole("keep")?, entry_words: 1, length: Rows { capacity: count, slot: kept } };
+    let owners = owner.as_ref().map(|owner| owner.whole("owner")).transpose()?;
+    Ok(NmsOutput { keep: list.cap_output(recording, groups, options, owners)?, owner })
+}
+
+/// See `link_at` in `state.wgsl`.
+fn link_bytes(chunk: usize) -> usize {
+    let words = chunk.div_ceil(32);
+    8 * 16 * words * (words + 1)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rivals {
+    Kept,
+    OfChunk,
+}
+
+/// The buffers that `state.wgsl` describes.
+pub struct State {
+    pub kind: BoxKind,
+    pub ranked: Buffer,
+    pub places: Buffer,
+    pub verdicts: Buffer,
+    pub tallies: Buffer,
+    pub kept_ranks: Buffer,
+    links: Buffer,
+    index: Option<Index>,
+}
+
+impl State {
+    fn new(
+        recording: &mut Recording,
+        inputs: &Inputs<'_>,
+        ranking: &Buffer,
+        params: NmsParams,
+        chunk: usize,
+        max_candidates: usize,
+    ) -> Result<Self> {
+        let count = params.count as usize;
+        let mut is_allowed = ranking.clone();
+        if params.has_candidate_cap != 0 {
+            let list = List { entries: ranking, entry_words: 2, length: Rows { capacity: count, slot: None } };
+            is_allowed = list.within_cap(recording, inputs.groups, max_candidates)?;
+        }
+        let ranked = recording.scratch("boxes", RECORD_BYTES * count)?;
+        let verdicts = recording.scratch("boxes", 8 * count.div_ceil(32))?;
+        let tallies = recording.scratch("boxes", 8 * count)?;
+        let prepare = if inputs.kind == BoxKind::Rotated { &PREPARE_ROTATED } else { &PREPARE }.with(params);
+        let prepare = prepare.read(inputs.boxes).read(inputs.groups.unwrap_or(inputs.boxes)).read(ranking);
+        prepare
+            .write(&ranked)
+            .write(&verdicts)
+            .write(&tallies)
+            .read(&is_allowed)
+            .run(recording, count.div_ceil(THREADS))?;
+        let index = (params.first_leaf != 0).then(|| Index::new(recording, &ranked, params)).transpose()?;
+        let places = match &index {
+            Some(index) => index.places(recording, params, chunk)?,
+            None if params.is_placed == 0 => ranking.clone(),
+            None => sort_runs(recording, "boxes", PLACE.with(params).read(&ranked), count, chunk)?,
+        };
+        let links = recording.scratch("boxes", link_bytes(chunk.min(count)))?;
+        let kept_ranks = recording.scratch("boxes", 4 * params.max_output as usize)?;
+        Ok(Self { kind: inputs.kind, ranked, places, verdicts, tallies, kept_ranks, links, index })
+    }
+
+    /// Drops the boxes of the chunk that the kept boxes of earlier chunks suppress.
+    fn drop_suppressed(&self, recording: &mut Recording, params: NmsParams) -> Result<()> {
+        let Some(index) = self.index.as_ref().filter(|_| params.chunk_start > 0) else {
+            return self.find_overlaps(recording, params, Rivals::Kept, &self.places);
+        };
+        let params = NmsParams { unfinished_slot: recording.slots(1).index(), ..params };
+        let unfinished = index.search(recording, self, params)?;
+        self.find_overlaps(recording, params, Rivals::Kept, &unfinished)
+    }
+
+    fn find_overlaps(
+        &self,
+        recording: &mut Recording,
+        params: NmsParams,
+        rivals: Rivals,
+        places: &Buffer,
+    ) -> Result<()> {
+        let (kernel, work_of_pair) = if self.kind == BoxKind::Rotated { (&OVERLAP_ROTATED, 16) } else { (&OVERLAP, 1) };
+        let length = params.chunk_length as usize;
+        let count = if rivals == Rivals::Kept { params.chunk_start.min(params.max_output) as usize } else { length };
+        // A chunk has too few blocks of boxes to fill a GPU, so several workgroups share the rivals of each.
+        let sharers = if recording.device().adapter().is_software() { 2 } else { 32 };
+        let span = (length / sharers).next_power_of_two().clamp(32, MAX_SPAN);
+        let span = if rivals == Rivals::Kept { MAX_SPAN } else { span };
+        let spans = count.div_ceil(span);
+        let span_step = spans.min(sharers).max(spans.div_ceil(SPANS_PER_WORKGROUP));
+        let params = NmsParams { span: span as u32, span_step: span_step as u32, ..params };
+        let work = length as u64 * count as u64 * work_of_pair;
+        recording.run_paced(length.div_ceil(THREADS) * span_step, work, |first_workgroup| {
+            let overlap = kernel.with(NmsParams { first_workgroup, ..params });
+            let overlap =
+                overlap.constant("AGAINST_KEPT", rivals == Rivals::Kept).constant("GROUPED", params.has_groups);
+            let overlap = overlap.read(&self.ranked).read(places).read(&self.kept_ranks);
+            overlap.write(&self.verdicts).write(&self.tallies).write(&self.links)
+        })
+    }
+
+    fn settle(&self, recording: &mut Recording, params: NmsParams, keep: &Buffer, owner: &Buffer) -> Result<()> {
+        let blocks = (params.chunk_length as usize).div_ceil(THREADS);
+        for (kernel, workgroups) in [(&SWEEP, blocks), (&WALK, 1)] {
+            kernel
+                .with(params)
+                .read(&self.tallies)
+                .read(&self.links)
+                .write(&self.verdicts)
+                .run(recording, workgroups)?;
+        }
+        let emit = EMIT.with(params).read(&self.ranked).read(&self.tallies).read(&self.links).read(&self.verdicts);
+        emit.write(&self.kept_ranks).write(keep).write(owner).run(recording, blocks)
+    }
+}

@@ -1,0 +1,99 @@
+//! The features' gradient is the forward product along the reversed links. The other two are sums over all rows: each
+//! is cut into slices that one workgroup or invocation owns, and the slices are added in order.
+
+use super::gpu::Product;
+use super::{ConvGradients, GradientTensors};
+use crate::element::Float;
+use crate::error::Result;
+use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
+use crate::ops::sparse::site_map::{Layer, SiteMap};
+use crate::primitives::{THREADS, fill};
+use crate::runtime::{Buffer, Recording, kernel};
+use crate::tensor::{Rows, Tensor};
+
+/// `TILE` in `grad_weight.wgsl`.
+const TILE: usize = 64;
+/// Enough to fill a large GPU, although offsets differ in their number of links.
+const WEIGHT_WORKGROUPS: usize = 4096;
+/// The fewest rows that are worth a slice.
+const MIN_SLICE_ROWS: usize = 512;
+const MAX_SLICES: usize = 1024;
+
+kernel!(GRAD_WEIGHT: PassParams = [
+    "common/workgroup_scan", "sparse/common/pass", "sparse/common/table", "sparse/common/no_output", "sparse/conv/quads",
+    "sparse/conv/grad_weight",
+] for Float);
+kernel!(GRAD_BIAS: PassParams = ["sparse/common/pass", "sparse/common/no_output", "sparse/conv/grad_bias"] for Float);
+
+pub fn gradients<T: Float>(
+    recording: &mut Recording,
+    grad_output: &Tensor<T>,
+    features: &Tensor<T>,
+    map: &SiteMap,
+    weight: &Tensor<T>,
+    layer: Layer,
+) -> Result<GradientTensors<T>> {
+    let (offsets, in_channels, out_channels) = (map.by_output.offsets, layer.channels, weight.shape()[0]);
+    let product = Product {
+        table: &map.by_input.ordered(recording, layer.inputs)?,
+        rows: layer.inputs,
+        sources: (grad_output, layer.outputs),
+        weight: weight.whole("weight")?,
+        weight_steps: [1, in_channels, offsets * in_channels],
+        out_channels: in_channels,
+        epilogue: Epilogue::default(),
+    };
+    let grad_features = product.record(recording)?;
+
+    let params = PassParams::new(layer.outputs, in_channels, out_channels);
+    let sources = Band::cut(features, layer.inputs.capacity, usize::MAX)?;
+    let rows = map.by_output.likely_rows(layer.outputs);
+    let tiles = out_channels.div_ceil(TILE) * in_channels.div_ceil(TILE);
+    let line_work = (tiles * TILE * TILE) as u64;
+    // A row takes an invocation little more than one iteration.
+    let slice_rows = recording.device().adapter().loop_budget() / 2;
+    let slices = rows.div_ceil(MIN_SLICE_ROWS).min(WEIGHT_WORKGROUPS.div_ceil(offsets * tiles));
+    let grad_weight = sum_in_slices(recording, &weight.shape(), slices, |recording, slices, sums| {
+        let is_aligned = in_channels.is_multiple_of(4) && out_channels.is_multiple_of(4);
+        let most_rows = slices.saturating_mul(slice_rows).min(recording.most_items(offsets as u64 * line_work));
+        for band in Band::cut(grad_output, layer.outputs.capacity, most_rows)? {
+            let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
+            for Pass { params, table, source } in passes(params, &map.by_output, &sources, offsets) {
+                let dispatch = GRAD_WEIGHT.with(params).element::<T>().constant("IS_ALIGNED", is_aligned).read(table);
+                let workgroups = params.lines() * tiles * slices;
+                recording.make_room(band.rows.len(), params.lines() as u64 * line_work);
+                dispatch.read(&sources[source].buffer).read(&band.buffer).write(sums).run(recording, workgroups)?;
+            }
+        }
+        Ok(())
+    })?;
+    let grad_bias = sum_in_slices(recording, &[out_channels], rows.div_ceil(64), |recording, slices, sums| {
+        for band in Band::cut(grad_output, layer.outputs.capacity, slices.saturating_mul(slice_rows))? {
+            let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
+            let dispatch = GRAD_BIAS.with(params).element::<T>().read(&band.buffer).write(sums);
+            dispatch.run(recording, (slices * out_channels).div_ceil(THREADS))?;
+        }
+        Ok(())
+    })?;
+    Ok(ConvGradients { features: grad_features, weight: grad_weight, bias: grad_bias })
+}
+
+/// A tensor that is the sum of about `slices` f32 copies. They start as zeros, and `add` is told how many they are.
+fn sum_in_slices<T: Float>(
+    recording: &mut Recording,
+    shape: &[usize],
+    slices: usize,
+    add: impl FnOnce(&mut Recording, usize, &Buffer) -> Result<()>,
+) -> Result<Tensor<T>> {
+    let elements: usize = shape.iter().product();
+    let slices = slices.min(recording.device().buffer_limit() / (4 * elements)).clamp(1, MAX_SLICES);
+    let sums = recording.scratch("the gradient of weight in f32", 4 * slices * elements)?;
+    fill(recording, &sums, 0..slices * elements, 0)?;
+    add(recording, slices, &sums)?;
+
+    let output = recording.output(shape)?;
+    let one_row = PassParams::new(Rows { capacity: 1, slot: None }, 0, elements);
+    let params = PassParams { end_row: 1, end_position: 1, slices: slices as u32, ..one_row };
+    finish::<T>(recording, params, &sums, Epilogue::default(), output.whole("a gradient")?)?;
+    Ok(output)
+}

@@ -1,0 +1,148 @@
+//! The voxels go into a hash, which also finds duplicates. Then a table gets the output row, if any, that each offset
+//! links each input row to. Compacting the table's lines gives the pair lists.
+
+use super::geometry::Geometry;
+use super::hash::{COUNTS_LINKS, SiteParams, Trust, Voxels, for_rows};
+use super::{ConvKind, PairsOutput, PairsTensors, new_sites};
+use crate::error::Result;
+use crate::primitives::{Scan, fill};
+use crate::runtime::{Device, Recording, kernel, params};
+use crate::tensor::{Part, Rows, Tensor};
+
+/// `ROWS` and `LINES` in `neighbours.wgsl`.
+const ROWS_PER_WORKGROUP: usize = 128;
+const LINES_PER_WORKGROUP: u32 = 9;
+
+params! {
+    struct ListParams { segments: u32, items: u32, first_offset: u32, offsets: u32, first_list: u32, lists: u32 }
+}
+
+kernel!(NEIGHBOURS: SiteParams = [
+    "common/workgroup_scan", "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/neighbours",
+]);
+kernel!(LIST_TOTALS: ListParams = ["common/workgroup_scan", "sparse/indice_pairs/lists", "primitives/scan_totals"]);
+kernel!(LISTS: ListParams = ["common/workgroup_scan", "sparse/indice_pairs/lists", "primitives/scan_apply"]);
+
+/// Refuses voxels whose links this device has no buffers to find.
+pub fn check_room(device: &Device, rows: usize, geometry: &Geometry, trust: Trust) -> Result<()> {
+    Voxels::check_room(device, rows, geometry, trust)?;
+    if geometry.kind == ConvKind::Submanifold { Ok(()) } else { new_sites::check_room(device, rows, geometry) }
+}
+
+pub fn check_room_for_lists(device: &Device, rows: usize, geometry: &Geometry) -> Result<()> {
+    device.check_fits("pair_counts for this kernel_size", &[4, geometry.offsets])?;
+    check_room(device, rows, geometry, Trust::Unchecked)
+}
+
+pub fn indice_pairs(
+    recording: &mut Recording,
+    coords: &Tensor<i32>,
+    rows: Rows,
+    geometry: &Geometry,
+) -> Result<PairsTensors> {
+    let pair_counts = recording.output(&[geometry.offsets])?;
+    let pairs = recording.output(&[2, geometry.offsets, rows.capacity])?.counted_by(2, rows.slot);
+    let links = link(recording, coords, rows, geometry, Trust::Unchecked, Purpose::Lists)?;
+    if rows.capacity == 0 {
+        fill(recording, pair_counts.whole("pair_counts")?, 0..geometry.offsets, 0)?;
+    } else {
+        list_pairs(recording, &links, rows.capacity, &pair_counts, &pairs)?;
+    }
+    Ok(PairsOutput { out_coords: links.out_coords, out_shape: geometry.out_shape(), pair_counts, pairs })
+}
+
+pub struct Links {
+    /// `[K, N]`: the output row that each offset links each input row to, or `NONE`.
+    pub table: Tensor<i32>,
+    pub out_coords: Tensor<i32>,
+    /// For each part of the table, a scan of its links, if they were counted on the way.
+    scans: Vec<Scan>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Lists,
+    /// The caller knows that there are no more output sites than this.
+    Table {
+        bound: usize,
+    },
+}
+
+/// The call must have passed [`check_room`].
+pub fn link(
+    recording: &mut Recording,
+    coords: &Tensor<i32>,
+    rows: Rows,
+    geometry: &Geometry,
+    trust: Trust,
+    purpose: Purpose,
+) -> Result<Links> {
+    let table = recording.output(&[geometry.offsets, rows.capacity])?;
+    let mut links = Links { table, out_coords: coords.clone(), scans: vec![] };
+    if rows.capacity > 0 {
+        let voxels = Voxels::hash(recording, coords.whole("coords")?, rows, geometry, trust)?;
+        let lines = links.table.parts("one list", rows.capacity)?;
+        if geometry.kind == ConvKind::Submanifold {
+            for part in &lines {
+                links.scans.extend(voxels.link_to_neighbours(recording, part, purpose)?);
+            }
+        } else {
+            let bound = if let Purpose::Table { bound } = purpose { bound } else { usize::MAX };
+            links.out_coords = voxels.link_to_new_sites(recording, &lines, bound)?;
+        }
+    }
+    Ok(links)
+}
+
+impl Voxels<'_> {
+    fn link_to_neighbours(&self, recording: &mut Recording, table: &Part, purpose: Purpose) -> Result<Option<Scan>> {
+        let start_scan = || Scan::start_at_zero(recording, table.range.len(), self.params.rows as usize);
+        let scan = (purpose == Purpose::Lists).then(start_scan).transpose()?;
+        let no_totals = recording.scratch("a count", 4)?;
+        let params = SiteParams {
+            first_offset: table.range.start as u32,
+            offsets: self.geometry.offsets as u32,
+            steps: table.range.len() as u32,
+            steps_per_thread: LINES_PER_WORKGROUP,
+            flags: self.params.flags | if scan.is_some() { COUNTS_LINKS } else { 0 },
+            ..self.params
+        };
+        let totals = scan.as_ref().map_or(&no_totals, Scan::block_totals);
+        for_rows(recording, params, ROWS_PER_WORKGROUP, |params| {
+            self.bind(&NEIGHBOURS, params).read(&self.sieve).write(&table.buffer).write(totals)
+        })?;
+        Ok(scan)
+    }
+}
+
+fn list_pairs(
+    recording: &mut Recording,
+    links: &Links,
+    rows: usize,
+    pair_counts: &Tensor<i32>,
+    pairs: &Tensor<i32>,
+) -> Result<()> {
+    let offsets = pair_counts.shape()[0];
+    let lists = pairs.parts("one list", rows)?;
+    for (index, part) in links.table.parts("one list", rows)?.iter().enumerate() {
+        let params = ListParams {
+            segments: part.range.len() as u32,
+            items: rows as u32,
+            first_offset: part.range.start as u32,
+            offsets: offsets as u32,
+            ..Default::default()
+        };
+        let scan = match links.scans.get(index) {
+            Some(scan) => scan,
+            None => &Scan::start(recording, LIST_TOTALS.with(params).read(&part.buffer), part.range.len(), rows)?,
+        };
+        let meets =
+            |lists: &Part, side| side + part.range.start < lists.range.end && lists.range.start < side + part.range.end;
+        for lists in lists.iter().filter(|lists| meets(lists, 0) || meets(lists, offsets)) {
+            let params = ListParams { first_list: lists.range.start as u32, lists: lists.range.len() as u32, ..params };
+            let list = LISTS.with(params).read(&part.buffer).write(scan.block_totals());
+            scan.apply(recording, list.write(&lists.buffer).write(pair_counts.whole("pair_counts")?))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,282 @@
+//! The hash of the input voxels, and the parameters of every kernel that walks their links.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use super::geometry::{Axis, Geometry, MAX_AXES, duplicate_voxel};
+use super::{ConvKind, Duplicates};
+use crate::error::{Error, ErrorKind, Result};
+use crate::primitives::{NONE, THREADS, fill};
+use crate::runtime::{Buffer, Device, Dispatch, Kernel, LOAD, Recording, kernel, params};
+use crate::tensor::Rows;
+
+/// Unknown in advance, so that no input can be made to collide. The answers do not depend on it.
+static HASH_SEED: LazyLock<u32> = LazyLock::new(|| RandomState::new().hash_one(0) as u32);
+
+/// The flags of `sites.wgsl`.
+const TRANSPOSED: u32 = 1;
+const SKIPS_DUPLICATES: u32 = 2;
+const HAS_SIEVE: u32 = 4;
+pub const COUNTS_LINKS: u32 = 8;
+pub const CLEARS_TABLE: u32 = 16;
+pub const IS_FIRST_KEY: u32 = 32;
+
+/// The work of a step of a row: a few loads from anywhere.
+const STEP_WORK: u64 = 16 * LOAD;
+
+params! {
+    pub struct SiteParams {
+        sizes: [u32; 4],
+        out_sizes: [u32; 4],
+        kernel: [u32; 4],
+        stride: [u32; 4],
+        padding: [u32; 4],
+        dilation: [u32; 4],
+        reach: [u32; 4],
+        tap_step: [u32; 4],
+        site_step: [u32; 4],
+        inverse: [u32; 4],
+        key_weights: [u32; 4],
+        key_batch_weight: u32,
+        batch_size: u32,
+        rows: u32,
+        rows_slot: u32,
+        axes: u32,
+        flags: u32,
+        hash_seed: u32,
+        hash_mask: u32,
+        fault_slot: u32,
+        steps: u32,
+        steps_per_thread: u32,
+        first_row: u32,
+        first_offset: u32,
+        offsets: u32,
+        first_out_row: u32,
+        out_rows: u32,
+        out_rows_slot: u32,
+        count: u32,
+        segments: u32,
+        items: u32,
+    }
+}
+
+kernel!(INSERT: SiteParams = ["sparse/indice_pairs/sites", "sparse/indice_pairs/insert"]);
+
+/// What the caller knows about the rows of `coords`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trust {
+    /// Nothing, so they are checked.
+    Unchecked,
+    /// They are distinct and in the grid.
+    Valid,
+    /// Rows outside the grid are meant to be passed over, and so are duplicates.
+    Unfiltered,
+}
+
+impl Trust {
+    /// Only a submanifold kernel looks valid voxels up.
+    fn needs_hash(self, geometry: &Geometry) -> bool {
+        self != Self::Valid || geometry.kind == ConvKind::Submanifold
+    }
+}
+
+/// Which of an axis's taps can link one input position: every `tap_step`th, `reach` in all. See `links.wgsl`.
+struct Taps {
+    reach: usize,
+    tap_step: usize,
+    site_step: u32,
+    inverse: usize,
+}
+
+impl Taps {
+    fn of(axis: &Axis, kind: ConvKind) -> Self {
+        if kind == ConvKind::Transposed {
+            return Self { reach: axis.kernel, tap_step: 1, site_step: axis.dilation as u32, inverse: 0 };
+        }
+        let (mut common, mut rest) = (axis.stride, axis.dilation);
+        while rest != 0 {
+            (common, rest) = (rest, common % rest);
+        }
+        let (tap_step, site_step) = (axis.stride / common, axis.dilation / common);
+        let inverse = (0..tap_step).find(|factor| factor * (site_step % tap_step) % tap_step == 1).unwrap_or(0);
+        Self { reach: axis.kernel.div_ceil(tap_step), tap_step, site_step: (site_step as u32).wrapping_neg(), inverse }
+    }
+}
+
+/// Checked input voxels, and their hash.
+pub struct Voxels<'a> {
+    pub coords: &'a Buffer,
+    hash: Buffer,
+    pub sieve: Buffer,
+    pub geometry: &'a Geometry,
+    pub params: SiteParams,
+}
+
+/// At least two for each row. Four make insertion faster, as long as the hash stays in a large GPU's cache.
+fn hash_slots(device: &Device, rows: usize) -> usize {
+    let roomy = (4 * rows).min(1 << (device.buffer_limit() / 4).ilog2().min(22));
+    roomy.max(2 * rows).next_power_of_two().max(4)
+}
+
+/// The most links that one voxel has.
+pub fn steps(geometry: &Geometry) -> usize {
+    geometry.axes.iter().map(|axis| Taps::of(axis, geometry.kind).reach).product()
+}
+
+/// The weights of the sieve's key, for the batch index and then each axis. Cells along the last axis are neighbours
+/// in the sieve. The other weights are irrational shares of its `bits`, which spread the lines of a grid evenly.
+fn sieve_weights(axes: usize, bits: usize) -> [u32; 1 + MAX_AXES] {
+    let mut weights = [2.0, 3.0, 7.0, 13.0, 0.0].map(|number: f64| (number.sqrt().fract() * bits as f64) as u32 | 1);
+    weights[axes] = 1;
+    weights
+}
+
+impl<'a> Voxels<'a> {
+    pub fn check_room(device: &Device, rows: usize, geometry: &Geometry, trust: Trust) -> Result<()> {
+        device.check_fits("coords", &[4, rows, 1 + geometry.axes.len()])?;
+        device.check_fits(
+            "the hash of coords",
+            &[4, if trust.needs_hash(geometry) { hash_slots(device, rows) } else { 0 }],
+        )
+    }
+
+    pub fn hash(
+        recording: &mut Recording,
+        coords: &'a Buffer,
+        rows: Rows,
+        geometry: &'a Geometry,
+        trust: Trust,
+    ) -> Result<Self> {
+        let (columns, described) = (1 + geometry.axes.len(), geometry.clone());
+        let fault = recording.slots(0);
+        if trust == Trust::Unchecked {
+            recording.watch_rows(coords, columns, move |row, voxel| {
+                described.outside_grid(row, bytemuck::cast_slice(voxel))
+            });
+            recording.watch_rows(coords, columns, |row, voxel| duplicate_voxel(row, bytemuck::cast_slice(voxel)));
+        } else {
+            recording.slots(2);
+        }
+        recording.watch_rows(coords, columns, |row, _| {
+            Error::new(ErrorKind::TooLarge, format_args!("coords: row {row} collides with too many others in the hash"))
+        });
+
+        // Axes that the call lacks have one cell and one tap.
+        let unused = Axis { size: 1, out_size: 1, kernel: 1, stride: 1, padding: 0, dilation: 1 };
+        let axes: [_; MAX_AXES] = std::array::from_fn(|at| geometry.axes.get(at).copied().unwrap_or(unused));
+        let taps = axes.each_ref().map(|axis| Taps::of(axis, geometry.kind));
+        let of_axes = |field: fn(&Axis) -> usize| axes.each_ref().map(|axis| field(axis) as u32);
+        let of_taps = |field: fn(&Taps) -> usize| taps.each_ref().map(|taps| field(taps) as u32);
+        let slots = hash_slots(recording.device(), rows.capacity);
+        let has_sieve = geometry.kind == ConvKind::Submanifold && geometry.offsets > 1;
+        let [key_batch_weight, key_weights @ ..] = sieve_weights(geometry.axes.len(), 8 * slots);
+        let skips_duplicates = match trust {
+            Trust::Unchecked => geometry.duplicates == Duplicates::First,
+            Trust::Valid => false,
+            Trust::Unfiltered => true,
+        };
+        let flags = [
+            (TRANSPOSED, geometry.kind == ConvKind::Transposed),
+            (SKIPS_DUPLICATES, skips_duplicates),
+            (HAS_SIEVE, has_sieve),
+        ];
+        let params = SiteParams {
+            sizes: of_axes(|axis| axis.size),
+            out_sizes: of_axes(|axis| axis.out_size),
+            kernel: of_axes(|axis| axis.kernel),
+            stride: of_axes(|axis| axis.stride),
+            padding: of_axes(|axis| axis.padding),
+            dilation: of_axes(|axis| axis.dilation),
+            reach: of_taps(|taps| taps.reach),
+            tap_step: of_taps(|taps| taps.tap_step),
+            site_step: taps.each_ref().map(|taps| taps.site_step),
+            inverse: of_taps(|taps| taps.inverse),
+            key_weights,
+            key_batch_weight,
+            batch_size: geometry.batch_size as u32,
+            rows: rows.capacity as u32,
+            rows_slot: rows.slot_index(),
+            axes: geometry.axes.len() as u32,
+            flags: flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).sum(),
+            hash_seed: *HASH_SEED,
+            hash_mask: slots as u32 - 1,
+            fault_slot: fault.index(),
+            steps: of_taps(|taps| taps.reach).iter().product(),
+            ..Default::default()
+        };
+
+        if !trust.needs_hash(geometry) {
+            return Ok(Self { coords, hash: coords.clone(), sieve: coords.clone(), geometry, params });
+        }
+        let hash = recording.scratch("the hash of coords", 4 * slots)?;
+        fill(recording, &hash, 0..slots, NONE)?;
+        let sieve_words = if has_sieve { slots / 4 } else { 0 };
+        let sieve = recording.scratch("the sieve of coords", 4 * sieve_words)?;
+        fill(recording, &sieve, 0..sieve_words, 0)?;
+        for_rows(recording, SiteParams { steps: 1, steps_per_thread: 1, ..params }, THREADS, |params| {
+            INSERT.with(params).constant("AXES", params.axes).read(coords).write(&hash).write(&sieve)
+        })?;
+        Ok(Self { coords, hash, sieve, geometry, params })
+    }
+
+    pub fn bind(&self, kernel: &'static Kernel<SiteParams>, params: SiteParams) -> Dispatch<'_, SiteParams> {
+        self.bind_for_any_axes(kernel, params).constant("AXES", params.axes)
+    }
+
+    pub fn bind_for_any_axes(
+        &self,
+        kernel: &'static Kernel<SiteParams>,
+        params: SiteParams,
+    ) -> Dispatch<'_, SiteParams> {
+        kernel.with(params).read(self.coords).read(&self.hash)
+    }
+}
+
+/// Runs a kernel in which each of a workgroup's `threads` invocations takes `steps_per_thread` of one row's `steps`.
+/// See `share_of` in `links.wgsl`.
+pub fn for_rows<'a>(
+    recording: &mut Recording,
+    params: SiteParams,
+    threads: usize,
+    dispatch: impl Fn(SiteParams) -> Dispatch<'a, SiteParams>,
+) -> Result<()> {
+    let shares = params.steps.div_ceil(params.steps_per_thread) as usize;
+    recording.in_pieces(0..params.rows as usize, (threads, u64::from(params.steps) * STEP_WORK), |recording, rows| {
+        let params = SiteParams { first_row: rows.start as u32, count: rows.end as u32, ..params };
+        dispatch(params).run(recording, rows.len().div_ceil(threads) * shares)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::HASH_SEED;
+    use crate::{ConvKind, Device, Duplicates, ErrorKind, PairsOptions, cpu};
+
+    const SHAPE: [usize; 2] = [1 << 20, i32::MAX as usize];
+
+    /// Voxels that all have the same hash, which only someone who knows the seed can choose.
+    fn colliding(count: usize) -> Array2<i32> {
+        let stir = |hash: u32, value| {
+            let mixed = hash.wrapping_add(value).wrapping_mul(0x9e37_79b1);
+            mixed ^ (mixed >> 15)
+        };
+        let voxels = (0..).map(|y| [0, y as i32, stir(stir(*HASH_SEED, 0), y).wrapping_neg() as i32]);
+        Array2::from(voxels.filter(|voxel| (0..i32::MAX).contains(&voxel[2])).take(count).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn keys_that_all_collide_get_right_answers_and_past_the_limit_an_error() {
+        let device = Device::shared().unwrap();
+        for kind in [ConvKind::Submanifold, ConvKind::Regular] {
+            let kernel = PairsOptions::new(kind, [3, 3]).duplicates(Duplicates::First);
+            let coords = colliding(1024);
+            let found = device.indice_pairs(&coords, 1, &SHAPE, kernel.clone()).unwrap();
+            assert!(found == cpu::indice_pairs(&coords, 1, &SHAPE, kernel.clone()).unwrap());
+
+            let error = device.indice_pairs(&colliding(3000), 1, &SHAPE, kernel).unwrap_err();
+            assert!(error.kind() == ErrorKind::TooLarge && error.to_string().contains("collides"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Numbering the output sites of a regular or transposed kernel in ascending order: by counting bits in a bitmap of the
+//! grid, or by sorting where a bitmap would outweigh the voxels.
+
+use super::geometry::Geometry;
+use super::hash::{CLEARS_TABLE, IS_FIRST_KEY, SiteParams, Voxels, for_rows, steps};
+use crate::error::{Result, within_limit};
+use crate::ops::sparse::rows::count_sites;
+use crate::primitives::{NONE, Scan, THREADS, fill, sort};
+use crate::runtime::{Device, LOAD, Recording, Slot, kernel, params};
+use crate::tensor::{Part, Tensor};
+
+/// A bitmap serves grids of up to this many cells for each link that the voxels might have.
+const BITMAP_CELLS_PER_LINK: usize = 1024;
+/// It also serves every grid whose bitmap is this small.
+const SMALL_BITMAP_CELLS: usize = 8 << 20;
+/// Enough invocations to fill a large GPU. With fewer rows, each takes fewer steps.
+const BUSY_THREADS: usize = 1 << 16;
+/// The most steps that one invocation takes, and the most lines of the table that it clears.
+const MAX_STEPS_PER_THREAD: usize = 32;
+/// Enough to fill a large GPU twice.
+const LISTING_WORKGROUPS: usize = 2048;
+const SORTED_LINKS: &str = "the links of coords on a grid this sparse";
+
+params! {
+    struct RankParams { segments: u32, items: u32, total_slot: u32 }
+}
+
+kernel!(MARK: SiteParams = ["sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/mark"]);
+kernel!(RANK_TOTALS: RankParams = ["common/workgroup_scan", "sparse/indice_pairs/rank_bits", "primitives/scan_totals"]);
+kernel!(RANK_BITS: RankParams = ["common/workgroup_scan", "sparse/indice_pairs/rank_bits", "primitives/scan_apply"]);
+kernel!(LINK_BY_BITMAP: SiteParams = [
+    "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/put_link", "sparse/indice_pairs/link_by_bitmap",
+]);
+kernel!(LIST_SITES: SiteParams = [
+    "sparse/indice_pairs/sites", "sparse/indice_pairs/put_site", "sparse/indice_pairs/list_sites",
+]);
+kernel!(SORT_LINKS: SiteParams = [
+    "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/sort_links", "primitives/sort_tiles",
+]);
+kernel!(SITE_TOTALS: SiteParams = [
+    "common/workgroup_scan", "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/put_link",
+    "sparse/indice_pairs/put_site", "sparse/indice_pairs/link_by_order", "primitives/scan_totals",
+]);
+kernel!(LINK_BY_ORDER: SiteParams = [
+    "common/workgroup_scan", "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/put_link",
+    "sparse/indice_pairs/put_site", "sparse/indice_pairs/link_by_order", "primitives/scan_apply",
+]);
+
+fn suits_bitmap(device: &Device, links: usize, geometry: &Geometry) -> bool {
+    let worth = links.saturating_mul(BITMAP_CELLS_PER_LINK).max(SMALL_BITMAP_CELLS);
+    let cells = geometry.out_cells();
+    cells <= worth && cells < NONE as usize && cells.div_ceil(8) <= device.buffer_limit()
+}
+
+pub fn check_room(device: &Device, rows: usize, geometry: &Geometry) -> Result<()> {
+    let links = rows * steps(geometry);
+    if suits_bitmap(device, links, geometry) {
+        return Ok(());
+    }
+    within_limit(format_args!("the number of {SORTED_LINKS}"), links, Scan::MAX_ITEMS)?;
+    device.check_fits(SORTED_LINKS, &[8, links])
+}
+
+/// The most output sites that `rows` voxels can have.
+pub fn most_sites(rows: usize, geometry: &Geometry) -> usize {
+    (rows * steps(geometry)).min(geometry.out_cells())
+}
+
+impl Voxels<'_> {
+    /// Returns the output sites, of which the caller knows that there are at most `bound`.
+    pub fn link_to_new_sites(&self, recording: &mut Recording, table: &[Part], bound: usize) -> Result<Tensor<i32>> {
+        let (rows, columns) = (self.params.rows as usize, 1 + self.geometry.axes.len());
+        let links = rows * self.params.steps as usize;
+        let by_bitmap = suits_bitmap(recording.device(), links, self.geometry);
+        // An invocation that takes all the steps of its row can clear the row itself.
+        let clears = by_bitmap && rows >= BUSY_THREADS && self.geometry.offsets <= MAX_STEPS_PER_THREAD;
+        for part in table.iter().filter(|_| !clears) {
+            fill(recording, &part.buffer, 0..part.range.len() * rows, NONE)?;
+        }
+        let flags = self.params.flags | if clears { CLEARS_TABLE } else { 0 };
+        let most = [most_sites(rows, self.geometry).min(bound), self.geometry.max_sites];
+        count_sites(recording, most, columns, |recording, out_coords, count| {
+            let sites = out_coords.parts("a row of out_coords", columns)?;
+            let keys = sort_keys(self.geometry, SiteParams { flags, ..self.params });
+            if by_bitmap {
+                self.link_by_bitmap(recording, keys[0], count, [table, &sites])
+            } else {
+                self.link_by_sorting(recording, &keys, links, count, [table, &sites])
+            }
+        })
+    }
+
+    fn link_by_bitmap(
+        &self,
+        recording: &mut Recording,
+        key: SiteParams,
+        count: Slot,
+        [table, sites]: [&[Part]; 2],
+    ) -> Result<()> {
+        let quads = self.geometry.out_cells().div_ceil(128);
+        let bitmap = recording.scratch("the bitmap of output sites", 16 * quads)?;
+        let ranks = recording.scratch("the bitmap of output sites", 4 * quads)?;
+        let steps = key.steps as usize;
+        let shares = steps.min(BUSY_THREADS.div_ceil(key.rows as usize)).max(steps.div_ceil(MAX_STEPS_PER_THREAD));
+        let params = SiteParams { steps_per_thread: steps.div_ceil(shares) as u32, ..key };
+        fill(recording, &bitmap, 0..4 * quads, 0)?;
+        for_rows(recording, params, THREADS, |params| self.bind(&MARK, params).write(&bitmap))?;
+
+        let rank = RankParams { segments: 1, items: quads as u32, total_slot: count.index() };
+        let scan = Scan::start(recording, RANK_TOTALS.with(rank).read(&bitmap), 1, quads)?;
+        scan.apply(recording, RANK_BITS.with(rank).read(&bitmap).write(scan.block_totals()).write(&ranks))?;
+        for lines in table {
+            for_rows(recording, params.for_lines(lines), THREADS, |params| {
+                self.bind(&LINK_BY_BITMAP, params).read(&bitmap).read(&ranks).write(&lines.buffer)
+            })?;
+        }
+        for sites in sites {
+            let params = SiteParams { count: quads as u32, out_rows_slot: count.index(), ..key.for_sites(sites) };
+            let list = self.bind(&LIST_SITES, params).read(&bitmap).read(&ranks).write(&sites.buffer);
+            recording.make_room(sites.range.len(), 16 * LOAD);
+            list.run(recording, sites.range.len().div_ceil(THREADS).min(LISTING_WORKGROUPS))?;
+        }
+        Ok(())
+    }
+
+    fn link_by_sorting(
+        &self,
+        recording: &mut Recording,
+        keys: &[SiteParams],
+        links: usize,
+        count: Slot,
+        [table, sites]: [&[Part]; 2],
+    ) -> Result<()> {
+        // The sort is stable, so sorting by each key in turn sorts by all. The first sort reads no order.
+        let mut order = self.coords.clone();
+        for (index, &key) in keys.iter().enumerate() {
+            let flags = key.flags | if index == 0 { IS_FIRST_KEY } else { 0 };
+            let params = SiteParams { count: links as u32, flags, ..key };
+            order = sort(recording, SORTED_LINKS, self.bind_for_any_axes(&SORT_LINKS, params).read(&order), links)?;
+        }
+        let params = SiteParams { segments: 1, items: links as u32, out_rows_slot: count.index(), ..self.params };
+        let scan = Scan::start(recording, self.bind_for_any_axes(&SITE_TOTALS, params).read(&order), 1, links)?;
+        // One dispatch writes a part of each. Where one runs out of parts, its last is written again.
+        for index in 0..table.len().max(sites.len()) {
+            let [lines, sites] = [table, sites].map(|parts| &parts[index.min(parts.len() - 1)]);
+            let link = self.bind_for_any_axes(&LINK_BY_ORDER, params.for_lines(lines).for_sites(sites)).read(&order);
+            scan.apply(recording, link.write(scan.block_totals()).write(&lines.buffer).write(&sites.buffer))?;
+        }
+        Ok(())
+    }
+}
+
+impl SiteParams {
+    fn for_lines(self, table: &Part) -> Self {
+        Self { first_offset: table.range.start as u32, offsets: table.range.len() as u32, ..self }
+    }
+
+    fn for_sites(self, sites: &Part) -> Self {
+        Self { first_out_row: sites.range.start as u32, out_rows: sites.range.len() as u32, ..self }
+    }
+}
+
+/// Splits an output site's position in the grid into 32-bit keys, the least significant first. Each is `params` with
+/// the weights of that key.
+fn sort_keys(geometry: &Geometry, params: SiteParams) -> Vec<SiteParams> {
+    let params = SiteParams { key_weights: [0; 4], key_batch_weight: 0, ..params };
+    let mut keys = vec![params];
+    let mut weight = 1_u64;
+    let axes = geometry.axes.iter().enumerate().rev().map(|(at, axis)| (Some(at), axis.out_size));
+    for (axis, size) in axes.chain([(None, geometry.batch_size)]) {
+        // Every key stays below NONE, which marks the steps that link nothing.
+        if weight * size as u64 > u64::from(NONE) {
+            keys.push(params);
+            weight = 1;
+        }
+        let last = keys.len() - 1;
+        match axis {
+            Some(at) => keys[last].key_weights[at] = weight as u32,
+            None => keys[last].key_batch_weight = weight as u32,
+        }
+        weight *= size as u64;
+    }
+    keys
+}
