@@ -138,8 +138,30 @@ _NEURAL_MOTIFS = {
     ),
 }
 
+_GROUPS = Entry(_take("lietorch", "LieGroup LieGroupParameter RxSO3 SE3 SO3 Sim3 cat stack"))
+_LIETORCH = {"lietorch": _GROUPS, "lietorch.groups": _GROUPS}
+
+
+def _reductions(form: str) -> str:
+    return " ".join(form.format(name) for name in ("_sum", "_add", "_mean", "_min", "_max", ""))
+
+
+_SCATTER_MODULES = {
+    "scatter": f"{_reductions('scatter{}')} scatter_mul",
+    "segment_coo": f"{_reductions('segment{}_coo')} gather_coo",
+    "segment_csr": f"{_reductions('segment{}_csr')} gather_csr",
+    "composite": "scatter_softmax scatter_log_softmax scatter_logsumexp scatter_std",
+}
+_TORCH_SCATTER = {
+    "torch_scatter": Entry(_take("torch_scatter", " ".join([*_SCATTER_MODULES.values(), "__version__"]))),
+    "torch_scatter.utils": Entry(_take("torch_scatter", "broadcast")),
+    **{f"torch_scatter.{module}": Entry(_take("torch_scatter", names)) for module, names in _SCATTER_MODULES.items()},
+}
+
 _DROID_BLOCKS = Entry(_take("droid_slam", "AltCorrBlock CorrBlock CorrSampler"), falls_back=True)
 _DROID_SLAM = {
+    **_LIETORCH,
+    **_TORCH_SCATTER,
     "droid_backends": Entry(
         _take("droid_slam", "corr_index_forward corr_index_backward altcorr_forward altcorr_backward"),
         ("ba", "depth_filter", "frame_distance", "iproj", "projmap"),
@@ -163,6 +185,8 @@ SETS = {
     "factorizablenet": _FACTORIZABLENET,
     "neural-motifs": _NEURAL_MOTIFS,
     "droid-slam": _DROID_SLAM,
+    "lietorch": _LIETORCH,
+    "torch-scatter": _TORCH_SCATTER,
     "raft": _RAFT,
 }
 _OTHER_NAMES = {"clocs": "spconv", "second": "spconv", "droid": "droid-slam", "droid-backends": "droid-slam"}
