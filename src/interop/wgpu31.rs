@@ -35,8 +35,8 @@ use std::ops::Range;
 pub use wgpu;
 
 use crate::error::Result;
-use crate::runtime::Allocator;
 pub use crate::runtime::Encoded;
+use crate::runtime::{Allocator, Gpu};
 use crate::{Adapter, Device, DeviceOptions, Element, Recording, Tensor};
 
 /// The wgpu adapter behind one of this crate's.
@@ -46,7 +46,7 @@ pub fn adapter(adapter: &Adapter) -> &wgpu::Adapter {
 
 /// The wgpu device and queue behind one of this crate's devices.
 pub fn device_and_queue(device: &Device) -> (&wgpu::Device, &wgpu::Queue) {
-    device.raw()
+    (&device.gpu().device, &device.gpu().queue)
 }
 
 /// What [`Device::open`] asks of an adapter. A host that asks for at least this gets the ops at their full speed.
@@ -95,7 +95,8 @@ impl Host {
     /// Fails, naming the limit, if one of its compute limits is below WebGPU's default, as those of
     /// `Limits::downlevel_defaults` are. Buffers may be as small as 64 KiB.
     pub fn lend(self) -> Result<Device> {
-        Device::around(Adapter::new(self.adapter), self.device, self.queue, &self.options, self.allocator)
+        let gpu = Gpu::around(Adapter::new(self.adapter), self.device, self.queue, &self.options)?;
+        Ok(Device::new(gpu, self.allocator))
     }
 }
 

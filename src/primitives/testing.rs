@@ -15,7 +15,7 @@ pub fn upload<T: bytemuck::Pod>(values: &[T]) -> Buffer {
 
 pub fn download<T: bytemuck::Pod + Send>(buffer: &Buffer, count: usize) -> Vec<T> {
     let (device, runs) = (device(), [Run { buffer, first_byte: 0, elements: count }]);
-    block_on(|waiting| device.read(&runs, waiting)).unwrap()
+    block_on(|waiting| device.memory().read(&runs, waiting)).unwrap()
 }
 
 /// Well-mixed bits that depend only on `index`.

@@ -1,12 +1,10 @@
 //! Describing one run of a kernel and adding it to a recording.
 
-use std::sync::Arc;
-
+use super::gpu::Matrices;
 use super::kernel::{Kernel, PARAMS_BYTES, Params, Storage};
-use super::matrices::Matrices;
-use super::pipelines::{Pipeline, Variant};
-use super::pool::{Allocation, Buffer};
-use super::recording::Recording;
+use super::memory::Buffer;
+use super::pipelines::Variant;
+use super::recording::{Command, Recording, Workgroups};
 use crate::element::Float;
 use crate::error::{Result, within_limit};
 
@@ -24,19 +22,6 @@ pub(crate) struct Dispatch<'a, P: 'static> {
     constants: Vec<(&'static str, u32)>,
     buffers: Vec<&'a Buffer>,
     writes: Vec<bool>,
-}
-
-/// A recorded dispatch.
-pub(super) struct Command {
-    pub pipeline: Arc<Pipeline>,
-    pub buffers: Vec<Arc<Allocation>>,
-    pub params_offset: u32,
-    pub workgroups: Workgroups,
-}
-
-pub(super) enum Workgroups {
-    Direct(u32, u32),
-    Indirect(Arc<Allocation>),
 }
 
 impl<P: Params> Kernel<P> {
@@ -104,12 +89,12 @@ impl<'a, P: Params> Dispatch<'a, P> {
         let device = recording.device();
         let storage = self.element_bytes.map(|bytes| match bytes {
             4 => Storage::F32,
-            _ if device.has_f16() => Storage::F16,
+            _ if device.gpu().has_f16 => Storage::F16,
             _ => Storage::PackedF16,
         });
         let storage = self.matrices.map(|matrices| Storage::Matrices(matrices.side)).or(storage);
         let variant = Variant { kernel: self.kernel.name, storage, constants: self.constants, writes: self.writes };
-        let pipeline = device.pipeline(self.kernel, variant);
+        let pipeline = device.pipelines().get(device.gpu(), self.kernel, variant);
 
         let params_offset = recording.params.len();
         recording.params.extend_from_slice(bytemuck::bytes_of(&self.params));

@@ -6,12 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_channel::oneshot;
 
-use super::device::{Device, Turns};
-use super::faults::Fault;
+use super::device::Device;
 use super::frame::BusyFrame;
-use super::platform::{Submission, Waiting, block_on};
-use super::pool::unique_id;
+use super::gpu::{Submission, Waiting, block_on, unique_id};
 use super::recording::Recording;
+use super::report::Fault;
 use super::submit::encode_report;
 use crate::error::Result;
 
@@ -34,13 +33,14 @@ enum Ending {
 impl Recording {
     pub(crate) fn encode(mut self, encoder: &mut wgpu::CommandEncoder) -> Result<Encoded> {
         let (device, report_bytes) = (self.device().clone(), self.report_bytes());
-        device.compile(&self.commands)?;
+        let gpu = device.gpu();
+        self.compile()?;
         // wgpu maps the report even if it refuses the host's submission. A stamp tells a fresh one from a stale one.
         let stamp = (!unique_id()).to_le_bytes();
         let all_bytes = report_bytes + stamp.len() as u64;
-        let mut frame = BusyFrame::take(&device, self.params.len() as u64, all_bytes)?;
+        let mut frame = BusyFrame::take(device.memory(), self.params.len() as u64, all_bytes)?;
         // All that can fail comes first, so that a failure leaves the host's encoder valid.
-        let bind_groups = device.try_gpu(|gpu| {
+        let bind_groups = gpu.attempt(|| {
             gpu.queue.write_buffer(&frame.report, report_bytes, &stamp);
             frame.bind(gpu, &self.params, &self.commands)
         })?;
@@ -50,7 +50,7 @@ impl Recording {
 
         let (sender, ending) = oneshot::channel();
         let has_ended = Arc::new(AtomicBool::new(false));
-        let (read_back, ended, turns) = (frame.read_back.clone(), has_ended.clone(), Turns::of(device.adapter()));
+        let (read_back, ended, turns) = (frame.read_back.clone(), has_ended.clone(), gpu.turns);
         // The encoder owns these from here on, so the pool lends none of its buffers while it is unsubmitted.
         let (held, faults) = (std::mem::take(&mut self.held), std::mem::take(&mut self.faults));
         let outcome = self.outcome().clone();
@@ -68,7 +68,7 @@ impl Recording {
             _ = sender.send(ending);
             ended.store(true, Ordering::Release);
         });
-        Ok(Encoded { submission: device.with_gpu(Submission::by_host), ending, has_ended, device })
+        Ok(Encoded { submission: Submission::by_host(gpu), ending, has_ended, device })
     }
 }
 
@@ -104,12 +104,12 @@ impl Encoded {
     }
 
     async fn wait(self, waiting: Waiting) -> Result<()> {
-        let ending = self.submission.wait(&self.device, self.ending, waiting).await?;
-        self.device.check_not_lost()?;
+        let ending = self.submission.wait(self.device.gpu(), self.ending, waiting).await?;
+        self.device.gpu().check_not_lost()?;
         match ending {
             Ending::Succeeded => Ok(()),
-            Ending::BrokeRule(fault, row) => Err(fault.describe(&self.device, row, waiting).await),
-            Ending::DidNotRun => Err(self.device.failure("the submission that held the recording did not run")),
+            Ending::BrokeRule(fault, row) => Err(fault.describe(self.device.memory(), row, waiting).await),
+            Ending::DidNotRun => Err(self.device.gpu().failure("the submission that held the recording did not run")),
         }
     }
 }

@@ -1,23 +1,13 @@
-//! The small buffers that one running recording needs for itself.
+//! Binding a recording to a frame.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use super::device::{Device, Gpu};
-use super::dispatch::Command;
+use super::gpu::{Gpu, unique_id};
 use super::kernel::PARAMS_BYTES;
-use super::pool::{Pool, create_buffer, unique_id};
+use super::memory::{Frame, Memory, Pool};
+use super::recording::Command;
 use crate::error::Result;
-
-pub(super) struct Frame {
-    id: u64,
-    params: wgpu::Buffer,
-    /// What `params` holds. A repeated call has the same parameters, and skips their upload.
-    uploaded_params: Vec<u8>,
-    /// All zeros while the frame is idle.
-    pub report: wgpu::Buffer,
-    pub read_back: wgpu::Buffer,
-}
 
 /// A frame in use. Unless it is [given back](Self::give_back) its state is unknown, and it is dropped for good.
 pub(super) struct BusyFrame {
@@ -27,16 +17,16 @@ pub(super) struct BusyFrame {
 }
 
 impl Frame {
-    fn new(device: &wgpu::Device, params_bytes: u64, report_bytes: u64) -> Self {
+    fn new(gpu: &Gpu, params_bytes: u64, report_bytes: u64) -> Self {
         use wgpu::BufferUsages as Usage;
         let params_bytes = params_bytes.next_power_of_two().max(128 * PARAMS_BYTES as u64);
         let report_bytes = report_bytes.next_power_of_two().max(1024);
         Self {
             id: unique_id(),
-            params: create_buffer(device, params_bytes, Usage::UNIFORM | Usage::COPY_DST),
+            params: gpu.create_buffer(params_bytes, Usage::UNIFORM | Usage::COPY_DST),
             uploaded_params: vec![],
-            report: create_buffer(device, report_bytes, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST),
-            read_back: create_buffer(device, report_bytes, Usage::MAP_READ | Usage::COPY_DST),
+            report: gpu.create_buffer(report_bytes, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST),
+            read_back: gpu.create_buffer(report_bytes, Usage::MAP_READ | Usage::COPY_DST),
         }
     }
 
@@ -54,13 +44,13 @@ impl Frame {
 
 impl BusyFrame {
     /// An idle frame, or a new one, with room for the parameters and the report.
-    pub fn take(device: &Device, params_bytes: u64, report_bytes: u64) -> Result<Self> {
-        let busy = |frame| Self { frame: Some(frame), pool: device.pool().clone() };
+    pub fn take(memory: &Memory, params_bytes: u64, report_bytes: u64) -> Result<Self> {
+        let busy = |frame| Self { frame: Some(frame), pool: memory.pool.clone() };
         let fits = |idle: &Self| idle.params.size() >= params_bytes && idle.report.size() >= report_bytes;
-        if let Some(idle) = device.pool().with(|stock| stock.frames.pop()).map(busy).filter(fits) {
+        if let Some(idle) = memory.stock(|stock| stock.frames.pop()).map(busy).filter(fits) {
             return Ok(idle);
         }
-        device.making_room(|| device.try_gpu(|gpu| Frame::new(&gpu.device, params_bytes, report_bytes))).map(busy)
+        memory.making_room(|| memory.gpu.attempt(|| Frame::new(&memory.gpu, params_bytes, report_bytes))).map(busy)
     }
 
     /// Uploads the parameters, and returns each command's bind group.

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::matrices::MatrixSide;
+use super::gpu::MatrixSide;
 
 /// The room that one dispatch's parameters take: WebGPU's default alignment of a uniform binding.
 pub(super) const PARAMS_BYTES: usize = 256;

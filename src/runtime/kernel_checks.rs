@@ -6,8 +6,8 @@ use naga::back::{PipelineConstants, glsl, hlsl, msl, pipeline_constants, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Module, ShaderStage};
 
+use super::gpu::MatrixSide;
 use super::kernel::{Kernel, PARAMS_BYTES, Params, Storage};
-use super::matrices::MatrixSide;
 
 /// For each `override` number that the host sets, a small and a large value that the host gives it.
 const SAMPLES: &[(&str, [u32; 2])] = &[

@@ -43,7 +43,7 @@ impl Recording {
 
 #[cfg(test)]
 mod tests {
-    use super::super::dispatch::Workgroups;
+    use super::super::recording::Workgroups;
     use super::super::{Device, Recording, kernel, params};
 
     params! {

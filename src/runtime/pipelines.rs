@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU64;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::device::{Device, Gpu};
-use super::dispatch::Command;
+use super::gpu::{Gpu, InTurn, share_work, unique_id};
 use super::kernel::{Kernel, PARAMS_BYTES, Storage};
-use super::platform::share_work;
-use super::pool::unique_id;
 use crate::error::Result;
+
+/// How many variants of one kernel are kept. Options can ask for any number, and each takes up to 3 MB.
+const MAX_VARIANTS: usize = 32;
 
 /// Everything that tells one compiled form of a kernel from another.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -28,7 +29,7 @@ pub(super) struct Pipeline {
     pub id: u64,
     variant: Variant,
     source: String,
-    compiled: OnceLock<Compiled>,
+    compiled: OnceLock<InTurn<Compiled>>,
 }
 
 pub(super) struct Compiled {
@@ -36,7 +37,9 @@ pub(super) struct Compiled {
     pub layout: wgpu::BindGroupLayout,
 }
 
-pub(super) type Pipelines = HashMap<Variant, Arc<Pipeline>>;
+/// Each kernel's variants, from the one that was used longest ago to the latest.
+#[derive(Default)]
+pub(super) struct Pipelines(Mutex<HashMap<&'static str, Vec<Arc<Pipeline>>>>);
 
 impl Pipeline {
     pub fn name(&self) -> &'static str {
@@ -48,38 +51,46 @@ impl Pipeline {
     }
 }
 
-impl Device {
-    pub(super) fn pipeline<P>(&self, kernel: &Kernel<P>, variant: Variant) -> Arc<Pipeline> {
-        let declare = |variant: &Variant| {
-            let source = kernel.source(variant.storage);
-            Arc::new(Pipeline { id: unique_id(), variant: variant.clone(), source, compiled: OnceLock::new() })
-        };
-        self.with_gpu(|gpu| gpu.pipelines.lock().entry(variant).or_insert_with_key(declare).clone())
+impl Pipelines {
+    pub fn get<P>(&self, gpu: &Gpu, kernel: &Kernel<P>, variant: Variant) -> Arc<Pipeline> {
+        gpu.turns.take(|| {
+            let mut all = self.0.lock();
+            let kept = all.entry(variant.kernel).or_default();
+            kept.retain(|pipeline| pipeline.id >= gpu.first_sound_id.load(Ordering::Relaxed));
+            let pipeline = match kept.iter().rposition(|pipeline| pipeline.variant == variant) {
+                Some(index) => kept.remove(index),
+                None => {
+                    let source = kernel.source(variant.storage);
+                    Arc::new(Pipeline { id: unique_id(), variant, source, compiled: OnceLock::new() })
+                }
+            };
+            kept.drain(..(kept.len() + 1).saturating_sub(MAX_VARIANTS));
+            kept.push(pipeline.clone());
+            pipeline
+        })
     }
 
-    /// Compiles the commands' new kernels side by side. With a cold driver cache they are most of a first call.
-    pub(super) fn compile(&self, commands: &[Command]) -> Result<()> {
-        let new = commands.iter().map(|command| &command.pipeline).filter(|new| new.compiled.get().is_none());
+    /// Compiles the new ones side by side. With a cold driver cache they are most of a first call.
+    pub fn compile<'a>(gpu: &Gpu, pipelines: impl Iterator<Item = &'a Pipeline>) -> Result<()> {
+        let new = pipelines.filter(|new| new.compiled.get().is_none());
         let new: BTreeMap<_, _> = new.map(|pipeline| (pipeline.id, pipeline)).collect();
         let (jobs, new) = (new.len(), Mutex::new(new));
         let next = || new.lock().pop_first();
         share_work(jobs, || {
             while let Some((_, pipeline)) = next() {
-                let Pipeline { variant, source, compiled, .. } = &**pipeline;
+                let Pipeline { variant, source, compiled, .. } = pipeline;
                 tracing::debug!(variant.kernel, ?variant.storage, ?variant.constants, "compiling");
-                let made = self.try_gpu(|gpu| compile(gpu, source, variant, self.is_plain()))?;
-                self.with_gpu(|_| _ = compiled.set(made));
+                _ = compiled.set(gpu.attempt(|| gpu.turns.keep(compile(gpu, source, variant)))?);
             }
             Ok(())
         })
     }
 }
 
-fn compile(gpu: &Gpu, source: &str, variant: &Variant, keep_checks: bool) -> Compiled {
+fn compile(gpu: &Gpu, source: &str, variant: &Variant) -> Compiled {
     let label = Some(variant.kernel);
     let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
-    let checks =
-        if keep_checks { wgpu::ShaderRuntimeChecks::checked() } else { wgpu::ShaderRuntimeChecks::unchecked() };
+    let checks = if gpu.plain { wgpu::ShaderRuntimeChecks::checked() } else { wgpu::ShaderRuntimeChecks::unchecked() };
     // SAFETY: only this crate's kernels come here. They check each index that comes from input, bound each loop, and
     // divide only by what the host has checked. The injected checks would cost up to 40% of their speed.
     #[expect(unsafe_code)]

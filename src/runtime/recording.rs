@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::device::Device;
-use super::dispatch::Command;
-use super::faults::Faults;
-use super::platform::{Waiting, block_on};
-use super::pool::Buffer;
-use super::timing::Timestamps;
+use super::memory::{Allocation, Buffer};
+use super::pipelines::Pipeline;
+use super::report::{Faults, Outcome, Slot};
 use crate::error::{Error, Result};
 
 /// Ops on [`Tensor`](crate::Tensor)s, to be run together by [`finish`](Self::finish).
@@ -48,41 +46,17 @@ pub struct Recording {
     device: Device,
 }
 
-/// A word of the recording's report: a small buffer that starts as zeros, and that the host reads when the work ends.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Slot(u32);
-
-impl Slot {
-    /// The position in `report`. It is never 0, which kernels take to mean no slot.
-    pub fn index(self) -> u32 {
-        self.0
-    }
-
-    pub fn plus(self, words: usize) -> Self {
-        Self(self.0 + words as u32)
-    }
+/// A recorded dispatch.
+pub(super) struct Command {
+    pub pipeline: Arc<Pipeline>,
+    pub buffers: Vec<Arc<Allocation>>,
+    pub params_offset: u32,
+    pub workgroups: Workgroups,
 }
 
-/// The report of a recording, present once it has finished without an error.
-#[derive(Clone, Default)]
-pub(crate) struct Outcome(Arc<OnceLock<Vec<u32>>>);
-
-impl Outcome {
-    pub fn is_ready(&self) -> bool {
-        self.0.get().is_some()
-    }
-
-    pub fn value(&self, slot: Slot) -> Option<usize> {
-        self.0.get().map(|report| report[slot.0 as usize] as usize)
-    }
-
-    pub(super) fn publish(&self, report: Vec<u32>) {
-        self.0.get_or_init(|| report);
-    }
-
-    pub fn is_same(&self, other: &Outcome) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
+pub(super) enum Workgroups {
+    Direct(u32, u32),
+    Indirect(Arc<Allocation>),
 }
 
 impl Device {
@@ -100,42 +74,9 @@ impl Device {
             outcome: Outcome::default(),
         }
     }
-
-    /// Records one op and waits for it, as the array level does.
-    pub(crate) fn run_alone<Output>(&self, op: impl FnOnce(&mut Recording) -> Result<Output>) -> Result<Output> {
-        let mut recording = self.record();
-        let output = op(&mut recording)?;
-        recording.finish()?;
-        Ok(output)
-    }
 }
 
 impl Recording {
-    /// Runs the recorded ops and waits for them.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the device does, or if it finds a fault in the data, such as a batch index out of range. The error
-    /// is then the one that the op's [`cpu`](crate::cpu) function gives, and no output of the recording can be used.
-    pub fn finish(self) -> Result<()> {
-        block_on(|waiting| self.run(Timestamps::Off, waiting)).map(drop)
-    }
-
-    /// Like [`finish`](Self::finish), without blocking the thread. It needs no particular executor.
-    pub async fn finish_async(self) -> Result<()> {
-        self.run(Timestamps::Off, Waiting::InBackground).await.map(drop)
-    }
-
-    /// Finishes, and returns the name and device microseconds of each timed span. Without timestamps there is none.
-    pub(crate) async fn run(self, timestamps: Timestamps, waiting: Waiting) -> Result<Vec<(&'static str, f64)>> {
-        let (report, spans) = self.submit(timestamps, waiting).await?;
-        if let Some((fault, row)) = self.faults.first_in(&report) {
-            return Err(fault.describe(&self.device, row, waiting).await);
-        }
-        self.outcome.publish(report);
-        Ok(spans)
-    }
-
     pub(crate) fn device(&self) -> &Device {
         &self.device
     }
@@ -146,7 +87,7 @@ impl Recording {
 
     /// A buffer with any contents. One that earlier commands of this recording have done with is used again.
     pub(crate) fn scratch(&mut self, what: &str, bytes: usize) -> Result<Buffer> {
-        let sizes = bytes as u64..=self.device.size_class(bytes);
+        let sizes = bytes as u64..=self.device.memory().size_class(bytes);
         let is_free = |held: &&Buffer| sizes.contains(&held.allocation().size) && held.is_spare();
         match self.held.values().find(is_free) {
             Some(buffer) => Ok(buffer.clone()),
@@ -161,7 +102,7 @@ impl Recording {
     /// The first of `count` consecutive words of the report.
     pub(crate) fn slots(&mut self, count: usize) -> Slot {
         self.report_words += count;
-        Slot((self.report_words - count) as u32)
+        Slot::default().plus(self.report_words - count)
     }
 
     /// A slot for the kernels' `flag_row`. If they flag any, `describe` gets the first such row of `input`.

@@ -2,39 +2,70 @@
 
 use std::ops::Range;
 
-use super::dispatch::Workgroups;
-use super::frame::{BusyFrame, Frame};
-use super::mapping::Mapping;
-use super::platform::Waiting;
-use super::recording::Recording;
+use super::device::Device;
+use super::frame::BusyFrame;
+use super::gpu::{Mapping, Waiting, block_on};
+use super::memory::Frame;
+use super::pipelines::Pipelines;
+use super::recording::{Recording, Workgroups};
 use super::timing::{Stopwatch, Timestamps};
 use crate::error::Result;
 
+impl Device {
+    /// Records one op and waits for it, as the array level does.
+    pub(crate) fn run_alone<Output>(&self, op: impl FnOnce(&mut Recording) -> Result<Output>) -> Result<Output> {
+        let mut recording = self.record();
+        let output = op(&mut recording)?;
+        recording.finish()?;
+        Ok(output)
+    }
+}
+
 impl Recording {
+    /// Runs the recorded ops and waits for them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the device does, or if it finds a fault in the data, such as a batch index out of range. The error
+    /// is then the one that the op's [`cpu`](crate::cpu) function gives, and no output of the recording can be used.
+    pub fn finish(self) -> Result<()> {
+        block_on(|waiting| self.run(Timestamps::Off, waiting)).map(drop)
+    }
+
+    /// Like [`finish`](Self::finish), without blocking the thread. It needs no particular executor.
+    pub async fn finish_async(self) -> Result<()> {
+        self.run(Timestamps::Off, Waiting::InBackground).await.map(drop)
+    }
+
+    /// Finishes, and returns the name and device microseconds of each timed span. Without timestamps there is none.
+    pub(crate) async fn run(self, timestamps: Timestamps, waiting: Waiting) -> Result<Vec<(&'static str, f64)>> {
+        let (report, spans) = self.submit(timestamps, waiting).await?;
+        if let Some((fault, row)) = self.faults.first_in(&report) {
+            return Err(fault.describe(self.device().memory(), row, waiting).await);
+        }
+        self.outcome().publish(report);
+        Ok(spans)
+    }
+
     /// Runs the commands, and returns the report and the timed spans.
-    pub(super) async fn submit(
-        &self,
-        timestamps: Timestamps,
-        waiting: Waiting,
-    ) -> Result<(Vec<u32>, Vec<(&'static str, f64)>)> {
-        let (device, report_bytes, passes) = (self.device(), self.report_bytes(), self.passes(timestamps));
-        device.compile(&self.commands)?;
+    async fn submit(&self, timestamps: Timestamps, waiting: Waiting) -> Result<(Vec<u32>, Vec<(&'static str, f64)>)> {
+        let (gpu, report_bytes, passes) = (self.device().gpu(), self.report_bytes(), self.passes(timestamps));
+        self.compile()?;
         let stopwatch = match timestamps {
             Timestamps::Off => None,
             _ => {
                 let names = passes.iter().map(|pass| self.commands[pass.start].pipeline.name()).collect();
-                device.try_gpu(|gpu| Stopwatch::new(gpu, timestamps, names))?
+                gpu.attempt(|| Stopwatch::new(gpu, timestamps, names))?
             }
         };
         let all_bytes = report_bytes + stopwatch.as_ref().map_or(0, Stopwatch::bytes);
-        let mut frame = BusyFrame::take(device, self.params.len() as u64, all_bytes)?;
-        let mapping = device.try_gpu(|gpu| {
+        let mut frame = BusyFrame::take(self.device().memory(), self.params.len() as u64, all_bytes)?;
+        let mapping = gpu.attempt(|| {
             let bind_groups = frame.bind(gpu, &self.params, &self.commands);
-            let mut encoder = gpu.device.create_command_encoder(&Default::default());
+            let mut encoder = gpu.encoder();
             for (index, commands) in passes.into_iter().enumerate() {
                 if index > 0 && timestamps != Timestamps::EachDispatch {
-                    let next = gpu.device.create_command_encoder(&Default::default());
-                    gpu.queue.submit([std::mem::replace(&mut encoder, next).finish()]);
+                    gpu.queue.submit([std::mem::replace(&mut encoder, gpu.encoder()).finish()]);
                 }
                 let timestamp_writes = stopwatch.as_ref().map(|stopwatch| stopwatch.around_pass(index));
                 let pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
@@ -52,9 +83,13 @@ impl Recording {
             let spans = stopwatch.map(|stopwatch| stopwatch.spans(&bytemuck::pod_collect_to_vec(ticks)));
             (bytemuck::pod_collect_to_vec(report), spans.unwrap_or_default())
         };
-        let results = mapping.read(device, &frame.read_back, waiting, read).await?;
+        let results = mapping.read(gpu, &frame.read_back, waiting, read).await?;
         frame.give_back();
         Ok(results)
+    }
+
+    pub(super) fn compile(&self) -> Result<()> {
+        Pipelines::compile(self.device().gpu(), self.commands.iter().map(|command| &*command.pipeline))
     }
 
     pub(super) fn report_bytes(&self) -> u64 {

@@ -1,7 +1,6 @@
 //! Device time, by timestamps at the ends of compute passes: the only place where every back end can take them.
 
-use super::device::Gpu;
-use super::pool::create_buffer;
+use super::gpu::Gpu;
 
 /// What a recording times on the device.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +34,7 @@ impl Stopwatch {
         let usage = wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC;
         Some(Self {
             queries: gpu.device.create_query_set(&descriptor),
-            resolved: create_buffer(&gpu.device, 8 * u64::from(count), usage),
+            resolved: gpu.create_buffer(8 * u64::from(count), usage),
             nanoseconds_per_tick: gpu.queue.get_timestamp_period().into(),
             passes,
             mode,

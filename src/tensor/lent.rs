@@ -23,7 +23,7 @@ impl<T: Element> Tensor<T> {
         channels_last: bool,
     ) -> Result<Self> {
         let stored = Self::stored_shape(device, shape, channels_last)?;
-        let alignment = device.raw().0.limits().min_storage_buffer_offset_alignment as usize;
+        let alignment = device.gpu().device.limits().min_storage_buffer_offset_alignment as usize;
         let (raw, offset) = (slice.buffer(), slice.offset());
         let needs = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC;
         require!(raw.usage().contains(needs), "the buffer's usage must have {needs:?}, but is {:?}", raw.usage());
@@ -54,7 +54,7 @@ impl<T: Element> Tensor<T> {
             step = limit / (block * blocks) * (block * blocks);
         }
         let parts = cut(&[total], step).map(|range| Part {
-            buffer: device.borrow(raw, offset + bytes_of(range.start), bytes_of(range.len())),
+            buffer: device.memory().borrow(raw, offset + bytes_of(range.start), bytes_of(range.len())),
             range,
         });
         Ok(Self {

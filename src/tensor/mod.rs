@@ -116,7 +116,7 @@ impl<T: Element> Tensor<T> {
         let wanted = Part::sharing(&self.parts, 0..total);
         let runs: Vec<_> =
             wanted.map(|(part, share)| Run { buffer: &part.buffer, first_byte: 0, elements: share.len() }).collect();
-        let elements = self.device.read(&runs, waiting).await?;
+        let elements = self.device.memory().read(&runs, waiting).await?;
         let mut array = ArrayD::from_shape_vec(stored, elements).expect("the elements fill the shape");
         if self.channels_last {
             return Ok(array.permuted_axes(vec![0, 3, 1, 2]));
@@ -229,7 +229,7 @@ impl Device {
                 Some(elements) => Source::Contiguous(bytemuck::cast_slice(&elements[range.clone()])),
                 None => Source::Scattered(range.len() * size_of::<T>(), &gather),
             };
-            self.write_from(buffer, source)?;
+            self.memory().write(buffer, source)?;
         }
         Ok(tensor)
     }

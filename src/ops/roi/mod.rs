@@ -15,9 +15,8 @@ use crate::error::Result;
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
-pub use options::{
-    CropDialect, CropOptions, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions, RoiPoolOptions,
-};
+pub use options::{CropOptions, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions, RoiPoolOptions};
+pub use spec::CropDialect;
 
 /// Declares the six entry points of each op on one map: forward and backward, on arrays, on tensors and on the CPU.
 ///

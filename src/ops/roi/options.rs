@@ -1,6 +1,6 @@
 //! Each op's options: a `Spec` with only the setters that the op has.
 
-use super::spec::{Levels, Sampling, Spec};
+use super::spec::{CropDialect, Levels, Sampling, Spec};
 
 macro_rules! setters {
     ($($options:ident: $($setter:ident),+;)+) => {$(
@@ -122,17 +122,6 @@ impl From<[usize; 2]> for RoiPoolOptions {
     fn from(output_size: [usize; 2]) -> Self {
         Self::new(output_size)
     }
-}
-
-/// Whose rules [`crop_and_resize`](crate::Device::crop_and_resize) follows. Trained weights depend on the choice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum CropDialect {
-    /// neural-motifs, after TensorFlow: samples run evenly from one end of the region to the other.
-    NeuralMotifs,
-    /// faster-rcnn.pytorch, as in FactorizableNet 0.3.1: the region is one map pixel longer, and samples just past the
-    /// last pixel are extrapolated. The output must be at least 2 by 2.
-    FasterRcnnPytorch,
 }
 
 /// The options of [`crop_and_resize`](crate::Device::crop_and_resize).

@@ -1,6 +1,5 @@
 //! What a ROI op is asked to do, and the one argument check.
 
-use super::CropDialect;
 use crate::error::{Error, Result, invalid, output_within_limit, require, within_limit};
 
 // These keep the loops of one invocation well short of the 65,535 iterations at which Mesa 22 ends them.
@@ -8,6 +7,17 @@ const MAX_MAP_SIDE: usize = 1 << 15;
 const MAX_OUTPUT_SIDE: usize = 1 << 13;
 const MAX_STEPS_IN_ROW: usize = 1 << 15;
 const MAX_LEVELS: usize = 32;
+
+/// Whose rules [`crop_and_resize`](crate::Device::crop_and_resize) follows. Trained weights depend on the choice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CropDialect {
+    /// neural-motifs, after TensorFlow: samples run evenly from one end of the region to the other.
+    NeuralMotifs,
+    /// faster-rcnn.pytorch, as in FactorizableNet 0.3.1: the region is one map pixel longer, and samples just past the
+    /// last pixel are extrapolated. The output must be at least 2 by 2.
+    FasterRcnnPytorch,
+}
 
 /// Where a cell's samples lie, and how they combine.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -10,13 +10,17 @@ pub(crate) enum MatrixSide {
 
 impl MatrixSide {
     /// What a kernel's source starts with.
-    pub(super) fn source(self) -> String {
+    pub fn source(self) -> String {
         let types = match self {
-            Self::Eight => include_str!("../../shaders/matrices/side_8.wgsl"),
-            Self::Sixteen => include_str!("../../shaders/matrices/side_16.wgsl"),
+            Self::Eight => include_str!("../../../shaders/matrices/side_8.wgsl"),
+            Self::Sixteen => include_str!("../../../shaders/matrices/side_16.wgsl"),
         };
-        [include_str!("../../shaders/matrices/enable.wgsl"), include_str!("../../shaders/element/f16.wgsl"), types]
-            .join("\n")
+        [
+            include_str!("../../../shaders/matrices/enable.wgsl"),
+            include_str!("../../../shaders/element/f16.wgsl"),
+            types,
+        ]
+        .join("\n")
     }
 }
 

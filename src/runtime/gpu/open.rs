@@ -1,21 +1,17 @@
 //! Opening a device, or taking one that a host has opened.
 
-use std::sync::{Arc, OnceLock};
-
-use parking_lot::Mutex;
+use std::sync::Arc;
 
 use super::adapter::{Adapter, shortfall};
-use super::device::{Device, Gpu, Shared, Turns};
+use super::handle::Gpu;
 use super::matrices::Matrices;
-use super::platform::block_on;
-use super::pool::{Allocator, Pool};
 use crate::error::{Error, ErrorKind, Result, invalid, require};
 
 /// Shaders index a buffer with 32-bit integers, some of them signed.
 const LARGEST_BUFFER: u64 = 1 << 31;
 const SMALLEST_BUFFER_LIMIT: u64 = 1 << 16;
 
-/// How [`Device::open`] chooses and sets up a device.
+/// How [`Device::open`](crate::Device::open) chooses and sets up a device.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceOptions {
     adapter: Option<Adapter>,
@@ -77,59 +73,25 @@ impl Adapter {
     }
 }
 
-impl Device {
-    /// The process's device on the best adapter. It is opened on the first call and stays open. If it is lost, the
-    /// next call opens another.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Device::open`].
-    pub fn shared() -> Result<Device> {
-        static SHARED: Mutex<Option<Device>> = Mutex::new(None);
-        let mut shared = SHARED.lock();
-        // The lost device goes first, as its memory may be needed.
-        shared.take_if(|device| device.is_lost());
-        match &*shared {
-            Some(device) => Ok(device.clone()),
-            None => Ok(shared.insert(Device::open(DeviceOptions::new())?).clone()),
-        }
-    }
-
-    /// Opens a device of its own. Most programs want [`Device::shared`].
-    ///
-    /// # Errors
-    ///
-    /// Fails with [`ErrorKind::NoAdapter`], saying what to install, if no adapter can run the ops. Nothing falls
-    /// back to the CPU unasked: that is what [`cpu`](crate::cpu) is for.
-    pub fn open(options: DeviceOptions) -> Result<Device> {
-        block_on(|_| Self::open_async(options))
-    }
-
-    /// Like [`open`](Self::open), for a browser, where nothing may block. Elsewhere it is ready at its first poll.
-    pub async fn open_async(options: DeviceOptions) -> Result<Device> {
+impl Gpu {
+    pub async fn open(options: DeviceOptions) -> Result<Self> {
         let adapter = match &options.adapter {
             Some(adapter) => adapter.clone(),
             None => Adapter::best().await?,
         };
         // Natively the work is done by the call, and not by its future.
-        let opening = Turns::of(&adapter).take(|| adapter.raw.request_device(&adapter.descriptor(options.plain)));
+        let opening = adapter.turns().take(|| adapter.raw.request_device(&adapter.descriptor(options.plain)));
         let (device, queue) = opening
             .await
             .map_err(|error| Error::new(ErrorKind::Device, format_args!("cannot open {adapter}: {error}")))?;
-        let opened = Turns::of(&adapter).take(|| Self::around(adapter, device, queue, &options, None))?;
-        let reason = Arc::clone(&opened.0.loss);
-        opened.with_gpu(|gpu| gpu.device.set_device_lost_callback(move |_, message| _ = reason.set(message)));
+        let opened = adapter.turns().take(|| Self::around(adapter, device, queue, &options))?;
+        let reason = Arc::clone(&opened.loss);
+        opened.turns.take(|| opened.device.set_device_lost_callback(move |_, message| _ = reason.set(message)));
         Ok(opened)
     }
 
     /// Runs ops on an open wgpu device, within the features and limits that it was opened with.
-    pub(crate) fn around(
-        adapter: Adapter,
-        device: wgpu::Device,
-        queue: wgpu::Queue,
-        options: &DeviceOptions,
-        allocator: Option<Box<Allocator>>,
-    ) -> Result<Device> {
+    pub fn around(adapter: Adapter, device: wgpu::Device, queue: wgpu::Queue, options: &DeviceOptions) -> Result<Self> {
         let mut limits = device.limits();
         if let Some((limit, has, needs)) = shortfall(&limits) {
             return Err(invalid!("the ops need WebGPU's default {limit} of {needs}, but the device has {has}"));
@@ -149,15 +111,20 @@ impl Device {
             buffer_limit = buffer_limit.min(bytes);
         }
         tracing::debug!(%adapter, options.plain, "opened a device");
-        Ok(Device(Arc::new(Shared {
+        let turns = adapter.turns();
+        Ok(Self {
+            device: turns.keep(device),
+            queue: turns.keep(queue),
+            turns,
             plain: options.plain,
             has_f16: features.contains(wgpu::Features::SHADER_F16),
             matrices: Matrices::of(&adapter, features),
             buffer_limit: buffer_limit as usize / 256 * 256,
-            loss: Arc::new(OnceLock::new()),
-            pool: Arc::new(Pool::new(&adapter, allocator)),
-            gpu: Some(Gpu::new(device, queue)),
+            unsubmitted_bytes: 0.into(),
+            first_sound_id: 0.into(),
+            loss: Arc::default(),
+            scopes: Default::default(),
             adapter,
-        })))
+        })
     }
 }

@@ -10,11 +10,11 @@ use bytemuck::Pod;
 use parking_lot::Mutex;
 use wgpu::MapMode;
 
-use super::device::Device;
-use super::platform::{Waiting, advise_huge_pages, block_on, share_work};
-use super::pool::{Buffer, unique_id};
+use super::allocate::Memory;
+use super::pool::Buffer;
 use super::staging::{STAGING_BYTES, Staging};
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::gpu::{Waiting, advise_huge_pages, block_on, share_work};
 
 /// Below this, staging by wgpu costs less than a submission of our own.
 const SMALL_WRITE_BYTES: usize = 1 << 20;
@@ -58,14 +58,10 @@ impl<'a> Source<'a> {
     }
 }
 
-impl Device {
-    /// Copies `bytes` to the start of `buffer`, ahead of all work that is submitted later.
-    pub(crate) fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        self.write_from(buffer, Source::Contiguous(bytes))
-    }
-
-    pub(crate) fn write_from(&self, buffer: &Buffer, source: Source<'_>) -> Result<()> {
-        let (target, piece_bytes) = (&buffer.allocation().raw, Staging::bytes(self));
+impl Memory {
+    /// Copies `source` to the start of `buffer`, ahead of all work that is submitted later.
+    pub fn write(&self, buffer: &Buffer, source: Source<'_>) -> Result<()> {
+        let (target, piece_bytes) = (&buffer.allocation().raw, Staging::bytes(&self.gpu));
         let mut starts = (0..source.len()).step_by(piece_bytes);
         // A browser stages writes itself, and could not wait for a mapping here.
         if source.len() <= SMALL_WRITE_BYTES || cfg!(target_family = "wasm") {
@@ -77,22 +73,22 @@ impl Device {
         let starts = Mutex::new(starts);
         let next = || starts.lock().next();
         let write_pieces = async |waiting| {
-            let mut staging = Staging::take(self, MapMode::Write)?;
+            let mut staging = self.take_staging(MapMode::Write)?;
             let mut scratch = std::mem::take(&mut staging.scratch);
             while let Some(start) = next() {
                 let piece = source.piece(start, piece_bytes, &mut scratch);
-                staging.upload(piece, target, start as u64, waiting).await?;
+                staging.upload(&self.gpu, piece, target, start as u64, waiting).await?;
             }
             staging.scratch = scratch;
-            staging.give_back();
+            self.give_back(staging);
             Ok(())
         };
         share_work(source.len().div_ceil(STAGING_BYTES), || block_on(write_pieces))
     }
 
     fn write_through_queue(&self, target: &wgpu::Buffer, start: u64, piece: (&[u8], Option<[u8; 4]>)) -> Result<()> {
-        let (words, rest) = piece;
-        self.try_gpu(|gpu| {
+        let (gpu, (words, rest)) = (&self.gpu, piece);
+        gpu.attempt(|| {
             if !words.is_empty() {
                 gpu.queue.write_buffer(target, start, words);
             }
@@ -107,18 +103,8 @@ impl Device {
         })
     }
 
-    /// Whether a word that is written to the buffer can be read back.
-    pub(super) fn holds_a_word(&self, buffer: &wgpu::Buffer, offset: u64) -> Result<bool> {
-        let word = (!unique_id() as u32).to_le_bytes();
-        self.write_through_queue(buffer, offset, (&word, None))?;
-        let staging = Staging::take(self, MapMode::Read)?;
-        let holds = block_on(|waiting| staging.download(buffer, offset, 4, waiting, |read| read == word))?;
-        staging.give_back();
-        Ok(holds)
-    }
-
     /// The elements of several runs, one after another.
-    pub(crate) async fn read<T: Pod + Send>(&self, runs: &[Run<'_>], waiting: Waiting) -> Result<Vec<T>> {
+    pub async fn read<T: Pod + Send>(&self, runs: &[Run<'_>], waiting: Waiting) -> Result<Vec<T>> {
         let (total, mut elements) = (runs.iter().map(|run| run.elements).sum(), vec![]);
         // Not zeroed first: that would take one thread as long as the transfer takes them all.
         elements.try_reserve_exact(total).map_err(|_| {
@@ -126,7 +112,7 @@ impl Device {
         })?;
         let mut unassigned = &mut elements.spare_capacity_mut()[..total];
         advise_huge_pages(unassigned);
-        let (piece_bytes, mut pieces) = (Staging::bytes(self), vec![]);
+        let (piece_bytes, mut pieces) = (Staging::bytes(&self.gpu), vec![]);
         for run in runs {
             let (source, target);
             (source, (target, unassigned)) = (run.buffer.allocation(), unassigned.split_at_mut(run.elements));
@@ -152,7 +138,7 @@ impl Device {
     }
 
     async fn read_pieces<T: Pod>(&self, pieces: &Mutex<Vec<Piece<'_, T>>>, waiting: Waiting) -> Result<()> {
-        let staging = Staging::take(self, MapMode::Read)?;
+        let staging = self.take_staging(MapMode::Read)?;
         let next = || pieces.lock().pop();
         while let Some((source, start, target)) = next() {
             let bytes = size_of_val(target);
@@ -160,9 +146,9 @@ impl Device {
                 let elements = read.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned);
                 target.iter_mut().zip(elements).for_each(|(slot, element)| _ = slot.write(element));
             };
-            staging.download(source, start, bytes, waiting, copy).await?;
+            staging.download(&self.gpu, source, start, bytes, waiting, copy).await?;
         }
-        staging.give_back();
+        self.give_back(staging);
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use super::platform::block_on;
+use super::turns::Turns;
 use crate::error::{Error, ErrorKind, Result};
 
 const INSTALL_HINT: &str = if cfg!(target_family = "wasm") {
@@ -23,7 +24,7 @@ const INSTALL_HINT: &str = if cfg!(target_family = "wasm") {
 #[derive(Clone, Debug)]
 pub struct Adapter {
     pub(crate) raw: wgpu::Adapter,
-    pub(super) info: wgpu::AdapterInfo,
+    pub(in crate::runtime) info: wgpu::AdapterInfo,
 }
 
 impl Adapter {
@@ -103,6 +104,10 @@ impl Adapter {
     /// GPU the bound only keeps work clear of the watchdog.
     pub(crate) fn loop_budget(&self) -> usize {
         if self.is_software() { 1 << 15 } else { 1 << 20 }
+    }
+
+    pub(super) fn turns(&self) -> Turns {
+        Turns { is_gl: self.info.backend == wgpu::Backend::Gl }
     }
 
     fn can_run_ops(&self) -> bool {

@@ -1,0 +1,20 @@
+//! The bare device: finding and opening it, submitting to it, waiting for it, and turning its failures into errors.
+
+mod adapter;
+mod handle;
+mod matrices;
+mod open;
+mod platform;
+mod turns;
+mod waiting;
+
+pub use adapter::Adapter;
+pub use open::DeviceOptions;
+
+pub(crate) use handle::{Gpu, unique_id};
+pub(crate) use matrices::{Matrices, MatrixSide};
+pub(crate) use platform::{Waiting, advise_huge_pages, block_on, share_work};
+pub(crate) use turns::{InTurn, Turns};
+pub(crate) use waiting::Mapping;
+#[cfg(feature = "wgpu31")]
+pub(crate) use waiting::Submission;

@@ -1,0 +1,87 @@
+//! What kernels tell the host: counts, and breaches of the rules that only the device can check.
+
+use std::sync::{Arc, OnceLock};
+
+use super::gpu::Waiting;
+use super::memory::{Buffer, Memory, Run};
+use crate::error::Error;
+
+/// A word of the recording's report: a small buffer that starts as zeros, and that the host reads when the work ends.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Slot(u32);
+
+impl Slot {
+    /// The position in `report`. It is never 0, which kernels take to mean no slot.
+    pub fn index(self) -> u32 {
+        self.0
+    }
+
+    pub fn plus(self, words: usize) -> Self {
+        Self(self.0 + words as u32)
+    }
+}
+
+/// The report of a recording, present once it has finished without an error.
+#[derive(Clone, Default)]
+pub(crate) struct Outcome(Arc<OnceLock<Vec<u32>>>);
+
+impl Outcome {
+    pub fn is_ready(&self) -> bool {
+        self.0.get().is_some()
+    }
+
+    pub fn value(&self, slot: Slot) -> Option<usize> {
+        self.0.get().map(|report| report[slot.0 as usize] as usize)
+    }
+
+    pub(super) fn publish(&self, report: Vec<u32>) {
+        self.0.get_or_init(|| report);
+    }
+
+    pub fn is_same(&self, other: &Outcome) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// The rules of one recording, in the order in which they are looked at.
+#[derive(Default)]
+pub(super) struct Faults(Vec<Fault>);
+
+#[derive(Clone)]
+pub(super) struct Fault {
+    slot: Slot,
+    input: Buffer,
+    row_words: usize,
+    describe: Arc<DescribeRow>,
+}
+
+type DescribeRow = dyn Fn(usize, &[u32]) -> Error + Send + Sync;
+
+impl Faults {
+    pub fn watch(
+        &mut self,
+        slot: Slot,
+        input: &Buffer,
+        row_words: usize,
+        describe: impl Fn(usize, &[u32]) -> Error + Send + Sync + 'static,
+    ) {
+        self.0.push(Fault { slot, input: input.clone(), row_words, describe: Arc::new(describe) });
+    }
+
+    /// The first rule that a report says was broken, and the first row that broke it.
+    pub fn first_in(&self, report: &[u32]) -> Option<(Fault, usize)> {
+        let flag = |fault: &Fault| report[fault.slot.index() as usize];
+        self.0.iter().find(|fault| flag(fault) != 0).map(|fault| (fault.clone(), !flag(fault) as usize))
+    }
+}
+
+impl Fault {
+    /// Fetches the row, so that the error can quote it.
+    pub async fn describe(&self, memory: &Memory, row: usize, waiting: Waiting) -> Error {
+        let run = Run { buffer: &self.input, first_byte: row * 4 * self.row_words, elements: self.row_words };
+        match memory.read(&[run], waiting).await {
+            Ok(words) => (self.describe)(row, &words),
+            Err(error) => error,
+        }
+    }
+}
