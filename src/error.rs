@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::fmt::Display;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -7,7 +8,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    message: Cow<'static, str>,
 }
 
 /// The broad cause of an [`Error`].
@@ -20,17 +21,24 @@ pub enum ErrorKind {
     TooLarge,
     /// No adapter can run compute shaders. The message says what to install.
     NoAdapter,
-    /// The device ran out of memory.
+    /// The device, or the host, ran out of memory.
     OutOfMemory,
     /// The device or its driver failed.
     Device,
     /// A case file could not be read or written.
     File,
+    /// The caller asked for the work to stop.
+    #[doc(hidden)]
+    Interrupted,
 }
 
 impl Error {
+    /// It takes no memory to make.
+    pub(crate) const NO_HOST_MEMORY: Self =
+        Self { kind: ErrorKind::OutOfMemory, message: Cow::Borrowed("the host is out of memory") };
+
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string().into() }
     }
 
     /// The broad cause, for callers that react to some failures and not to others.

@@ -22,8 +22,12 @@
 pub mod case;
 mod element;
 mod error;
+#[doc(hidden)]
+pub mod fallible;
 #[cfg(feature = "wgpu31")]
 pub mod interop;
+#[doc(hidden)]
+pub mod interrupt;
 mod ops;
 mod primitives;
 mod runtime;

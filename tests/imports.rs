@@ -7,6 +7,8 @@ use std::path::Path;
 const LAYERS: &[&str] = &[
     "error",
     "element",
+    "interrupt",
+    "fallible",
     "runtime::gpu",
     "runtime::memory",
     "runtime",

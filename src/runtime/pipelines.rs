@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::gpu::{Gpu, InTurn, share_work, unique_id};
 use super::kernel::{Kernel, PARAMS_BYTES, Storage};
 use crate::error::Result;
+use crate::interrupt;
 
 /// How many variants of one kernel are kept. Options can ask for any number, and each takes up to 3 MB.
 const MAX_VARIANTS: usize = 32;
@@ -78,6 +79,8 @@ impl Pipelines {
         let next = || new.lock().pop_first();
         share_work(jobs, || {
             while let Some((_, pipeline)) = next() {
+                // Only the calling thread watches, so it takes the others' work away.
+                interrupt::check().inspect_err(|_| new.lock().clear())?;
                 let Pipeline { variant, source, compiled, .. } = pipeline;
                 tracing::debug!(variant.kernel, ?variant.storage, ?variant.constants, "compiling");
                 _ = compiled.set(gpu.attempt(|| gpu.turns.keep(compile(gpu, source, variant)))?);

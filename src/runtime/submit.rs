@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use super::device::Device;
 use super::frame::BusyFrame;
-use super::gpu::{Mapping, Waiting, block_on};
+use super::gpu::{Mapping, Submission, Waiting, block_on};
 use super::memory::Frame;
 use super::pipelines::Pipelines;
 use super::recording::{Recording, Workgroups};
 use super::timing::{Stopwatch, Timestamps};
 use crate::error::Result;
+use crate::interrupt;
 
 impl Device {
     /// Records one op and waits for it, as the array level does.
@@ -51,6 +52,7 @@ impl Recording {
     async fn submit(&self, timestamps: Timestamps, waiting: Waiting) -> Result<(Vec<u32>, Vec<(&'static str, f64)>)> {
         let (gpu, report_bytes, passes) = (self.device().gpu(), self.report_bytes(), self.passes(timestamps));
         self.compile()?;
+        interrupt::check()?;
         let stopwatch = match timestamps {
             Timestamps::Off => None,
             _ => {
@@ -62,10 +64,14 @@ impl Recording {
         let mut frame = BusyFrame::take(self.device().memory(), self.params.len() as u64, all_bytes)?;
         let mapping = gpu.attempt(|| {
             let bind_groups = frame.bind(gpu, &self.params, &self.commands);
-            let mut encoder = gpu.encoder();
+            let (mut encoder, mut running) = (gpu.encoder(), None);
             for (index, commands) in passes.into_iter().enumerate() {
                 if index > 0 && timestamps != Timestamps::EachDispatch {
-                    gpu.queue.submit([std::mem::replace(&mut encoder, gpu.encoder()).finish()]);
+                    let queued = Submission::new(gpu, std::mem::replace(&mut encoder, gpu.encoder()));
+                    // Work that may be abandoned is queued only one submission ahead.
+                    if let Some(earlier) = running.replace(queued).filter(|_| interrupt::is_watching()) {
+                        earlier.block(gpu).and_then(|()| interrupt::check())?;
+                    }
                 }
                 let timestamp_writes = stopwatch.as_ref().map(|stopwatch| stopwatch.around_pass(index));
                 let pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
@@ -75,8 +81,8 @@ impl Recording {
             if let Some(stopwatch) = &stopwatch {
                 stopwatch.copy_ticks(&mut encoder, &frame.read_back, report_bytes);
             }
-            Mapping::after(gpu, encoder, &frame.read_back, wgpu::MapMode::Read, all_bytes)
-        })?;
+            Ok(Mapping::after(gpu, encoder, &frame.read_back, wgpu::MapMode::Read, all_bytes))
+        })??;
 
         let read = move |bytes: &[u8]| {
             let (report, ticks) = bytes.split_at(report_bytes as usize);

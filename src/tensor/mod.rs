@@ -8,7 +8,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use ndarray::{Array, ArrayD, ArrayRef, ArrayRef4, Axis, Dimension, Slice};
+use ndarray::{Array, ArrayD, ArrayRef, ArrayRef4, Dimension};
 
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result, invalid, require, within_limit};
@@ -116,15 +116,17 @@ impl<T: Element> Tensor<T> {
         let wanted = Part::sharing(&self.parts, 0..total);
         let runs: Vec<_> =
             wanted.map(|(part, share)| Run { buffer: &part.buffer, first_byte: 0, elements: share.len() }).collect();
-        let elements = self.device.memory().read(&runs, waiting).await?;
-        let mut array = ArrayD::from_shape_vec(stored, elements).expect("the elements fill the shape");
-        if self.channels_last {
-            return Ok(array.permuted_axes(vec![0, 3, 1, 2]));
-        }
+        let mut elements = self.device.memory().read(&runs, waiting).await?;
         if let Some((axis @ 1.., _)) = self.counted {
-            array = array.slice_axis(Axis(axis), Slice::from(..shape[axis])).as_standard_layout().into_owned();
+            let [room, used] = [&stored, &shape].map(|shape| shape[axis..].iter().product::<usize>());
+            let blocks = stored[..axis].iter().product();
+            (0..blocks).for_each(|block| elements.copy_within(block * room..block * room + used, block * used));
+            elements.truncate(blocks * used);
+            elements.shrink_to_fit();
+            stored[axis] = shape[axis];
         }
-        Ok(array)
+        let array = ArrayD::from_shape_vec(stored, elements).expect("the elements fill the shape");
+        Ok(if self.channels_last { array.permuted_axes(vec![0, 3, 1, 2]) } else { array })
     }
 
     fn is_pending(&self) -> bool {
@@ -222,6 +224,7 @@ impl Device {
         let tensor = Tensor::allocate(self, array.shape(), |bytes| self.allocate("a tensor", bytes))?;
         let array = array.view();
         for Part { buffer, range } in &tensor.parts {
+            crate::interrupt::check()?;
             let gather = |offset: usize, bytes: &mut [u8]| {
                 strided::gather(&array, range.start + offset / size_of::<T>(), bytemuck::cast_slice_mut(bytes));
             };

@@ -15,6 +15,4 @@ pub(crate) use handle::{Gpu, unique_id};
 pub(crate) use matrices::{Matrices, MatrixSide};
 pub(crate) use platform::{Waiting, advise_huge_pages, block_on, share_work};
 pub(crate) use turns::{InTurn, Turns};
-pub(crate) use waiting::Mapping;
-#[cfg(feature = "wgpu31")]
-pub(crate) use waiting::Submission;
+pub(crate) use waiting::{Mapping, Submission};

@@ -13,7 +13,8 @@ use wgpu::MapMode;
 use super::allocate::Memory;
 use super::pool::Buffer;
 use super::staging::{STAGING_BYTES, Staging};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::fallible;
 use crate::runtime::gpu::{Waiting, advise_huge_pages, block_on, share_work};
 
 /// Below this, staging by wgpu costs less than a submission of our own.
@@ -105,11 +106,9 @@ impl Memory {
 
     /// The elements of several runs, one after another.
     pub async fn read<T: Pod + Send>(&self, runs: &[Run<'_>], waiting: Waiting) -> Result<Vec<T>> {
-        let (total, mut elements) = (runs.iter().map(|run| run.elements).sum(), vec![]);
+        let total = runs.iter().map(|run| run.elements).sum();
         // Not zeroed first: that would take one thread as long as the transfer takes them all.
-        elements.try_reserve_exact(total).map_err(|_| {
-            Error::new(ErrorKind::OutOfMemory, format_args!("the host has no memory for an array of {total} elements"))
-        })?;
+        let mut elements = fallible::with_capacity(total)?;
         let mut unassigned = &mut elements.spare_capacity_mut()[..total];
         advise_huge_pages(unassigned);
         let (piece_bytes, mut pieces) = (Staging::bytes(&self.gpu), vec![]);

@@ -2,13 +2,15 @@ use ndarray::{Array2, ArrayRef1, ArrayRef2};
 
 use super::{IouOptions, Measure, RotatedIouOptions, check};
 use crate::error::Result;
+use crate::fallible;
 
 /// The reference for [`Device::box_iou`](crate::Device::box_iou), with the same arguments and errors.
 pub fn box_iou(a: &ArrayRef2<f32>, b: &ArrayRef2<f32>, options: impl Into<IouOptions>) -> Result<Array2<f32>> {
     let offset = options.into().offset;
     let shape = check(a.shape(), b.shape(), Measure::Upright { offset })?;
-    let [a, b] = [a, b].map(|boxes| boxes.outer_iter().map(|row| finite_values(&row)).collect::<Vec<_>>());
-    Ok(Array2::from_shape_fn(shape, |(row, column)| iou_or_zero(a[row], b[column], offset)))
+    let [a, b] = [a, b].map(|boxes| fallible::collect(boxes.outer_iter().map(|row| finite_values(&row))));
+    let (a, b) = (a?, b?);
+    fallible::array(shape, |(row, column)| iou_or_zero(a[row], b[column], offset))
 }
 
 /// The reference for [`Device::box_iou_rotated`](crate::Device::box_iou_rotated), with the same arguments and errors.
@@ -20,12 +22,13 @@ pub fn box_iou_rotated(
     let common_area = options.into().common_area;
     let shape = check(a.shape(), b.shape(), Measure::Rotated { common_area })?;
     let [a, b] =
-        [a, b].map(|boxes| boxes.outer_iter().map(|row| finite_values(&row).map(Rotated::new)).collect::<Vec<_>>());
-    Ok(Array2::from_shape_fn(shape, |(row, column)| match (&a[row], &b[column]) {
+        [a, b].map(|boxes| fallible::collect(boxes.outer_iter().map(|row| finite_values(&row).map(Rotated::new))));
+    let (a, b) = (a?, b?);
+    fallible::array(shape, |(row, column)| match (&a[row], &b[column]) {
         (Some(a), Some(b)) if common_area => a.common_area(b) as f32,
         (Some(a), Some(b)) => a.iou(b),
         _ => 0.0,
-    }))
+    })
 }
 
 pub(crate) fn finite_values<const COLUMNS: usize>(row: &ArrayRef1<f32>) -> Option<[f32; COLUMNS]> {

@@ -1,13 +1,13 @@
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use ndarray::{Array1, ArrayRef1, ArrayRef2};
+use ndarray::{ArrayRef1, ArrayRef2};
 
 use super::kept::{Bounds, Forest};
 use super::{NmsOptions, NmsOutput, check};
 use crate::error::Result;
 use crate::ops::boxes::iou::cpu::{Rotated, area, finite_values, iou};
 use crate::ops::boxes::{BoxKind, better_first};
+use crate::{fallible, interrupt};
 
 /// The reference for [`Device::nms`](crate::Device::nms), with the same arguments and errors.
 ///
@@ -51,10 +51,10 @@ impl<Boxes: Suppressors> Group<Boxes> {
             .map(|at| self.rows[at])
     }
 
-    fn add(&mut self, kept: Boxes::Box, row: i32, options: &NmsOptions) {
-        self.suppressors.add(kept);
-        self.rows.push(row);
-        self.forest.grow_to(self.rows.len(), |at| Boxes::bounds(&self.suppressors.get(at), options));
+    fn add(&mut self, kept: Boxes::Box, row: i32, options: &NmsOptions) -> Result<()> {
+        self.suppressors.add(kept)?;
+        fallible::push(&mut self.rows, row)?;
+        self.forest.grow_to(self.rows.len(), |at| Boxes::bounds(&self.suppressors.get(at), options))
     }
 }
 
@@ -71,16 +71,19 @@ fn suppress<Boxes: Suppressors>(
         groups.map(|groups| groups.shape()),
         options,
     )?;
-    let mut ranking: Vec<(f32, usize)> =
-        (0..count).map(|row| (scores.map_or(0.0, |scores| scores[row]), row)).collect();
+    let mut ranking = fallible::collect((0..count).map(|row| (scores.map_or(0.0, |scores| scores[row]), row)))?;
     ranking.retain(|&(score, _)| options.score_threshold.is_none_or(|threshold| score > threshold));
-    ranking.sort_by(|a, b| better_first(a.0, b.0));
+    ranking.sort_unstable_by(|a, b| better_first(a.0, b.0).then(a.1.cmp(&b.1)));
+    let mut names = groups.map_or(Ok(vec![0]), |groups| fallible::collect(groups.iter().copied()))?;
+    names.sort_unstable();
+    names.dedup();
 
     let mut keep = vec![];
-    let mut owner = Array1::from_elem(count, -1);
-    let mut seen: BTreeMap<i32, Group<Boxes>> = BTreeMap::new();
+    let mut owner = fallible::array(count, |_| -1)?;
+    let mut seen = fallible::collect(names.iter().map(|_| Group::<Boxes>::default()))?;
     for (_, row) in ranking {
-        let group = seen.entry(groups.map_or(0, |groups| groups[row])).or_default();
+        interrupt::check()?;
+        let group = &mut seen[groups.map_or(0, |groups| names.partition_point(|&name| name < groups[row]))];
         group.candidates += 1;
         let has_room = keep.len() < options.max_output && group.kept < options.max_output_per_group;
         if group.candidates > options.max_candidates_per_group || !(has_room || options.owner) {
@@ -91,10 +94,10 @@ fn suppress<Boxes: Suppressors>(
             owner[row] = winner;
         } else if has_room {
             owner[row] = row as i32;
-            keep.push(row as i32);
+            fallible::push(&mut keep, row as i32)?;
             group.kept += 1;
             if let Some(finite) = finite {
-                group.add(finite, row as i32, options);
+                group.add(finite, row as i32, options)?;
             }
         }
     }
@@ -112,7 +115,7 @@ trait Suppressors: Default {
 
     /// `None` if the box is not finite.
     fn read(row: &ArrayRef1<f32>) -> Option<Self::Box>;
-    fn add(&mut self, kept: Self::Box);
+    fn add(&mut self, kept: Self::Box) -> Result<()>;
     fn get(&self, position: usize) -> Self::Box;
     fn bounds(one: &Self::Box, options: &NmsOptions) -> Bounds;
     /// The first of these positions whose box suppresses `candidate`.
@@ -131,8 +134,8 @@ impl Suppressors for UprightBoxes {
         finite_values(row)
     }
 
-    fn add(&mut self, kept: [f32; 4]) {
-        self.0.iter_mut().zip(kept).for_each(|(side, corner)| side.push(corner));
+    fn add(&mut self, kept: [f32; 4]) -> Result<()> {
+        self.0.iter_mut().zip(kept).try_for_each(|(side, corner)| fallible::push(side, corner))
     }
 
     fn get(&self, position: usize) -> [f32; 4] {
@@ -164,8 +167,8 @@ impl Suppressors for Vec<Rotated> {
         finite_values(row).map(Rotated::new)
     }
 
-    fn add(&mut self, kept: Rotated) {
-        self.push(kept);
+    fn add(&mut self, kept: Rotated) -> Result<()> {
+        fallible::push(self, kept)
     }
 
     fn get(&self, position: usize) -> Rotated {

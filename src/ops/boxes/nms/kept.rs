@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use crate::error::Result;
+use crate::fallible;
+
 /// The newest boxes are left out of the trees until they are this many, as looking at each is then faster.
 const RUN: usize = 256;
 const LEAF: usize = 8;
@@ -44,16 +47,16 @@ struct Tree {
 
 enum Below {
     Positions(Vec<usize>),
-    Halves(Box<[Tree; 2]>),
+    Halves(Vec<Tree>),
 }
 
 impl Tree {
-    fn new(boxes: &mut [(usize, Bounds)]) -> Self {
+    fn new(boxes: &mut [(usize, Bounds)]) -> Result<Self> {
         let bounds = boxes.iter().fold(boxes[0].1, |all, (_, one)| all.join(*one));
         let first = boxes.iter().fold(usize::MAX, |first, &(position, _)| first.min(position));
         if boxes.len() <= LEAF {
-            let positions = boxes.iter().map(|&(position, _)| position).collect();
-            return Self { bounds, first, below: Below::Positions(positions) };
+            let positions = fallible::collect(boxes.iter().map(|&(position, _)| position))?;
+            return Ok(Self { bounds, first, below: Below::Positions(positions) });
         }
         let spread = |side: usize| {
             boxes.iter().map(|(_, one)| (one.corners[side] - bounds.corners[side]).abs()).fold(0.0, f32::max)
@@ -63,7 +66,7 @@ impl Tree {
         let middle = boxes.len() / 2;
         boxes.select_nth_unstable_by(middle, |a, b| a.1.corners[side].total_cmp(&b.1.corners[side]));
         let (low, high) = boxes.split_at_mut(middle);
-        Self { bounds, first, below: Below::Halves(Box::new([Self::new(low), Self::new(high)])) }
+        Ok(Self { bounds, first, below: Below::Halves(fallible::collect([Self::new(low)?, Self::new(high)?])?) })
     }
 
     /// Lowers `best` to the first position that `suppresses`.
@@ -93,13 +96,15 @@ pub struct Forest {
 
 impl Forest {
     /// Takes note that the list is now `length` long.
-    pub fn grow_to(&mut self, length: usize, bounds_at: impl Fn(usize) -> Bounds) {
+    pub fn grow_to(&mut self, length: usize, bounds_at: impl Fn(usize) -> Bounds) -> Result<()> {
         if length == self.length + RUN {
             let start = length - (1 << length.trailing_zeros());
             self.trees.retain(|tree| tree.first < start);
-            self.trees.push(Tree::new(&mut (start..length).map(|at| (at, bounds_at(at))).collect::<Vec<_>>()));
+            let mut boxes = fallible::collect((start..length).map(|at| (at, bounds_at(at))))?;
+            fallible::push(&mut self.trees, Tree::new(&mut boxes)?)?;
             self.length = length;
         }
+        Ok(())
     }
 
     /// The first of `length` boxes that suppresses a candidate. `first_among` finds it by looking at each of a range.

@@ -4,6 +4,7 @@ use super::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput, check};
 use crate::error::Result;
 use crate::ops::boxes::better_first;
 use crate::ops::boxes::iou::cpu::{finite_values, iou_or_zero};
+use crate::{fallible, interrupt};
 
 /// The reference for [`Device::soft_nms`](crate::Device::soft_nms), with the same arguments and errors.
 pub fn soft_nms(
@@ -13,13 +14,14 @@ pub fn soft_nms(
 ) -> Result<SoftNmsOutput> {
     let options = options.into();
     check(boxes.shape(), Some(scores.shape()), &options)?;
-    let boxes: Vec<_> = boxes.outer_iter().map(|row| finite_values(&row)).collect();
-    let mut remaining: Vec<(usize, f32)> = scores.iter().copied().enumerate().collect();
+    let boxes = fallible::collect(boxes.outer_iter().map(|row| finite_values(&row)))?;
+    let mut remaining = fallible::collect(scores.iter().copied().enumerate())?;
     let (mut keep, mut kept_scores) = (vec![], vec![]);
     while let Some(best) = (0..remaining.len()).min_by(|&a, &b| better_first(remaining[a].1, remaining[b].1)) {
+        interrupt::check()?;
         let (pick, score) = remaining.remove(best);
-        keep.push(pick as i32);
-        kept_scores.push(score);
+        fallible::push(&mut keep, pick as i32)?;
+        fallible::push(&mut kept_scores, score)?;
         remaining.retain_mut(|(row, score)| {
             let iou = iou_or_zero(boxes[pick], boxes[*row], options.offset);
             *score *= match options.method {

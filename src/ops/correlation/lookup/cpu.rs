@@ -4,6 +4,7 @@ use super::{LookupOptions, Sizes, check, check_backward};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::shapes_of;
+use crate::{fallible, interrupt};
 
 /// The reference for [`Device::correlation_lookup`](crate::Device::correlation_lookup), with the same arguments and
 /// errors.
@@ -13,9 +14,9 @@ pub fn correlation_lookup<T: Float>(
     options: impl Into<LookupOptions>,
 ) -> Result<Array4<T>> {
     let sizes = check(&shapes_of(volumes), coords.shape(), &options.into())?;
-    let mut output = Array4::<f64>::zeros(sizes.output);
-    for_each_term(&sizes, coords, |term| output[term.output] += term.weight * volumes[term.level][term.cell].widen());
-    Ok(output.mapv(T::narrow))
+    let mut output: Array4<f64> = fallible::zeros(sizes.output)?;
+    for_each_term(&sizes, coords, |term| output[term.output] += term.weight * volumes[term.level][term.cell].widen())?;
+    fallible::map(&output, T::narrow)
 }
 
 /// The reference for [`Device::correlation_lookup_backward`](crate::Device::correlation_lookup_backward), with the
@@ -27,11 +28,12 @@ pub fn correlation_lookup_backward<T: Float>(
     options: impl Into<LookupOptions>,
 ) -> Result<Vec<Array5<T>>> {
     let sizes = check_backward(grad_output.shape(), planes, coords.shape(), &options.into())?;
-    let mut grads: Vec<_> = (0..planes.len()).map(|level| Array5::<f64>::zeros(sizes.volume(level))).collect();
+    let mut grads: Vec<Array5<f64>> =
+        fallible::try_collect((0..planes.len()).map(|level| fallible::zeros(sizes.volume(level))))?;
     for_each_term(&sizes, coords, |term| {
         grads[term.level][term.cell] += term.weight * grad_output[term.output].widen()
-    });
-    Ok(grads.into_iter().map(|grad| grad.mapv(T::narrow)).collect())
+    })?;
+    grads.into_iter().map(|grad| fallible::map(&grad, T::narrow)).collect()
 }
 
 /// One cell of a volume, and its weight in one element of the output.
@@ -43,11 +45,12 @@ pub struct Term {
 }
 
 /// The definition of a lookup: each element of the output is the sum of its terms.
-pub fn for_each_term(sizes: &Sizes, coords: &ArrayRef4<f32>, mut visit: impl FnMut(Term)) {
+pub fn for_each_term(sizes: &Sizes, coords: &ArrayRef4<f32>, mut visit: impl FnMut(Term)) -> Result<()> {
     let ([batch, _, height, width], side) = (sizes.output, sizes.side);
     let offset = |step: usize| step as f64 - sizes.radius as f64;
     for (level, &[h, w]) in sizes.planes.iter().enumerate() {
         for (image, row, column) in indices((batch, height, width)) {
+            interrupt::check()?;
             let [x, y] = [0, 1].map(|axis| f64::from(coords[[image, axis, row, column]]) / 2_f64.powi(level as i32));
             for (across, down) in indices((side, side)) {
                 let output = [image, (level * side + across) * side + down, row, column];
@@ -60,6 +63,7 @@ pub fn for_each_term(sizes: &Sizes, coords: &ArrayRef4<f32>, mut visit: impl FnM
             }
         }
     }
+    Ok(())
 }
 
 /// The cells on either side of a position that are on the plane, and their weights. A non-finite one has none.

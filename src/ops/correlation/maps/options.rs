@@ -1,6 +1,7 @@
 //! The options, and the one check of them and of the shapes.
 
 use crate::error::{Result, invalid, output_within_limit, require, within_limit};
+use crate::fallible;
 use crate::ops::correlation::lookup::{MAX_PLANE_SIDE, Sizes};
 
 const MAX_EDGES: usize = 1 << 20;
@@ -191,7 +192,7 @@ pub fn check(fmap1: &[usize], fmap2: &[usize], options: &CorrelationOptions) -> 
                 "fmap2 must have the batch size of fmap1, {frames1}, but has the shape {fmap2:?}"
             );
             check_edge_count(frames1)?;
-            (0..frames1).map(|frame| [frame; 2]).collect()
+            fallible::collect((0..frames1).map(|frame| [frame; 2]))?
         }
     };
     Ok(Checked { layout, pairs })
@@ -206,7 +207,7 @@ pub fn check_pairs([ii, jj]: [&[usize]; 2], bounds: [(usize, &str); 2]) -> Resul
     require!(ii.len() == jj.len(), "jj must be as long as ii, {}, but has {} entries", ii.len(), jj.len());
     check_indices("ii", ii, bounds[0])?;
     check_indices("jj", jj, bounds[1])?;
-    Ok(ii.iter().zip(jj).map(|(&i, &j)| [i, j]).collect())
+    fallible::collect(ii.iter().zip(jj).map(|(&i, &j)| [i, j]))
 }
 
 pub fn check_indices(name: &str, indices: &[usize], (count, things): (usize, &str)) -> Result<()> {

@@ -10,15 +10,17 @@ use super::spec::{Sampling, Sizes, Spec, bad_batch_index};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::shapes_of;
+use crate::{fallible, interrupt};
 
 pub fn pool_regions<T: Float>(features: &[ArrayView4<'_, T>], rois: &ArrayRef2<f32>, spec: &Spec) -> Result<Array4<T>> {
     let sizes = spec.check(&shapes_of(features), rois.shape())?;
-    let mut output = Array4::default(sizes.output);
+    let mut output = fallible::zeros(sizes.output)?;
     for (row, mut pooled) in output.outer_iter_mut().enumerate() {
         let Some(region) = Region::new(rois, row, spec, &sizes)? else { continue };
         let maps = features[region.level].slice(s![region.image, .., .., ..]);
         for (map, mut cells) in maps.outer_iter().zip(pooled.outer_iter_mut()) {
             for (cell, value) in cells.indexed_iter_mut() {
+                interrupt::check()?;
                 let mut result = 0.0;
                 if spec.sampling.takes_largest() {
                     result = region.largest(cell, &map).0;
@@ -39,7 +41,8 @@ pub fn spread_regions<T: Float>(
     spec: &Spec,
 ) -> Result<Vec<Array4<T>>> {
     let sizes = spec.check_backward(grad_output.shape(), &maps.shapes, rois.shape())?;
-    let mut sums: Vec<_> = (0..sizes.maps.len()).map(|level| Array4::<f64>::zeros(sizes.features(level))).collect();
+    let mut sums: Vec<Array4<f64>> =
+        fallible::try_collect((0..sizes.maps.len()).map(|level| fallible::zeros(sizes.features(level))))?;
     for (row, gradients) in grad_output.outer_iter().enumerate() {
         let Some(region) = Region::new(rois, row, spec, &sizes)? else { continue };
         for (channel, cells) in gradients.outer_iter().enumerate() {
@@ -47,6 +50,7 @@ pub fn spread_regions<T: Float>(
             let (mut sum, map) =
                 (sums[region.level].slice_mut(plane), maps.values.map(|features| features.slice(plane)));
             for (cell, gradient) in cells.indexed_iter() {
+                interrupt::check()?;
                 let mut spread = |sample: Sample| {
                     for (pixel, weight) in sample.weights().into_iter().filter(|&(_, weight)| weight != 0.0) {
                         sum[pixel] += weight * gradient.widen();
@@ -59,7 +63,7 @@ pub fn spread_regions<T: Float>(
             }
         }
     }
-    Ok(sums.into_iter().map(|sum| sum.mapv(T::narrow)).collect())
+    sums.into_iter().map(|sum| fallible::map(&sum, T::narrow)).collect()
 }
 
 /// A sample's place on one axis: `fraction` of the way from pixel `low` to pixel `high`.
@@ -144,15 +148,14 @@ impl Region {
             let frame = rotated::Frame::new([1, 2, 3, 4, 5].map(|column| roi[column]), sizes.maps[0], spec);
             return Ok(frame.map(|frame| Self { image, level: 0, layout: Layout::Rotated(frame) }));
         }
-        Ok(spec.level_by_area()((roi[3] - roi[1]) * (roi[4] - roi[2])).map(|level| {
-            let along = |axis: usize| upright::Side {
-                ends: [roi[2 - axis], roi[4 - axis]],
-                scale: spec.scales[level],
-                cells: spec.output_size[axis],
-                size: sizes.maps[level][axis],
-            };
-            Self { image, level, layout: Layout::Upright([0, 1].map(|axis| along(axis).taps(spec))) }
-        }))
+        let Some(level) = spec.level_by_area()((roi[3] - roi[1]) * (roi[4] - roi[2])) else { return Ok(None) };
+        let along = |axis: usize| upright::Side {
+            ends: [roi[2 - axis], roi[4 - axis]],
+            scale: spec.scales[level],
+            cells: spec.output_size[axis],
+            size: sizes.maps[level][axis],
+        };
+        Ok(Some(Self { image, level, layout: Layout::Upright([along(0).taps(spec)?, along(1).taps(spec)?]) }))
     }
 
     /// Goes through a cell's samples, with y the slow index.

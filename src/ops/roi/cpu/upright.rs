@@ -1,8 +1,9 @@
 //! Where each kind of op samples an upright ROI, one axis at a time. All arithmetic is in `f32`, in the order written.
 
 use super::{Grid, Tap};
-use crate::ops::roi::CropDialect;
-use crate::ops::roi::spec::{Sampling, Spec, first_where};
+use crate::error::Result;
+use crate::fallible;
+use crate::ops::roi::spec::{CropDialect, Sampling, Spec, first_where};
 
 /// One axis of a ROI.
 pub struct Side {
@@ -16,26 +17,26 @@ pub struct Side {
 
 impl Side {
     /// The taps of each cell.
-    pub fn taps(&self, spec: &Spec) -> Vec<Vec<Tap>> {
+    pub fn taps(&self, spec: &Spec) -> Result<Vec<Vec<Tap>>> {
         let [low, high] = self.ends.map(|end| end * self.scale);
         let of_cell = |cell| match spec.sampling {
-            _ if !(high - low).is_finite() => vec![],
-            Sampling::Max => self.aligned_samples(cell, [low, high], spec).0,
+            _ if !(high - low).is_finite() => Ok(vec![]),
+            Sampling::Max => Ok(self.aligned_samples(cell, [low, high], spec)?.0),
             Sampling::Mean | Sampling::Rotated => {
-                let (samples, count) = self.aligned_samples(cell, [low, high], spec);
+                let (samples, count) = self.aligned_samples(cell, [low, high], spec)?;
                 merge(samples, count)
             }
             Sampling::Pool => self.covered_pixels(cell, [low, high]),
-            Sampling::Crop(CropDialect::NeuralMotifs) => Vec::from_iter(self.neural_motifs_sample(cell)),
+            Sampling::Crop(CropDialect::NeuralMotifs) => fallible::collect(self.neural_motifs_sample(cell)),
             Sampling::Crop(CropDialect::FasterRcnnPytorch) => {
-                Vec::from_iter(self.faster_rcnn_sample(cell, [low, high]))
+                fallible::collect(self.faster_rcnn_sample(cell, [low, high]))
             }
         };
-        (0..self.cells).map(of_cell).collect()
+        fallible::try_collect((0..self.cells).map(of_cell))
     }
 
     /// A cell's samples, with fewer of those off the map, and how many it really has.
-    fn aligned_samples(&self, cell: usize, [low, high]: [f32; 2], spec: &Spec) -> (Vec<Tap>, f32) {
+    fn aligned_samples(&self, cell: usize, [low, high]: [f32; 2], spec: &Spec) -> Result<(Vec<Tap>, f32)> {
         let shift = if spec.aligned { 0.5 } else { 0.0 };
         let (start, length) = (low - shift, (high - shift) - (low - shift));
         let grid = Grid::new(start, if spec.aligned { length } else { length.max(1.0) }, self.cells, spec);
@@ -47,17 +48,17 @@ impl Side {
         }
         let [before, after] = [near.start > 0, near.end < grid.samples()].map(|any| any.then_some(Tap::OFF_MAP));
         let near = near.map(|sample| Tap::aligning(grid.position(cell, sample), self.size, 1.0));
-        let mut taps: Vec<_> = before.into_iter().chain(near).chain(after).collect();
+        let mut taps = fallible::collect(before.into_iter().chain(near).chain(after))?;
         taps.dedup_by(|a, b| a.share + b.share == 0.0);
-        (taps, grid.count)
+        Ok((taps, grid.count))
     }
 
-    fn covered_pixels(&self, cell: usize, [low, high]: [f32; 2]) -> Vec<Tap> {
+    fn covered_pixels(&self, cell: usize, [low, high]: [f32; 2]) -> Result<Vec<Tap>> {
         let start = low.round();
         let bin = ((high.round() - start) + 1.0).max(1.0) / self.cells as f32;
         let edges = [(cell as f32 * bin).floor(), ((cell + 1) as f32 * bin).ceil()];
         let [first, end] = edges.map(|edge| ((start + edge) as usize).min(self.size));
-        (first..end).map(|pixel| Tap::at(pixel as f64, 1.0)).collect()
+        fallible::collect((first..end).map(|pixel| Tap::at(pixel as f64, 1.0)))
     }
 
     fn neural_motifs_sample(&self, cell: usize) -> Option<Tap> {
@@ -79,11 +80,11 @@ impl Side {
 }
 
 /// Interpolation is linear between two pixels, so in an average the samples there can stand together at their mean.
-fn merge(mut samples: Vec<Tap>, count: f32) -> Vec<Tap> {
+fn merge(mut samples: Vec<Tap>, count: f32) -> Result<Vec<Tap>> {
     samples.retain(|sample| sample.share != 0.0);
     let together = |run: &[Tap]| {
         let fraction = run.iter().map(|tap| tap.fraction).sum::<f64>() / run.len() as f64;
         Tap::at(run[0].low as f64 + fraction, run.len() as f64 / f64::from(count))
     };
-    samples.chunk_by(|a, b| a.low == b.low).map(together).collect()
+    fallible::collect(samples.chunk_by(|a, b| a.low == b.low).map(together))
 }

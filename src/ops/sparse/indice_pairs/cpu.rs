@@ -1,13 +1,15 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use ndarray::{Array1, Array2, Array3, ArrayRef2};
+use ndarray::{Array1, ArrayRef2};
 
 use super::geometry::{Axis, Geometry, MAX_AXES, check, duplicate_voxel, too_many_sites};
 use super::{ConvKind, Duplicates, PairsOptions, PairsOutput};
 use crate::error::Result;
+use crate::{fallible, interrupt};
 
 /// A batch index and the axes, then zeros.
 type Site = [i32; 1 + MAX_AXES];
+type RowOf = HashMap<Site, i32>;
 
 /// The reference for [`Device::indice_pairs`](crate::Device::indice_pairs), with the same arguments and errors.
 pub fn indice_pairs(
@@ -20,25 +22,31 @@ pub fn indice_pairs(
 }
 
 pub(crate) fn find_pairs(coords: &ArrayRef2<i32>, geometry: &Geometry) -> Result<PairsOutput> {
-    let inputs = distinct_voxels(coords, geometry)?;
+    let (inputs, input_rows) = distinct_voxels(coords, geometry)?;
     let links =
         |offset| inputs.iter().filter_map(move |&(site, row)| Some((linked_site(geometry, site, offset)?, row)));
 
-    let (out_coords, output_rows): (_, HashMap<Site, i32>) = if geometry.kind == ConvKind::Submanifold {
-        (coords.to_owned(), inputs.iter().copied().collect())
+    let (out_coords, output_rows) = if geometry.kind == ConvKind::Submanifold {
+        (fallible::copy(coords)?, input_rows)
     } else {
-        let sites: BTreeSet<Site> = (0..geometry.offsets).flat_map(links).map(|(site, _)| site).collect();
-        if sites.len() > geometry.max_sites {
-            return Err(too_many_sites(sites.len(), geometry.max_sites));
+        let mut rows = HashMap::new();
+        for (site, _) in (0..geometry.offsets).flat_map(links) {
+            fallible::entry(&mut rows, site)?.or_insert(0);
         }
-        let sites = Vec::from_iter(sites);
-        let out_coords = Array2::from_shape_fn((sites.len(), coords.ncols()), |(row, column)| sites[row][column]);
-        (out_coords, sites.into_iter().zip(0..).collect())
+        if rows.len() > geometry.max_sites {
+            return Err(too_many_sites(rows.len(), geometry.max_sites));
+        }
+        let mut sites = fallible::collect(rows.iter_mut().map(|(&site, row)| (site, row)))?;
+        sites.sort_unstable_by_key(|&(site, _)| site);
+        sites.iter_mut().zip(0..).for_each(|((_, row), place)| **row = place);
+        (fallible::array((sites.len(), coords.ncols()), |(row, column)| sites[row].0[column])?, rows)
     };
 
-    let mut pair_counts = Array1::zeros(geometry.offsets);
-    let mut pairs = Array3::from_elem((2, geometry.offsets, coords.nrows()), -1);
+    let mut pair_counts: Array1<i32> = fallible::zeros(geometry.offsets)?;
+    let mut pairs = fallible::zeros((2, geometry.offsets, coords.nrows()))?;
+    pairs.fill(-1);
     for (offset, count) in pair_counts.iter_mut().enumerate() {
+        interrupt::check()?;
         for (site, input_row) in links(offset) {
             if let Some(&output_row) = output_rows.get(&site) {
                 pairs[[0, offset, *count as usize]] = input_row;
@@ -50,25 +58,25 @@ pub(crate) fn find_pairs(coords: &ArrayRef2<i32>, geometry: &Geometry) -> Result
     Ok(PairsOutput { out_coords, out_shape: geometry.out_shape(), pair_counts, pairs })
 }
 
-/// Each voxel with its first row, in the order of the rows.
-fn distinct_voxels(coords: &ArrayRef2<i32>, geometry: &Geometry) -> Result<Vec<(Site, i32)>> {
+/// Each voxel with its first row, in the order of the rows, and the same as a map.
+fn distinct_voxels(coords: &ArrayRef2<i32>, geometry: &Geometry) -> Result<(Vec<(Site, i32)>, RowOf)> {
     let sizes: Vec<_> = [geometry.batch_size].into_iter().chain(geometry.axes.iter().map(|axis| axis.size)).collect();
     for (row, voxel) in coords.outer_iter().enumerate() {
         if !voxel.iter().zip(&sizes).all(|(at, &size)| (0..size as i32).contains(at)) {
             return Err(geometry.outside_grid(row, &voxel.to_vec()));
         }
     }
-    let mut seen = BTreeSet::new();
+    let mut seen = HashMap::new();
     let mut voxels = vec![];
     for (row, voxel) in coords.outer_iter().enumerate() {
         let site: Site = std::array::from_fn(|column| voxel.get(column).copied().unwrap_or(0));
-        if seen.insert(site) {
-            voxels.push((site, row as i32));
+        if *fallible::entry(&mut seen, site)?.or_insert(row as i32) == row as i32 {
+            fallible::push(&mut voxels, (site, row as i32))?;
         } else if geometry.duplicates == Duplicates::Error {
             return Err(duplicate_voxel(row, &voxel.to_vec()));
         }
     }
-    Ok(voxels)
+    Ok((voxels, seen))
 }
 
 /// The place in the output grid that `offset` links an input site to.

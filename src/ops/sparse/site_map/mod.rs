@@ -28,7 +28,7 @@ pub struct SiteMap {
     pub(super) by_input: Table,
 }
 
-/// What a map on a device and one on the host have in common.
+/// The sites at either end of a map.
 #[derive(Clone, Debug)]
 pub(super) struct Ends<Coords> {
     pub input: Sites<Coords>,

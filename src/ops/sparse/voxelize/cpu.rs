@@ -1,9 +1,10 @@
 use std::collections::HashMap;
 
-use ndarray::{Array2, Array3, ArrayRef2, ArrayView1, s};
+use ndarray::{Array2, ArrayRef2, ArrayView1, s};
 
 use super::{AtCapacity, VoxelizeOptions, VoxelizeOutput, check};
 use crate::error::Result;
+use crate::fallible;
 
 /// The reference for [`Device::voxelize`](crate::Device::voxelize), with the same arguments and errors.
 pub fn voxelize(points: &ArrayRef2<f32>, options: impl Into<VoxelizeOptions>) -> Result<VoxelizeOutput> {
@@ -21,13 +22,13 @@ pub fn voxelize(points: &ArrayRef2<f32>, options: impl Into<VoxelizeOptions>) ->
                 AtCapacity::Stop => break,
             }
         }
-        let voxel = *voxel_of.entry(cell).or_insert_with(|| {
-            cells.push(cell);
-            stored.push(vec![]);
-            cells.len() - 1
-        });
+        let voxel = *fallible::entry(&mut voxel_of, cell)?.or_insert(cells.len());
+        if voxel == cells.len() {
+            fallible::push(&mut cells, cell)?;
+            fallible::push(&mut stored, vec![])?;
+        }
         if stored[voxel].len() < options.max_points {
-            stored[voxel].push(index);
+            fallible::push(&mut stored[voxel], index)?;
         }
     }
 
@@ -40,11 +41,11 @@ pub fn voxelize(points: &ArrayRef2<f32>, options: impl Into<VoxelizeOptions>) ->
     };
     let site_coords = Array2::from(cells);
     Ok(VoxelizeOutput {
-        voxels: Array3::from_shape_fn((stored.len(), options.max_points, sizes.columns), value),
-        coords: site_coords.slice(s![.., 1..]).to_owned(),
+        voxels: fallible::array((stored.len(), options.max_points, sizes.columns), value)?,
+        coords: fallible::copy(&site_coords.slice(s![.., 1..]))?,
         site_coords,
-        counts: stored.iter().map(|points| points.len() as i32).collect(),
-        means: Array2::from_shape_fn((stored.len(), sizes.columns), mean),
+        counts: fallible::array(stored.len(), |voxel| stored[voxel].len() as i32)?,
+        means: fallible::array((stored.len(), sizes.columns), mean)?,
     })
 }
 

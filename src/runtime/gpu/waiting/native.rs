@@ -58,8 +58,12 @@ impl Submission {
         self.sleep_until(gpu, sent)
     }
 
+    pub fn block(&self, gpu: &Gpu) -> Result<()> {
+        gpu.poll(PollType::Wait { submission_index: self.0, timeout: None })
+    }
+
     fn sleep_until<T>(self, gpu: &Gpu, mut sent: Receiver<T>) -> Result<T> {
-        gpu.poll(PollType::Wait { submission_index: self.0, timeout: None })?;
+        self.block(gpu)?;
         // The work has ended, but whichever thread saw that first runs the callback.
         let start = Instant::now();
         while self.0.is_some() || start.elapsed() < DELIVERY_TIME {

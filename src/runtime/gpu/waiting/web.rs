@@ -24,6 +24,10 @@ impl Submission {
         Self(Some(gpu.scopes.take()))
     }
 
+    pub fn block(&self, _: &Gpu) -> Result<()> {
+        Ok(())
+    }
+
     /// Waits for what a callback of this work sends.
     pub async fn wait<T>(self, gpu: &Gpu, sent: Receiver<T>, _: Waiting) -> Result<T> {
         for late in self.0.unwrap_or_else(|| gpu.scopes.take()) {
