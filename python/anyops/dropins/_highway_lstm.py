@@ -10,14 +10,14 @@ from torch.nn.utils.rnn import PackedSequence
 
 
 def block_orthogonal(tensor: Tensor, split_sizes: Sequence[int], gain: float = 1.0) -> Tensor:
-    """Fills each block of a matrix with the corner of a square orthogonal matrix of its own."""
+    """Fills each block of a matrix with orthonormal rows or columns of its own."""
     height, width = split_sizes
     if tensor.shape[0] % height or tensor.shape[1] % width:
         raise ValueError(f"split_sizes {list(split_sizes)} must divide the tensor's shape {list(tensor.shape)}")
-    side = max(height, width)
     for band in tensor.detach().split(height):
         for block in band.split(width, dim=1):
-            block.copy_(nn.init.orthogonal_(block.new_empty(side, side), gain)[:height, :width])  # type: ignore[arg-type]
+            # A thin QR draws from the same distribution as the corner of a square one.
+            block.copy_(nn.init.orthogonal_(block.new_empty(height, width), gain))  # type: ignore[arg-type]
     return tensor
 
 
