@@ -181,6 +181,7 @@ _RAFT = {
 SETS = {
     "torchvision": _TORCHVISION,
     "spconv": _SPCONV,
+    "clocs": _SPCONV,
     "step": _roi_layers("external.maskrcnn_benchmark.roi_layers"),
     "factorizablenet": _FACTORIZABLENET,
     "neural-motifs": _NEURAL_MOTIFS,
@@ -189,7 +190,7 @@ SETS = {
     "torch-scatter": _TORCH_SCATTER,
     "raft": _RAFT,
 }
-_OTHER_NAMES = {"clocs": "spconv", "second": "spconv", "droid": "droid-slam", "droid-backends": "droid-slam"}
+_OTHER_NAMES = {"second": "clocs", "droid": "droid-slam", "droid-backends": "droid-slam"}
 
 
 def set_named(name: str) -> str:
