@@ -21,3 +21,12 @@ def shaders():
     yield names
     log.removeHandler(listener)
     log.setLevel(level)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch sees no CUDA device")
+    return torch.device("cuda", 0) if request.param == "cuda" else torch.device("cpu")

@@ -14,7 +14,7 @@ from programs import LISTEN, python, write_tree
 
 
 def boxes(count, side=60.0):
-    corners = torch.rand(count, 2) * side * 0.7
+    corners = (torch.rand(count, 2) - 0.2) * side * 0.9
     return torch.cat([corners, corners + 1 + torch.rand(count, 2) ** 2 * side * 0.6], dim=1)
 
 
@@ -23,14 +23,19 @@ def seed():
     torch.manual_seed(0)
 
 
-def assert_same_with_gradients(call, inputs):
+def assert_same_with_gradients(device, call, inputs):
+    """torchvision runs on the CPU, whose kernels every build has."""
     results = []
-    for package in (ours, theirs):
+    for package, place in ((ours, device), (theirs, "cpu")):
         leaves = [tensor.clone().requires_grad_() for tensor in inputs]
-        output = call(package, *leaves)
-        output.backward(torch.linspace(-1, 1, output.numel()).view(output.shape).to(output))
+        output = call(package, *(leaf.to(place) for leaf in leaves)).cpu()
+        output.backward(torch.arange(output.numel()).view(output.shape).to(output).sin())
         results.append([output, *(torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves)])
     assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def beside(tensor, rois):
+    return [part.to(tensor) for part in rois] if isinstance(rois, list) else rois.to(tensor)
 
 
 @pytest.mark.parametrize("name", ours.__all__)
@@ -52,11 +57,11 @@ def test_signatures_begin_as_torchvisions(name):
         ("roi_pool", lambda ops, x, rois: ops.RoIPool((2, 4), 0.25)(x, rois)),
     ],
 )
-def test_roi_ops(op, call, as_list, shaders):
+def test_roi_ops(op, call, as_list, device, shaders):
     rois = [boxes(5), boxes(0), boxes(4)]
     if not as_list:
         rois = torch.cat([torch.randint(3, (9, 1)), torch.cat(rois)], dim=1)
-    assert_same_with_gradients(lambda ops, x: call(ops, x, rois), [torch.randn(3, 4, 15, 17)])
+    assert_same_with_gradients(device, lambda ops, x: call(ops, x, beside(x, rois)), [torch.randn(3, 4, 15, 17)])
     assert shaders == [op, f"{op}_backward"]
 
 
@@ -69,47 +74,81 @@ def test_roi_ops(op, call, as_list, shaders):
         ([64, 16], "roi_align"),
     ],
 )
-def test_multi_scale_roi_align(sides, op, shaders):
+def test_multi_scale_roi_align(sides, op, device, shaders):
     names, rois = [str(level) for level in range(len(sides))], [boxes(20, 250), boxes(15, 250)]
 
     def call(ops, *maps):
-        layer = ops.MultiScaleRoIAlign(names, 3, 2, canonical_scale=56)
-        return layer({"unused": None, **dict(zip(names, maps))}, rois, [(250, 240), (200, 256)])
+        layer = ops.MultiScaleRoIAlign(names, (3, 4), 2, canonical_scale=28, canonical_level=3)
+        return layer({"unused": None, **dict(zip(names, maps))}, beside(maps[0], rois), [(250, 340), (200, 384)])
 
-    assert_same_with_gradients(call, [torch.randn(2, 3, side, side) for side in sides])
+    assert_same_with_gradients(device, call, [torch.randn(2, 5, side, side * 3 // 2) for side in sides])
     assert set(shaders) == {op, f"{op}_backward"}
 
 
 @pytest.mark.parametrize("count", [0, 1, 300])
-def test_nms(count):
-    found, scores, classes = boxes(count), torch.rand(count), torch.randint(4, (count,))
-    assert_close(ours.nms(found, scores, 0.3), theirs.nms(found, scores, 0.3))
+def test_nms(count, device):
+    found, scores, classes = boxes(count), torch.randn(count), torch.randint(-1, 3, (count,))
+    moved = found.to(device), scores.to(device)
+    assert_close(ours.nms(*moved, 0.3), theirs.nms(found, scores, 0.3).to(device))
+    # torchvision's other way mixes up groups where coordinates are negative.
+    expected = theirs.boxes._batched_nms_vanilla(found, scores, classes, 0.3).to(device)
     for labels in (classes, classes.float(), classes.int()):
-        assert_close(ours.batched_nms(found, scores, labels, 0.3), theirs.batched_nms(found, scores, labels, 0.3))
+        assert_close(ours.batched_nms(*moved, labels.to(device), 0.3), expected)
 
 
-def test_box_iou(shaders):
+def test_box_iou(device, shaders):
     a, b = boxes(7), boxes(9)
-    assert_same_with_gradients(lambda ops, a, b: ops.box_iou(a, b), [a, b])
+    assert_same_with_gradients(device, lambda ops, a, b: ops.box_iou(a, b), [a, b])
     assert shaders == ["box_iou"]
+    a, b = a.to(device), b.to(device)
     for pair in [(a.long(), b.long()), (a.double(), b), (a[:0], b)]:
         assert_close(ours.box_iou(*pair), theirs.box_iou(*pair), atol=1e-6, rtol=1e-6)
     assert_close(ours.box_iou(a.half(), b.half()), theirs.box_iou(a.half().float(), b.half().float()))
 
 
-def test_box_iou_in_batches_and_other_formats():
-    a, b = boxes(12).view(2, 6, 4), boxes(5)
+def test_box_iou_in_batches_and_other_formats(device):
+    a, b = boxes(12).view(2, 6, 4).to(device), boxes(5).to(device)
     assert_close(ours.box_iou(a, b), torch.stack([theirs.box_iou(part, b) for part in a]))
+    assert not ours.box_iou(a * 0, b * 0).any()
     for fmt in ("xywh", "cxcywh"):
         converted = (theirs.box_convert(part, "xyxy", fmt) for part in (a[0], b))
         assert_close(ours.box_iou(*converted, fmt=fmt), theirs.box_iou(a[0], b))
 
 
-def test_half_precision_and_no_boxes():
-    x, rois = torch.randn(1, 2, 9, 9).half(), boxes(4, 8).half()
+@pytest.mark.skipif(not hasattr(torch.ops.torchvision, "box_iou_rotated"), reason="this torchvision has no rotated IoU")
+@pytest.mark.parametrize("fmt", ["cxcywhr", "xywhr", "xyxyxyxy"])
+def test_rotated_box_iou(fmt, device):
+    a, b = theirs.box_convert(torch.rand(14, 5) * torch.tensor([9, 9, 30, 9, 360]), "cxcywhr", fmt).split([6, 8])
+    found = ours.box_iou(a.to(device), b.to(device), fmt)
+    assert_close(found.cpu(), theirs.box_iou(a, b, fmt), atol=1e-4, rtol=1e-4)
+
+
+def test_half_precision_and_no_boxes(device):
+    x, rois = torch.randn(1, 2, 9, 11).half(), boxes(4, 8).half()
     expected = theirs.roi_align(x.float(), [rois.float()], 2).half()
-    assert_close(ours.roi_align(x, [rois], 2), expected)
-    assert ours.roi_pool(x, torch.zeros(0, 5), (2, 3)).shape == (0, 2, 2, 3)
+    assert_close(ours.roi_align(x.to(device), [rois.to(device)], 2), expected.to(device))
+    assert ours.roi_pool(x.to(device), torch.zeros(0, 5, device=device), (2, 3)).shape == (0, 2, 2, 3)
+
+
+def test_float64_is_as_exact_as_torchvisions(device):
+    x, rois = torch.randn(2, 2, 4, 6, dtype=torch.float64, device=device), [boxes(2, 16), boxes(1, 16)]
+    rois = beside(x, rois)
+
+    def pool(ops, x):
+        pyramid = ops.MultiScaleRoIAlign(["0", "1"], 2, 2, canonical_scale=20)
+        levels = {"0": x, "1": x[..., ::2, ::2]}
+        return ops.roi_align(x, rois, 2, 0.25), ops.roi_pool(x, rois, 2, 0.25), pyramid(levels, rois, [(16, 24)])
+
+    assert_close(pool(ours, x), pool(theirs, x), atol=0, rtol=0)
+    assert torch.autograd.gradcheck(lambda x: pool(ours, x), x.requires_grad_(), nondet_tol=1e-12)
+    assert torch.autograd.gradcheck(ours.box_iou, [part.clone().requires_grad_() for part in rois])
+
+    # Too widely spread for any one origin.
+    far = x.new_tensor([[0, 0, 0.2, 0.2], [0, 0.02, 0.2, 0.22]]) + x.new_tensor([0, 5_400_000])[:, None, None]
+    far, scores = far.view(4, 4), x.new_tensor([1, 1 + 1e-12, 3, 2])
+    assert_close(ours.box_iou(far, far), theirs.box_iou(far, far), atol=0, rtol=0)
+    assert ours.nms(far, scores, 0.8).tolist() == [2, 1]
+    assert ours.batched_nms(far, scores, torch.tensor([0, 1, 1, 1], device=device), 0.8).tolist() == [2, 1, 0]
 
 
 def test_layers_can_be_copied():

@@ -50,9 +50,8 @@ def test_torchvision(tmp_path):
         MultiScaleRoIAlign(["0"], 2, 2)({"0": x}, [boxes], [(8, 8)])
         assert ran == ["nms", "nms", "box_iou", "roi_align", "roi_pool", "roi_align", "multi_scale_roi_align"], ran
 
-        if hasattr(torch.library, "custom_op"):
-            scripted = torch.jit.script(MultiScaleRoIAlign(["0"], 2, 2))
-            assert scripted({"0": x}, [boxes], [(8, 8)]).shape == (2, 1, 2, 2) and len(ran) == 7
+        scripted = torch.jit.script(MultiScaleRoIAlign(["0"], 2, 2))
+        assert scripted({"0": x}, [boxes], [(8, 8)]).shape == (2, 1, 2, 2) and len(ran) == 7
     """
     run_replaced(tmp_path, "torchvision", program)
 
@@ -205,12 +204,15 @@ def test_spconv_2(tmp_path):
         generator = Point2VoxelCPU3d([1, 1, 1], [0, 0, 0, 4, 4, 4], 3, 9, 2)
         found = generator.point_to_voxel(tv.from_numpy(np.ones((3, 3), "f")))
         assert found[2].numpy().tolist() == [2]
-        try:
-            spconv.SparseAvgPool3d(2)
-        except NotImplementedError as error:
-            assert "spconv.pytorch.SparseAvgPool3d" in str(error)
-        else:
-            raise AssertionError
+
+        import pytest
+        from spconv.utils import Point2VoxelGPU3d
+        class Mine(Point2VoxelGPU3d):
+            def __init__(self): pass
+        assert not isinstance(generator, Point2VoxelGPU3d)
+        for lacking in (Point2VoxelGPU3d, Mine):
+            with pytest.raises(NotImplementedError, match="spconv.utils.Point2VoxelGPU3d"):
+                lacking()
     """
     run_replaced(tmp_path, "spconv", program)
 

@@ -19,6 +19,8 @@ ORIGINALS: dict[str, ModuleType] = {}
 
 # A package on the way to one of our modules, where the repository has none.
 _BARE = Entry({})
+# The module that loads torchvision's compiled library.
+_EXTENSION = "torchvision.extension"
 
 
 def _is_package(name: str) -> bool:
@@ -52,17 +54,25 @@ def _original(name: str) -> ModuleType:
 
 
 def _lacking(module: str, name: str, falls_back: bool) -> Callable[..., Any]:
-    def call(*arguments: Any, **options: Any) -> Any:
+    def theirs(*arguments: Any, **options: Any) -> Any:
         if not falls_back:
             raise NotImplementedError(f"anyops has no {module}.{name}")
         try:
-            function = getattr(_original(module), name)
+            return getattr(_original(module), name)
         except Exception as error:
             raise NotImplementedError(
                 f"anyops has no {module}.{name}, and the original is not usable: {error}"
             ) from error
-        return function(*arguments, **options)
 
+    def call(*arguments: Any, **options: Any) -> Any:
+        return theirs()(*arguments, **options)
+
+    if name.lstrip("_")[0].isupper():
+        # A class may be a base or be tested against, so the original cannot wait for a call.
+        try:
+            return theirs()
+        except NotImplementedError:
+            return type(name, (), {"__new__": theirs, "__module__": module})
     call.__module__, call.__name__, call.__qualname__ = module, name, name
     return call
 
@@ -103,11 +113,15 @@ class StandIn(ModuleType):
 def patch(module: ModuleType) -> list[tuple[str, object, object]]:
     """Puts our functions into an original. Gives each one's name, with the old and the new."""
     entry, changes = ACTIVE[module.__name__], []
+    if module.__name__ == _EXTENSION and not getattr(module, "_has_ops", lambda: True)():
+        changes += _ours("_torchvision_library:define")(module)
     for name in entry.patches or ():
         theirs, ours = getattr(module, name, None), _ours(entry.names[name])
         if theirs is not None and theirs is not ours:
             # TorchScript cannot compile ours, and asks this for what it should compile.
             ours.__prepare_scriptable__ = lambda theirs=theirs: theirs
+            # PyTorch 1 asks these.
+            ours.__script_if_tracing_wrapper, ours.__original_fn = True, theirs
             setattr(module, name, ours)
             changes.append((name, theirs, ours))
     return changes
@@ -124,7 +138,13 @@ class _Patcher:
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
+        try:
+            self._loader.exec_module(module)
+        except RuntimeError as error:
+            # Its last statement refuses a library that has loaded, but was built for another CUDA.
+            if module.__name__ != _EXTENSION or "compiled with different CUDA" not in str(error):
+                raise
+            module._check_cuda_version = lambda: -1
         patch(module)
 
 
@@ -139,7 +159,7 @@ class Finder:
         if entry is None or entry.patches is not None:
             spec = _original_spec(name, path)
             if spec is not None:
-                if entry is not None and entry.patches:
+                if entry is not None and (entry.patches or name == _EXTENSION):
                     spec.loader = _Patcher(spec.loader)  # type: ignore[assignment]
                 return spec
         return ModuleSpec(name, Finder, origin="anyops", is_package=_is_package(name))  # type: ignore[arg-type]

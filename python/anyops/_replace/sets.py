@@ -27,6 +27,7 @@ def _torchvision(functions: str, classes: str = "") -> Entry:
 
 
 _TORCHVISION = {
+    "torchvision.extension": Entry({}, patches=()),
     "torchvision.ops": _torchvision(
         "roi_align roi_pool nms batched_nms box_iou", "RoIAlign RoIPool MultiScaleRoIAlign"
     ),
@@ -89,7 +90,8 @@ _SPCONV = {
             "spconv.utils",
             "Point2VoxelCPU3d VoxelGenerator VoxelGeneratorV2 points_to_voxel non_max_suppression "
             "non_max_suppression_cpu rotate_non_max_suppression_cpu rbbox_iou rbbox_intersection",
-        )
+        ),
+        (*_numbered("Point2VoxelCPU", "124").split(), *_numbered("Point2VoxelGPU", "1234").split()),
     ),
     "cumm.tensorview": Entry(_take("spconv._voxels", from_numpy="TensorView"), patches=()),
     # This one never falls back: running it compiles CUDA.

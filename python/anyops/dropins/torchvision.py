@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,19 +14,47 @@ from torch.nn.modules.utils import _pair
 from torch.utils.data import get_worker_info
 
 import anyops.torch as ops
-from anyops.torch._tensors import is_compiling
+
+from ._tracing import is_compiling, is_recording
 
 __all__ = ["MultiScaleRoIAlign", "RoIAlign", "RoIPool", "batched_nms", "box_iou", "nms", "roi_align", "roi_pool"]
+
+
+def _widened(boxes: Tensor) -> Tensor:
+    return boxes if boxes.dtype == torch.float64 else boxes.float()
 
 
 def _rois(boxes: Tensor | Sequence[Tensor]) -> Tensor:
     if isinstance(boxes, Tensor):
         return boxes
-    return torch.cat([nn.functional.pad(part.float(), (1, 0), value=image) for image, part in enumerate(boxes)])
+    parts = [nn.functional.pad(_widened(part), (1, 0), value=float(image)) for image, part in enumerate(boxes)]
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def _is_leaving_python() -> bool:
+    """Whether this call goes into TorchScript or ONNX, which know torchvision's ops and not ours."""
+    return torch.jit.is_tracing() or (is_compiling() and torch.onnx.is_in_onnx_export())
+
+
+@functools.cache
+def _kernels_run_on(device: torch.device) -> bool:
+    """A library that loads may still have been built for no GPU, or for older ones."""
+    try:
+        torch.ops.torchvision.nms(torch.ones(1, 4, device=device), torch.ones(1, device=device), 0.5)
+    except (AttributeError, RuntimeError):
+        return False
+    return True
+
+
+def _is_theirs(tensor: Tensor) -> bool:
+    """Whether torchvision's own op serves a call. It has float64 kernels, which `gradcheck` needs."""
+    if tensor.dtype != torch.float64 and not _is_leaving_python():
+        return False
+    return "torchvision.extension" in sys.modules and (is_compiling() or _kernels_run_on(tensor.device))
 
 
 def _is_in_worker(boxes: Tensor) -> bool:
-    """Augmentations call box ops in data loaders' workers, which cannot use an adapter once forked."""
+    """Augmentations call box ops in data loaders' workers, which should not each open an adapter."""
     return boxes.device.type == "cpu" and not is_compiling() and get_worker_info() is not None
 
 
@@ -37,33 +67,47 @@ def roi_align(
     aligned: bool = False,
 ) -> Tensor:
     """Pools `[K,5]` ROIs, or a list with `[L,4]` boxes for each image, to `[K,C,*output_size]` by bilinear means."""
-    return ops.roi_align(
-        input,
-        _rois(boxes),
-        output_size,
-        spatial_scale=float(spatial_scale),
-        sampling_ratio=max(int(sampling_ratio), 0),
-        aligned=bool(aligned),
-    )
+    rois, scale, ratio = _rois(boxes), float(spatial_scale), max(int(sampling_ratio), 0)
+    if _is_theirs(input):
+        return torch.ops.torchvision.roi_align(input, rois.to(input.dtype), scale, *_pair(output_size), ratio, aligned)
+    return ops.roi_align(input, rois, output_size, spatial_scale=scale, sampling_ratio=ratio, aligned=bool(aligned))
 
 
 def roi_pool(
     input: Tensor, boxes: Tensor | Sequence[Tensor], output_size: int | Sequence[int], spatial_scale: float = 1.0
 ) -> Tensor:
     """Pools `[K,5]` ROIs, or a list with `[L,4]` boxes for each image, to `[K,C,*output_size]` by maxima."""
-    return ops.roi_pool(input, _rois(boxes), output_size, spatial_scale=float(spatial_scale))
+    rois, scale, size = _rois(boxes), float(spatial_scale), _pair(output_size)
+    if is_compiling() and torch.onnx.is_in_onnx_export():
+        # The newer exporter mistakes the arguments of torchvision's op.
+        options, shape = {"pooled_shape": size, "spatial_scale": scale}, (rois.shape[0], input.shape[1], *size)
+        return torch.onnx.ops.symbolic("MaxRoiPool", [input, rois.to(input)], options, dtype=input.dtype, shape=shape)
+    if _is_theirs(input):
+        return torch.ops.torchvision.roi_pool(input, rois.to(input.dtype), scale, *size)[0]
+    return ops.roi_pool(input, rois, output_size, spatial_scale=scale)
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     """The rows of the kept boxes, by falling score."""
+    if _is_theirs(boxes):
+        boxes = _widened(boxes)
+        return torch.ops.torchvision.nms(boxes, scores.to(boxes.dtype), float(iou_threshold))
     return ops.nms(boxes, scores, float(iou_threshold), cpu=_is_in_worker(boxes))
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
     """As `nms`, but boxes with different `idxs` never suppress each other."""
-    if boxes.numel() == 0:
+    if not is_recording() and boxes.numel() == 0:
         return boxes.new_empty(0, dtype=torch.int64)
-    return ops.nms(boxes, scores, float(iou_threshold), groups=idxs.to(boxes.device), cpu=_is_in_worker(boxes))
+    idxs = idxs.to(boxes.device)
+    if not _is_theirs(boxes):
+        return ops.nms(boxes, scores, float(iou_threshold), groups=idxs, cpu=_is_in_worker(boxes))
+    if not is_recording():
+        return sys.modules["torchvision.ops.boxes"]._batched_nms_vanilla(boxes, scores, idxs, iou_threshold)
+    # A recording cannot loop over the groups, so each moves to a place of its own.
+    boxes = _widened(boxes)
+    ends = nn.functional.pad(boxes.reshape(-1), (0, 1))
+    return nms(boxes + idxs.to(boxes.dtype)[:, None] * (ends.max() - ends.min() + 1), scores, iou_threshold)
 
 
 def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
@@ -78,12 +122,18 @@ def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
         if common == "cxcywhr":
             to_clockwise_radians = a.new_tensor([1, 1, 1, 1, -math.pi / 180])
             return ops.box_iou_rotated(a * to_clockwise_radians, b * to_clockwise_radians, cpu=_is_in_worker(a))
-    if a.dim() <= 2 and b.dim() <= 2:
+    if dtype == torch.float32 and a.dim() <= 2 and b.dim() <= 2 and not _is_leaving_python():
         return ops.box_iou(a, b, cpu=_is_in_worker(a))
-    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a, b = (boxes.expand(*batch, -1, -1).flatten(0, -3) for boxes in (a, b))
-    tables = [box_iou(*pair) for pair in zip(a, b)]
-    return (torch.stack(tables) if tables else a.new_empty(0)).view(*batch, a.shape[1], b.shape[1])
+
+    # torchvision has no kernel for this either.
+    def area(sides: Tensor) -> Tensor:
+        width, height = sides.unbind(-1)
+        return width * height
+
+    a, b = a.unsqueeze(-2), b.unsqueeze(-3)
+    shared = area((torch.min(a[..., 2:], b[..., 2:]) - torch.max(a[..., :2], b[..., :2])).clamp(min=0))
+    iou = shared / (area(a[..., 2:] - a[..., :2]) + area(b[..., 2:] - b[..., :2]) - shared)
+    return iou if dtype == torch.float64 else iou.masked_fill(iou.isnan(), 0)
 
 
 class RoIAlign(nn.Module):
@@ -169,7 +219,7 @@ def _pool_pyramid(
     canonical_level: int,
 ) -> Tensor:
     rois = _rois(boxes)
-    if all(coarse == fine / 2 for fine, coarse in zip(scales, scales[1:])):
+    if all(coarse == fine / 2 for fine, coarse in zip(scales, scales[1:])) and not _is_theirs(maps[0]):
         return ops.multi_scale_roi_align(
             [level.to(maps[0].dtype) for level in maps],
             rois,
@@ -179,15 +229,18 @@ def _pool_pyramid(
             canonical_size=canonical_size,
             canonical_level=canonical_level,
         )
+    if len(maps) == 1:
+        return roi_align(maps[0], rois, output_size, scales[0], sampling_ratio)
 
     # The single call needs scales that halve. Others, such as MobileNet's two equal ones, take a call for each map.
     first, last = (int(-math.log2(scale)) for scale in (scales[0], scales[-1]))
     sides = (rois[:, 3:] - rois[:, 1:3]).prod(1).sqrt()
     chosen = (canonical_level + (sides / canonical_size).log2() + 1e-6).floor().clamp(first, last) - first
-    pooled = maps[0].new_zeros(len(rois), maps[0].shape[1], *output_size)
+    pooled = maps[0].new_zeros(rois.shape[0], maps[0].shape[1], *output_size)
     for index, (level, scale) in enumerate(zip(maps, scales)):
         rows = (chosen == index).nonzero()[:, 0]
-        pooled[rows] = roi_align(level, rois[rows], output_size, scale, sampling_ratio).to(pooled.dtype)
+        # Assigning by index would trace a single row as having no first axis.
+        pooled.index_put_((rows,), roi_align(level, rois[rows], output_size, scale, sampling_ratio).to(pooled.dtype))
     return pooled
 
 
