@@ -13,6 +13,10 @@ def sample(shape, channels=3, count=40):
     return torch.randn(len(coords), channels), coords, shape, 2
 
 
+def tensor_on(device, spconv, features, coords, *grid):
+    return spconv.SparseConvTensor(features.to(device), coords.to(device), *grid)
+
+
 def middle_fhd(spconv):
     """The 14 layers of SECOND's SpMiddleFHD."""
     layers, width = [], 4

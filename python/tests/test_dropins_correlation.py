@@ -35,13 +35,14 @@ def assert_same_with_gradients(found, expected, leaves):
 
 
 @pytest.mark.parametrize("block", [raft.CorrBlock, raft.AlternateCorrBlock])
-def test_raft(block, shaders):
+def test_raft(block, device, shaders):
     maps, coords = [torch.randn(2, 9, 8, 11, requires_grad=True) for _ in range(2)], torch.rand(2, 2, 8, 11) * 14 - 2
     volume = products(*maps) / 3
-    assert_same_with_gradients(block(*maps, num_levels=2, radius=2)(coords), windows(volume, coords, 2, 2), maps)
+    found = block(*(one.to(device) for one in maps), num_levels=2, radius=2)(coords.to(device))
+    assert_same_with_gradients(found.cpu(), windows(volume, coords, 2, 2), maps)
     assert {"correlation", "correlation_backward"} <= set(shaders)
     assert_close(block.corr(*maps), volume[:, :, :, None])
-    assert block(*(one.detach().half() for one in maps), 2)(coords).dtype == torch.float32
+    assert block(*(one.detach().half().to(device) for one in maps), 2)(coords.to(device)).dtype == torch.float32
 
 
 def edge_windows(fmap1, fmap2, coords):

@@ -17,9 +17,10 @@ from anyops.dropins.spconv import utils
 DETS = np.array([[0, 0, 9, 9, 0.6], [20, 0, 39, 19, 0.7], [0, 0, 9, 4, 0.9], [21, 1, 24, 4, 0.5]], np.float32)
 
 
-def test_each_nms_has_its_own_order_and_border():
-    boxes, scores = torch.from_numpy(DETS[:, :4]), torch.from_numpy(DETS[:, 4])
-    assert_close(roi_layers.nms(boxes, scores, 0.5), torch.tensor([1, 2, 3]))
+def test_each_nms_has_its_own_order_and_border(device):
+    boxes, scores = torch.from_numpy(DETS[:, :4]).to(device), torch.from_numpy(DETS[:, 4]).to(device)
+    kept = [1, 2, 3] if device.type == "cpu" else [0, 1, 2, 3]
+    assert_close(roi_layers.nms(boxes, scores, 0.5), torch.tensor(kept, device=device))
     assert_close(roi_layers.nms(boxes[:0], scores[:0], 0.5), torch.zeros(0, dtype=torch.int64))
     assert_close(factorizablenet.nms_gpu(DETS, 0.49).cpu(), torch.tensor([0, 1, 3], dtype=torch.int32))
     assert factorizablenet.nms(DETS[:0], 0.5) == []
@@ -36,32 +37,36 @@ def test_each_nms_has_its_own_order_and_border():
     assert [utils.non_max_suppression_cpu(DETS, order, 0.5, eps)[3:] for eps in (0, 0.5, 1, 2)] == [[0], [0], [], []]
 
 
-def test_apply_nms_limits_each_image():
+def test_apply_nms_limits_each_image(device):
     torch.manual_seed(0)
     corners, scores, counts = torch.rand(90, 2) * 30, torch.rand(90), [50, 0, 37, 3, 0]
-    boxes, expected = torch.cat([corners, corners + 12], dim=1), []
+    boxes, expected = torch.cat([corners, corners + 6 + torch.rand(90, 2) * 12], dim=1), []
     for rows in torch.arange(90).split(counts):
         rows = rows[scores[rows].argsort(descending=True)[:20]]
         expected.append(rows[torchvision.ops.nms(boxes[rows] + torch.tensor([0, 0, 1, 1]), scores[rows], 0.3)[:8]])
+    scores, boxes = scores.to(device), boxes.to(device)
     keep, kept = neural_motifs.apply_nms(scores, boxes, 20, 8, np.array(counts), 0.3)
-    assert_close(keep, torch.cat(expected))
+    assert_close(keep, torch.cat(expected).to(device))
     assert kept == [len(rows) for rows in expected]
-    assert_close(neural_motifs.apply_nms(scores[:50], boxes[:50], 20, 8, nms_thresh=0.3), expected[0])
+    assert_close(neural_motifs.apply_nms(scores[:50], boxes[:50], 20, 8, nms_thresh=0.3), expected[0].to(device))
 
 
-def test_roi_layers_on_a_ramp(shaders):
-    ramp, rois = torch.arange(12.0).expand(1, 1, 6, 12), torch.tensor([[0.0, 4, 2, 16, 8]])
+def test_roi_layers_on_a_ramp(device, shaders):
+    ramp, rois = torch.arange(12.0) + 16 * torch.arange(7.0)[:, None] - 200, torch.tensor([[1.0, 4, 2, 16, 8]])
+    features = torch.stack([ramp * 0, ramp])[:, None]
+    # The x and the y that each layer reads.
     rows = {
-        roi_layers.ROIAlign((2, 3), 0.5, 0): [3, 5, 7],
-        roi_layers.ROIPool((2, 3), 0.5): [4, 6, 8],
-        factorizablenet.RoIPool(2, 3, 0.5): [4, 6, 8],
-        factorizablenet.RoIAlign(2, 3, 0.5): [2, 5.5, 9],
-        factorizablenet.RoIAlignAvg(2, 2, 0.5): [3.75, 7.25],
-        factorizablenet.RoIAlignMax(2, 2, 0.5): [5.5, 9],
-        neural_motifs.RoIAlignFunction(2, 3, spatial_scale=0.5): [2, 5, 8],
+        roi_layers.ROIAlign((2, 3), 0.5, 0): ([3, 5, 7], [1.75, 3.25]),
+        roi_layers.ROIPool((2, 3), 0.5): ([4, 6, 8], [2, 4]),
+        factorizablenet.RoIPool(2, 3, 0.5): ([4, 6, 8], [2, 4]),
+        factorizablenet.RoIAlign(2, 3, 0.5): ([2, 5.5, 9], [1, 5]),
+        factorizablenet.RoIAlignAvg(1, 2, 0.5): ([3.75, 7.25], [3]),
+        factorizablenet.RoIAlignMax(1, 2, 0.5): ([5.5, 9], [5]),
+        neural_motifs.RoIAlignFunction(2, 3, spatial_scale=0.5): ([2, 5, 8], [1, 4]),
     }
-    for layer, row in rows.items():
-        assert_close(layer(ramp, rois), torch.tensor([[[row, row]]], dtype=torch.float32))
+    for layer, (xs, ys) in rows.items():
+        expected = torch.tensor([[[[x + 16.0 * y - 200 for x in xs] for y in ys]]], device=device)
+        assert_close(layer(features.to(device), rois.to(device)), expected)
         assert not layer.state_dict()
     assert len(shaders) == len(rows)
 

@@ -14,7 +14,7 @@ import anyops.torch
 from anyops.dropins.spconv import pytorch as v2
 from anyops.dropins.spconv import v1
 from programs import LISTEN, python, write_tree
-from sparse_models import sample, with_statistics
+from sparse_models import sample, tensor_on, with_statistics
 
 
 @pytest.fixture(autouse=True)
@@ -41,45 +41,81 @@ def dense_weight(layer):
         layer.weight.movedim((-1, -2), (0, 1))
         if isinstance(layer, v1.SparseConvolution)
         else layer.weight.movedim(-1, 1)
-    )
+    ).cpu()
 
 
 def at(dense, sparse):
-    return dense.movedim(1, -1)[sparse.indices.long().unbind(1)]
+    return dense.movedim(1, -1)[sparse.indices.long().cpu().unbind(1)]
 
 
 @pytest.mark.parametrize("layout", [v1, v2])
 @pytest.mark.parametrize("kind", ["submanifold", "regular", "transposed", "inverse", "pool"])
-def test_gradients_are_those_of_dense_layers(layout, kind, shaders):
-    features, *grid = sample([7, 9, 5])
-    x = layout.SparseConvTensor(features.requires_grad_(), *grid)
-    if kind == "submanifold":
-        layer = layout.SubMConv3d(3, 4, (3, 1, 3))
-        y, dense = layer(x), functional.conv3d(x.dense(), dense_weight(layer), layer.bias, padding=(1, 0, 1))
-    elif kind == "regular":
-        layer = layout.SparseConv3d(3, 4, 3, 2, 1)
-        y, dense = layer(x), functional.conv3d(x.dense(), dense_weight(layer), layer.bias, 2, 1)
-    elif kind == "pool":
-        layer = layout.SparseMaxPool3d(3, 2, 1)
-        y, dense = layer(x), functional.max_pool3d((x + 10).dense(), 3, 2, 1) - 10
+def test_gradients_are_those_of_dense_layers(layout, kind, device, shaders):
+    features, *grid = sample([7, 9, 6], count=200)
+    x = tensor_on(device, layout, features.requires_grad_(), *grid)
+    kernel, steps = (3, 2, 4), ((2, 1, 2), (1, 0, 2))
+    if kind == "inverse":
+        x = layout.SparseConv3d(3, 3, kernel, *steps, indice_key="down").to(device)(x)
+    layer = {
+        "submanifold": layout.SubMConv3d(3, 4, (3, 1, 5)),
+        "regular": layout.SparseConv3d(3, 4, kernel, *steps),
+        "transposed": layout.SparseConvTranspose3d(3, 4, kernel, *steps),
+        "inverse": layout.SparseInverseConv3d(3, 4, kernel, "down"),
+        "pool": layout.SparseMaxPool3d(kernel, *steps),
+    }[kind].to(device)
+    y, dense = layer(x), x.dense().cpu()
+    if kind == "pool":
+        dense = functional.max_pool3d(dense, kernel, *steps).relu()
+    elif kind in ("transposed", "inverse"):
+        dense = functional.conv_transpose3d(dense, dense_weight(layer).transpose(0, 1), layer.bias.cpu(), *steps)
     else:
-        layer = layout.SparseConvTranspose3d(3, 4, 3, 2, 1)
-        if kind == "inverse":
-            layer, x = (
-                layout.SparseInverseConv3d(3, 4, 3, "down"),
-                layout.SparseConv3d(3, 3, 3, 2, 1, indice_key="down")(x),
-            )
-        y, dense = (
-            layer(x),
-            functional.conv_transpose3d(x.dense(), dense_weight(layer).transpose(0, 1), layer.bias, 2, 1),
-        )
+        steps = steps if kind == "regular" else (1, (1, 0, 2))
+        dense = functional.conv3d(dense, dense_weight(layer), layer.bias.cpu(), *steps)
     assert y.spatial_shape == list(dense.shape[2:])
-    grad, leaves = torch.randn_like(y.features), [features, *layer.parameters()]
+    grad, leaves = torch.randn(y.features.shape), [features, *layer.parameters()]
     results = [
-        (rows, *torch.autograd.grad(rows, leaves, grad, retain_graph=True)) for rows in (y.features, at(dense, y))
+        (rows, *torch.autograd.grad(rows, leaves, grad, retain_graph=True)) for rows in (y.features.cpu(), at(dense, y))
     ]
     assert_close(*results, atol=1e-4, rtol=1e-4)
-    assert ("sparse_max_pool_backward" if kind == "pool" else "sparse_conv_backward") in shaders
+    assert ("sparse_max_pool" if kind == "pool" else "sparse_conv_backward") in shaders
+
+
+@pytest.mark.parametrize("layout", [v1, v2])
+def test_max_pool_starts_from_0_and_gives_each_tie_the_gradient(layout, device):
+    features = torch.tensor([[-1.0, 0, 2, 3], [-1, -1, 2, 1]], requires_grad=True)
+    x = tensor_on(device, layout, features, torch.tensor([[0, 0, 0], [0, 0, 1]]).int(), [2, 2], 1)
+    y = layout.SparseMaxPool2d(2, 2)(x).features
+    y.sum().backward()
+    assert y.tolist() == [[0, 0, 2, 3]] and features.grad.tolist() == [[0, 1, 1, 1], [0, 0, 1, 0]]
+
+
+@pytest.mark.parametrize("saved", ["RSCK", "RSKC", "KRSC"])
+@pytest.mark.parametrize("channels, kernel", [(3, 3), (4, (3, 1, 5)), (3, 1), (4, 1)])
+def test_saved_weight_layout(saved, channels, kernel, monkeypatch):
+    old, new = (layout.SubMConv3d(3, channels, kernel) for layout in (v1, v2))
+    weight = old.weight.detach()
+    moved = {"RSCK": weight, "RSKC": weight.transpose(-1, -2), "KRSC": weight.movedim(-1, 0)}[saved]
+    # With one tap, 2.x kept the memory of 1.x under each of its shapes.
+    state = {"weight": weight.view(moved.shape) if kernel == 1 else moved, "bias": old.bias}
+    monkeypatch.setenv("SPCONV_SAVED_WEIGHT_LAYOUT", saved)
+    for _ in range(2):
+        new.load_state_dict(state)
+    data = sample([4, 5, 6])
+    assert_close(new(v2.SparseConvTensor(*data)).features, old(v1.SparseConvTensor(*data)).features)
+
+
+def test_another_layout_is_named(monkeypatch):
+    old, new = v1.SparseConv3d(4, 4, 3), v2.SparseConv3d(4, 4, 3)
+    for layer, other in ((old, new), (new, old)):
+        with pytest.raises(RuntimeError, match="another layout.*SPCONV_SAVED_WEIGHT_LAYOUT"):
+            layer.load_state_dict(other.state_dict())
+    for value, message in (("RSCK", "has the layout KRSC"), ("HWIO", "must be KRSC, RSKC or RSCK")):
+        monkeypatch.setenv("SPCONV_SAVED_WEIGHT_LAYOUT", value)
+        with pytest.raises((RuntimeError, ValueError), match=message):
+            new.load_state_dict(new.state_dict())
+    new.weight = old.weight
+    with pytest.raises(ValueError, match="not in this layer's layout"):
+        new(v2.SparseConvTensor(*sample([5, 5, 5], channels=4)))
 
 
 def unet(sp):
@@ -89,7 +125,8 @@ def unet(sp):
     model = sp.SparseSequential(
         block(sp.SubMConv3d(3, 4, 3, indice_key="same"), eps=0.1),
         block(sp.SparseConv3d(4, 6, 3, 2, 1, bias=False, indice_key="down"), affine=False),
-        sp.SubMConv3d(6, 5, 1, indice_key="down"),
+        block(sp.SubMConv3d(6, 7, (1, 3, 1)), eps=0.1),
+        sp.SubMConv3d(7, 5, 1, indice_key="down"),
         nn.ReLU(),
         block(sp.SparseInverseConv3d(5, 4, 3, "down")),
         sp.SubMConv3d(4, 2, 3, indice_key="same"),
@@ -98,21 +135,21 @@ def unet(sp):
 
 
 @pytest.mark.parametrize("layout", [v1, v2])
-def test_fusion_changes_no_result(layout, chains, shaders):
-    model, data = unet(layout), sample([7, 9, 5])
+def test_fusion_changes_no_result(layout, device, chains, shaders):
+    model, data = unet(layout).to(device), sample([7, 9, 5])
     for _ in range(2):
         with nn.modules.module.register_module_forward_hook(lambda *_: None):
-            expected = model(layout.SparseConvTensor(*data))
+            expected = model(tensor_on(device, layout, *data))
         assert not chains
         shaders.clear()
         with torch.inference_mode():
-            fused = model(layout.SparseConvTensor(*data))
-        assert chains == [3, 2] and shaders.count("site_map") == 3
-        assert_close((fused.features, fused.indices), (expected.features, data[1]), atol=1e-4, rtol=1e-4)
+            fused = model(tensor_on(device, layout, *data))
+        assert chains == [4, 2] and shaders.count("site_map") == 4
+        assert_close((fused.features, fused.indices.cpu()), (expected.features, data[1]), atol=1e-4, rtol=1e-4)
         assert fused.indice_dict.keys() == expected.indice_dict.keys() == {"same", "down"}
 
-        with_gradients = model(layout.SparseConvTensor(*data))
-        assert chains == [3, 2] * 2
+        with_gradients = model(tensor_on(device, layout, *data))
+        assert chains == [4, 2] * 2
         losses = (output.features.square().sum() for output in (with_gradients, expected))
         assert_close(*(torch.autograd.grad(loss, list(model.parameters())) for loss in losses), atol=1e-3, rtol=1e-3)
         # An edit that no version counter sees must show in the next round.
@@ -156,23 +193,23 @@ def test_only_frozen_layers_fuse_in_training(chains):
 
 @pytest.mark.parametrize("layout", [v1, v2])
 @pytest.mark.parametrize("fused", [False, True])
-def test_half_precision_copies_and_no_sites(layout, fused):
-    model, (features, coords, *grid) = unet(layout), sample([7, 9, 5])
+def test_half_precision_copies_and_no_sites(layout, fused, device):
+    model, (features, coords, *grid) = unet(layout).to(device), sample([7, 9, 5])
     with torch.set_grad_enabled(not fused):
-        expected = model(layout.SparseConvTensor(features, coords, *grid))
+        expected = model(tensor_on(device, layout, features, coords, *grid))
         for other in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
-            assert_close(other(layout.SparseConvTensor(features, coords, *grid)).features, expected.features)
-        empty = model(layout.SparseConvTensor(features[:0], coords[:0], *grid))
+            assert_close(other(tensor_on(device, layout, features, coords, *grid)).features, expected.features)
+        empty = model(tensor_on(device, layout, features[:0], coords[:0], *grid))
         assert empty.features.shape == (0, 2) and not empty.dense().any()
 
-        model = layout.SparseSequential(layout.SubMConv3d(3, 4, 3), layout.SparseConv3d(4, 2, 3, 2))
-        expected = model(layout.SparseConvTensor(features, coords, *grid)).features
-        halved = model.half()(layout.SparseConvTensor(features.half(), coords, *grid)).features
+        model = layout.SparseSequential(layout.SubMConv3d(3, 4, 3), layout.SparseConv3d(4, 2, 3, 2)).to(device)
+        expected = model(tensor_on(device, layout, features, coords, *grid)).features
+        halved = model.half()(tensor_on(device, layout, features.half(), coords, *grid)).features
         assert_close(halved, expected.half(), atol=5e-3, rtol=5e-3)
 
 
-def test_indices_can_be_edited_between_layers():
-    conv, x = v2.SubMConv2d(3, 3, 3), v2.SparseConvTensor(*sample([4, 4]))
+def test_indices_can_be_edited_between_layers(device):
+    conv, x = v2.SubMConv2d(3, 3, 3).to(device), tensor_on(device, v2, *sample([4, 4]))
     y = conv(x)
     y.indices[:, 1:] *= 2
     y.spatial_shape = [8, 8]

@@ -9,12 +9,11 @@ import spconv.pytorch.utils
 import spconv.utils
 import torch
 from cumm import tensorview
-from torch import nn
 from torch.testing import assert_close
 
 from anyops.dropins.spconv import pytorch as ours
 from anyops.dropins.spconv import utils, v1
-from sparse_models import middle_fhd, sample, with_statistics
+from sparse_models import middle_fhd, sample, tensor_on, with_statistics
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +30,7 @@ def assert_same(mine, real):
     assert mine.spatial_shape == list(real.spatial_shape)
     assert mine.indices.dtype == torch.int32
     assert sorted(mine.indices.tolist()) == sorted(real.indices.tolist())
-    assert_close(mine.dense(), real.dense(), atol=1e-4, rtol=1e-4)
+    assert_close(mine.dense().cpu(), real.dense(), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", [name for name in ours.__all__ if name[-2].isdigit() or name == "SparseConvTensor"])
@@ -42,31 +41,44 @@ def test_signatures(name):
 
 MODELS = {
     "submanifold": (3, lambda sp: [sp.SubMConv3d(3, 5, 3, padding=1)]),
-    "dilated": (3, lambda sp: [sp.SubMConv3d(3, 5, (3, 1, 3), dilation=2)]),
-    "regular": (3, lambda sp: [sp.SparseConv3d(3, 5, (3, 2, 3), 2, [0, 1, 1])]),
-    "transposed": (2, lambda sp: [sp.SparseConvTranspose2d(3, 5, 3, 2, 1)]),
+    "dilated": (3, lambda sp: [sp.SubMConv3d(3, 5, (3, 1, 5), dilation=(2, 3, 1))]),
+    "regular": (3, lambda sp: [sp.SparseConv3d(3, 5, (3, 2, 4), (2, 1, 3), [0, 1, 2], (1, 2, 1))]),
+    "transposed": (2, lambda sp: [sp.SparseConvTranspose2d(3, 5, (3, 2), (2, 3), (1, 0), (2, 1))]),
     "one axis": (1, lambda sp: [sp.SparseConv1d(3, 5, 3, 2)]),
     "four axes": (4, lambda sp: [sp.SubMConv4d(3, 2, 3)]),
     "one tap": (3, lambda sp: [sp.SubMConv3d(3, 5, 1, padding=1), sp.SparseConv3d(5, 4, 1)]),
     "one tap, strided": (3, lambda sp: [sp.SparseConv3d(3, 5, 1, 2)]),
-    "inverse": (3, lambda sp: [sp.SparseConv3d(3, 5, 3, 2, indice_key="a"), sp.SparseInverseConv3d(5, 2, 3, "a")]),
-    # spconv's CPU kernel never gives less than 0, unlike its default one on CUDA.
-    "pool": (3, lambda sp: [nn.Sigmoid(), sp.SparseMaxPool3d(2, indice_key="a"), sp.SparseInverseConv3d(3, 2, 2, "a")]),
+    "inverse": (
+        3,
+        lambda sp: [sp.SparseConv3d(3, 5, (3, 2, 1), 2, indice_key="a"), sp.SparseInverseConv3d(5, 2, (3, 2, 1), "a")],
+    ),
+    "pool": (3, lambda sp: [sp.SparseMaxPool3d(2, indice_key="a"), sp.SparseInverseConv3d(3, 2, 2, "a")]),
 }
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_layers(name, shaders):
+def test_layers(name, device, shaders):
     axes, layers = MODELS[name]
     # spconv adds a bias on the CPU only while training.
     real, mine = (package.SparseSequential(*layers(package)) for package in (theirs, ours))
-    mine.load_state_dict(real.state_dict())
-    data = sample([9, 8, 7, 4][:axes])
+    mine.to(device).load_state_dict(real.state_dict())
+    data = sample([9, 8, 7, 4][:axes], count=300)
     with torch.no_grad():
         expected = real(theirs.SparseConvTensor(*data))
-        assert_same(mine(ours.SparseConvTensor(*data)), expected)
+        assert_same(mine(tensor_on(device, ours, *data)), expected)
     assert "sparse_conv" in shaders
-    assert_same(mine(ours.SparseConvTensor(*data)), expected)
+    assert_same(mine(tensor_on(device, ours, *data)), expected)
+
+
+@pytest.mark.parametrize("layout", [ours, v1])
+def test_max_pool_with_negative_values_and_ties(layout, device):
+    features, *grid = sample([9, 8, 7], count=300)
+    features, results = features.round().requires_grad_(), []
+    for package, place in ((layout, device), (theirs, "cpu")):
+        pool = package.SparseMaxPool3d((3, 2, 2), (2, 1, 3), (1, 0, 1), (1, 2, 1))
+        dense = pool(tensor_on(place, package, features, *grid)).dense().cpu()
+        results.append((dense, *torch.autograd.grad(dense, features, torch.arange(dense.numel()).view_as(dense).sin())))
+    assert_close(*results)
 
 
 def test_a_seed_gives_the_same_weights():
@@ -78,8 +90,8 @@ def test_a_seed_gives_the_same_weights():
 
 
 @pytest.mark.parametrize("layout", [ours, v1])
-def test_spmiddlefhd_gives_the_same_map(layout, shaders):
-    real, mine = with_statistics(middle_fhd(theirs)), middle_fhd(layout).eval()
+def test_spmiddlefhd_gives_the_same_map(layout, device, shaders):
+    real, mine = with_statistics(middle_fhd(theirs)), middle_fhd(layout).to(device).eval()
     state = real.state_dict()
     if layout is v1:
         state = {name: value.movedim(0, -1) if value.dim() == 5 else value for name, value in state.items()}
@@ -87,15 +99,15 @@ def test_spmiddlefhd_gives_the_same_map(layout, shaders):
     data = sample([41, 32, 24], channels=4, count=150)
     with torch.no_grad():
         expected = real(theirs.SparseConvTensor(*data))
-        assert_same(mine(layout.SparseConvTensor(*data)), expected)
+        assert_same(mine(tensor_on(device, layout, *data)), expected)
     assert expected.dense().shape == (2, 64, 2, 4, 3) and expected.features.std() > 0.01
     assert (shaders.count("sparse_conv"), shaders.count("site_map")) == (14, 8)
 
 
 @pytest.mark.parametrize("subm, transpose", [(True, False), (False, False), (False, True)])
-def test_indice_pairs(subm, transpose):
+def test_indice_pairs(subm, transpose, device):
     _, coords, shape, batch_size = sample([7, 6, 5])
-    kernel = ([3, 3, 3], [1 if subm else 2] * 3, [1] * 3, [1] * 3, [0] * 3, subm, transpose)
+    kernel = ([3, 1, 5], [1] * 3 if subm else [2, 1, 3], [1, 0, 2], [2, 1, 1], [1, 0, 2], subm, transpose)
 
     def links(out_coords, pairs, counts):
         return [
@@ -104,13 +116,20 @@ def test_indice_pairs(subm, transpose):
         ]
 
     real = theirs.ops.get_indice_pairs(coords, batch_size, shape, theirs.ConvAlgo.Native, *kernel)
-    mine = ours.get_indice_pairs(coords, batch_size, shape, ours.ConvAlgo.Native, *kernel)
+    mine = ours.get_indice_pairs(coords.to(device), batch_size, shape, ours.ConvAlgo.Native, *kernel)
     assert [(one.shape, one.dtype) for one in mine] == [(one.shape, one.dtype) for one in real]
     assert links(*mine) == links(*real)
 
-    out_coords, pairs, counts = v1.get_indice_pairs(coords, batch_size, shape, *kernel)
-    assert pairs.shape == (27, 2, len(coords)) and counts.tolist() == (pairs[:, 0] >= 0).sum(1).tolist()
-    assert links(out_coords, pairs.transpose(0, 1), counts)[:13] == links(*real)[:13]
+    out_coords, pairs, counts = v1.get_indice_pairs(coords.to(device), batch_size, shape, *kernel)
+    assert pairs.shape == (15, 2, len(coords)) and counts.tolist() == (pairs[:, 0] >= 0).sum(1).tolist()
+    assert links(out_coords, pairs.transpose(0, 1), counts)[:7] == links(*real)[:7]
+
+
+def test_output_sizes():
+    kernel = ([9, 8, 7], [3, 2, 4], [2, 1, 3], [0, 1, 2], [1, 2, 1])
+    assert ours.get_deconv_output_size(*kernel, [1, 0, 2]) == theirs.ops.get_deconv_output_size(*kernel, [1, 0, 2])
+    kernel[1][0] = -1
+    assert ours.get_conv_output_size(*kernel) == theirs.ops.get_conv_output_size(*kernel)
 
 
 def test_dense_both_ways():
@@ -159,7 +178,9 @@ def test_overlaps_from_corners():
     random = np.random.default_rng(0)
     turns = np.exp(1j * random.uniform(-4, 4, (20, 1)))
     sides = random.uniform(1, 3, (2, 20, 1))
-    points = (sides[0] * [-1, -1, 1, 1] + 1j * sides[1] * [-1, 1, 1, -1]) * turns + random.uniform(0, 9, (20, 1))
+    points = (sides[0] * [-1, -1, 1, 1] + 1j * sides[1] * [-1, 1, 1, -1]) * turns + random.uniform(-4, 4, (20, 2)).view(
+        complex
+    )
     corners = np.stack([points.real, points.imag], axis=-1).astype(np.float32)
     arguments = (corners[:12], corners[12:], random.uniform(size=(12, 8)).astype(np.float32), 0.2)
     for name in ("rbbox_iou", "rbbox_intersection"):

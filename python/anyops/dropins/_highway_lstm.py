@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from ._tracing import refuse_tracing
+
 
 def block_orthogonal(tensor: Tensor, split_sizes: Sequence[int], gain: float = 1.0) -> Tensor:
     """Fills each block of a matrix with orthonormal rows or columns of its own."""
@@ -60,6 +62,7 @@ class AlternatingHighwayLSTM(nn.Module):
 
     def forward(self, inputs: PackedSequence, initial_state: object = None) -> tuple[PackedSequence, None]:
         """As in the original, `initial_state` is ignored and no final state is returned."""
+        refuse_tracing("the lengths of a highway LSTM's sequences")
         hidden, rows = self.hidden_size, inputs.data
         batch_sizes = [int(size) for size in inputs.batch_sizes]
         for layer, (direct, recurrent, bias) in enumerate(self._layers()):

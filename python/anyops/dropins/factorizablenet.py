@@ -54,7 +54,7 @@ class RoIPool(nn.Module):
 
 def nms_gpu(dets: NDArray | Tensor, thresh: float) -> Tensor:
     """The kept rows of `dets [N,5]`, as int32 on the GPU if there is one. Rows rank in their order, not by score."""
-    boxes = torch.as_tensor(dets)[:, :4].to("cuda" if torch.cuda.is_available() else "cpu", torch.float32)
+    boxes = torch.as_tensor(dets)[:, :4].to("cuda" if torch.cuda.is_available() else "cpu")
     return ops.nms(boxes, None, float(thresh), offset=1).int()
 
 

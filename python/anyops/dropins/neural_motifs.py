@@ -11,6 +11,7 @@ import anyops.torch as ops
 
 from ._crop import Crop
 from ._highway_lstm import AlternatingHighwayLSTM, block_orthogonal
+from ._tracing import refuse_tracing
 
 __all__ = ["AlternatingHighwayLSTM", "RoIAlignFunction", "apply_nms", "block_orthogonal", "nms_apply"]
 
@@ -23,6 +24,7 @@ class RoIAlignFunction(Crop):
 
 def nms_apply(keep: Tensor, boxes_sorted: Tensor, thresh: float) -> int:
     """Writes the kept rows to the start of `keep`, and returns how many they are."""
+    refuse_tracing("the count that nms_apply returns")
     rows = ops.nms(boxes_sorted, None, float(thresh), offset=1)
     keep[: len(rows)] = rows
     return len(rows)
@@ -39,6 +41,7 @@ def apply_nms(
     """The kept rows, image after image, each by falling score. With `boxes_per_im`, also how many each image kept."""
     images = None
     if boxes_per_im is not None:
+        refuse_tracing("the counts that apply_nms returns")
         counts = torch.tensor([int(count) for count in boxes_per_im], dtype=torch.int64)
         images = torch.repeat_interleave(counts).to(boxes.device)
         boxes, scores = boxes[: len(images)], scores[: len(images)]

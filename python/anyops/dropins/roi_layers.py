@@ -10,6 +10,7 @@ from torch import Tensor
 import anyops.torch as ops
 
 from . import torchvision
+from ._tracing import is_recording
 
 __all__ = ["ROIAlign", "ROIPool", "nms", "roi_align", "roi_pool"]
 
@@ -28,7 +29,7 @@ def roi_pool(input: Tensor, rois: Tensor, output_size: int | Sequence[int], spat
 
 def nms(dets: Tensor, scores: Tensor, threshold: float) -> Tensor:
     """The kept rows, ascending. As in the original, an IoU equal to the threshold suppresses only on the CPU."""
-    if dets.numel() == 0:
+    if not is_recording() and dets.numel() == 0:
         return torch.empty(0, dtype=torch.int64, device="cpu")
     on_cpu = dets.device.type == "cpu"
     return ops.nms(dets, scores, float(threshold), offset=1, inclusive=on_cpu, cpu=on_cpu).sort().values

@@ -18,8 +18,8 @@ from .spconv.utils import _rotated_nms_on_cpu
 __all__ = ["nms_cc", "nms_gpu", "rotate_iou_gpu", "rotate_iou_gpu_eval", "rotate_nms_cc", "rotate_nms_gpu"]
 
 
-def _turned(boxes: NDArray) -> NDArray[np.float32]:
-    return np.asarray(boxes, np.float32)[:, :5] * np.array([1, 1, 1, 1, -1], np.float32)
+def _turned(boxes: NDArray) -> NDArray:
+    return np.asarray(boxes)[:, :5] * np.array([1, 1, 1, 1, -1], np.float32)
 
 
 def nms_gpu(dets: NDArray, nms_overlap_thresh: float, device_id: int = 0) -> list[int]:
@@ -49,7 +49,7 @@ def rotate_iou_gpu_eval(
     if len(boxes) == 0 or len(query_boxes) == 0:
         return np.zeros((len(boxes), len(query_boxes)), np.float32)
     a, b = _turned(boxes), _turned(query_boxes)
-    table = anyops.box_iou_rotated(a, b, common_area=bool(criterion != -1))
+    table = anyops.box_iou_rotated(a, b, common_area=bool(criterion != -1)).astype(np.float32, copy=False)
     if criterion not in (0, 1):
         return table
     area = b[:, 2] * b[:, 3] if criterion == 0 else (a[:, 2] * a[:, 3])[:, None]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .._tracing import is_exporting, is_recording
 from ._fusion import is_plain, leading_stages, run_stages
-from ._layers import SparseModule
+from ._layers import Convolution, SparseModule
 from ._tensor import SparseConvTensor
 
 
@@ -43,28 +44,30 @@ class SparseSequential(SparseModule):
     def __getitem__(self, idx: int) -> Any:
         return list(self._modules.values())[idx]
 
-    def _flattened(self) -> Iterator[Any]:
+    def _flattened(self) -> list[Any]:
+        modules: list[Any] = []
         for module in self._modules.values():
-            if isinstance(module, SparseSequential) and is_plain(module, SparseSequential.forward):
-                yield from module._flattened()
-            else:
-                yield module
+            is_nested = isinstance(module, SparseSequential) and is_plain(module, SparseSequential.forward)
+            modules += module._flattened() if is_nested else [module]  # type: ignore[union-attr, operator]
+        return modules
 
     def _with_features(self, input: SparseConvTensor, features: Tensor) -> SparseConvTensor:
         return input.replace_feature(features)
 
     def forward(self, input: Any) -> Any:
-        modules = list(self._flattened())
-        index = 0
+        modules = self._flattened()
+        # A chain is hidden from PyTorch's tracers.
+        may_fuse, index = not (torch.jit.is_tracing() or is_exporting()), 0
         while index < len(modules):
             module, is_sparse = modules[index], isinstance(input, SparseConvTensor)
-            stages, end = leading_stages(modules, index, input.features) if is_sparse else ([], index)
-            if end - index > 1:
-                input, index = run_stages(stages, input), end
-                continue
-            if is_spconv_module(module) or not is_sparse:
+            if may_fuse and is_sparse and isinstance(module, Convolution):
+                stages, end = leading_stages(modules, index, input.features)
+                if end - index > 1:
+                    input, index = run_stages(stages, input), end
+                    continue
+            if not is_sparse or is_spconv_module(module):
                 input = module(input)
-            elif len(input.indices) > 0:  # Batch norm refuses to train on no rows.
+            elif is_recording() or input.indices.shape[0] > 0:  # spconv skips these where there are no rows.
                 input = self._with_features(input, module(input.features))
             index += 1
         return input

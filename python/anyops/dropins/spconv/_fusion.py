@@ -38,21 +38,26 @@ def is_plain(module: nn.Module, *forwards: object) -> bool:
 
 def _has_backward_hooks(module: nn.Module) -> bool:
     # PyTorch 1 has no hooks before the pass.
-    kinds = ("_backward_hooks", "_backward_pre_hooks")
-    return any(getattr(module, kind, None) or getattr(all_modules, f"_global{kind}", None) for kind in kinds)
+    before = module.__dict__.get("_backward_pre_hooks") or getattr(all_modules, "_global_backward_pre_hooks", None)
+    return bool(before or module._backward_hooks or all_modules._global_backward_hooks)
+
+
+def _is_learning(module: nn.Module, features: Tensor) -> bool:
+    if not (module.training and torch.is_grad_enabled()):
+        return False
+    # The replicas that DataParallel makes list no `parameters()`.
+    parameters = (getattr(module, name, None) for name in ("weight", "bias"))
+    return features.requires_grad or any(one is not None and one.requires_grad for one in parameters)
 
 
 def leading_stages(modules: Sequence[nn.Module], start: int, features: Tensor) -> tuple[list[Stage], int]:
     """The stages from `start` on that can share a call, and where they end."""
 
     def fits(index: int, *forwards: object) -> bool:
-        if index == len(modules) or not is_plain(modules[index], *forwards):
-            return False
-        # The replicas that DataParallel makes list no `parameters()`.
-        tensors = (features, *(getattr(modules[index], name, None) for name in ("weight", "bias")))
         # A backward pass runs a chain's layers again, which training should not pay for.
-        is_learning = modules[index].training and any(one is not None and one.requires_grad for one in tensors)
-        return not (is_learning and torch.is_grad_enabled())
+        return (
+            index < len(modules) and not _is_learning(modules[index], features) and is_plain(modules[index], *forwards)
+        )
 
     stages: list[Stage] = []
     end = start
@@ -73,26 +78,29 @@ def leading_stages(modules: Sequence[nn.Module], start: int, features: Tensor) -
 
 
 def _fold(stages: Sequence[Stage]) -> list[tuple[Tensor | None, Tensor | None]]:
-    """Each stage's scale and bias. All norms of one `eps` fold together, as each torch call costs a launch."""
-    folded: list[tuple[Tensor | None, Tensor | None]] = [(None, stage.conv.bias) for stage in stages]
-    by_eps = defaultdict(list)
-    for index, stage in enumerate(stages):
-        if stage.norm is not None:
-            by_eps[stage.norm.eps].append(index)
-    for eps, indices in by_eps.items():
-        columns = []
-        for index in indices:
-            norm, bias = stages[index].norm, folded[index][1]
-            mean = norm.running_mean if bias is None else norm.running_mean.float() - bias
-            gain, shift = norm.weight, norm.bias
-            gain = torch.ones_like(mean) if gain is None else gain
-            columns.append((gain, torch.zeros_like(mean) if shift is None else shift, mean, norm.running_var))
-        gains, shifts, means, variances = torch.cat([one for row in zip(*columns) for one in row]).float().chunk(4)
-        scales = gains * (variances + eps).rsqrt()
-        widths = [stages[index].conv.out_channels for index in indices]
-        biases = torch.addcmul(shifts, means, scales, value=-1)
-        for index, scale, bias in zip(indices, scales.split(widths), biases.split(widths)):
-            folded[index] = scale, bias
+    """Each stage's scale and bias. Nothing is kept between calls, as an edit through `.data` leaves no mark."""
+    folded: list[tuple[Tensor | None, Tensor | None]] = []
+    alike = defaultdict(dict)  # type: ignore[var-annotated]
+    for index, (conv, norm, _) in enumerate(stages):
+        bias = conv.bias
+        folded.append((None, bias))
+        if norm is not None:
+            row = (norm.running_var, norm.running_mean, norm.weight, norm.bias, bias)
+            alike[norm.eps, row[2] is None, row[3] is None, bias is None][index] = row
+    # Norms that are alike fold together, as each torch call costs a launch.
+    for (eps, *_), rows in alike.items():
+        columns = (
+            parts[0] if len(parts) == 1 or parts[0] is None else torch.cat(parts) for parts in zip(*rows.values())
+        )
+        variance, mean, gain, shift, bias = columns
+        scale = (variance.float() + eps).rsqrt_()
+        scale = scale if gain is None else scale * gain
+        mean = mean if bias is None else mean.float() - bias
+        bias = -mean * scale if shift is None else torch.addcmul(shift, mean, scale, value=-1)
+        widths = [row[0].shape[0] for row in rows.values()]
+        parts = zip(scale.split_with_sizes(widths), bias.split_with_sizes(widths)) if len(rows) > 1 else [(scale, bias)]
+        for index, both in zip(rows, parts):
+            folded[index] = both
     return folded
 
 
@@ -102,14 +110,12 @@ def run_stages(stages: Sequence[Stage], input: SparseConvTensor) -> SparseConvTe
     known = {key: links.kernel for key, links in indice_dict.items()}
     layers, notes = [], []
     for (conv, _, relu), (scale, bias) in zip(stages, _fold(stages)):
-        kernel, weight = conv._plan(known)
         key = None if conv.conv1x1 else conv.indice_key
+        kernel, weight = conv._plan(known.get(key))
         if key is not None:
             known[key] = kernel
         inverse_of = indice_dict[key].sites if conv.inverse and key is not None else None
-        layers.append(
-            ops.ConvLayer(weight, **kernel.options(), scale=scale, bias=bias, relu=relu, inverse_of=inverse_of)
-        )
+        layers.append(ops.ConvLayer(weight, kernel.kind, *kernel[2:], scale, bias, relu, inverse_of))
         notes.append((conv, key, kernel))
 
     sites = input._sites(first.indice_key)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -11,8 +10,15 @@ from torch import Tensor, nn
 
 import anyops.torch as ops
 
+from .._tracing import is_exporting, refuse_tracing
 from . import ConvAlgo
+from ._rows import sum_rows
 from ._tensor import IndiceData, Kernel, Size, SparseConvTensor, per_axis
+
+LAYOUTS = (
+    "spconv 1.x has [*kernel, Cin, Cout], and spconv.pytorch has [Cout, *kernel, Cin]. The second loads a checkpoint "
+    "of the first if SPCONV_SAVED_WEIGHT_LAYOUT is RSCK"
+)
 
 
 class SparseModule(nn.Module):
@@ -55,6 +61,7 @@ class Layer(SparseModule):
             indice_dict[key] = links
         most = self.get_max_num_voxels()
         if most is not None:
+            refuse_tracing("record_voxel_count")
             most.clamp_(min=len(links.out_indices))
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **options: Any) -> None:
@@ -117,25 +124,34 @@ class Convolution(Layer):
         """The weight as `[Cout,*kernel,Cin]`."""
         raise NotImplementedError
 
-    def _share(self, own: Kernel, earlier: Kernel) -> Kernel:
-        """The kernel to use where an earlier layer has the same key."""
+    def _share(self, own: Kernel, earlier: Kernel, weight: Tensor) -> Tensor:
+        """The weight to apply with the kernel of an earlier layer that has the same key."""
         raise NotImplementedError
 
-    def _plan(self, kernels: Mapping[Any, Kernel]) -> tuple[Kernel, Tensor]:
-        """The kernel and weight to apply, given the kernels of the keys met so far."""
-        if self.conv1x1:
-            kernel = Kernel.new(self.ndim, True, False, 1, 1, 0, 1, 0)
-            matrix = self.weight.reshape(self.in_channels, *kernel.size, self.out_channels)
-            return kernel, matrix.transpose(0, -1)
+    def _plan(self, earlier: Kernel | None) -> tuple[Kernel, Tensor]:
+        """The kernel and weight to apply, given the kernel that this layer's key already has."""
         sizes = (self.kernel_size, self.stride, self.padding, self.dilation, self.output_padding)
-        kernel, weight = Kernel.new(self.ndim, self.subm, self.transposed, *sizes), self._outputs_first()
-        earlier = kernels.get(self.indice_key)
+        kernel = Kernel.new(self.subm or self.conv1x1, self.transposed, *sizes)
+        if self.conv1x1:
+            return kernel, self.weight.reshape(self.in_channels, *kernel.size, self.out_channels).transpose(0, -1)
+        weight = self._outputs_first()
+        if weight.shape[1:-1] != kernel.size:
+            raise ValueError(
+                f"a weight of shape {list(self.weight.shape)} is not in this layer's layout, with kernel_size "
+                f"{self.kernel_size}: {LAYOUTS}"
+            )
         if earlier is None and self.inverse:
             raise ValueError(f"an inverse convolution needs an earlier layer with indice_key {self.indice_key!r}")
-        if earlier is not None and earlier != kernel:
-            kernel = self._share(kernel, earlier)
-            weight = weight.reshape(self.out_channels, *kernel.size, self.in_channels)
-        return kernel, weight
+        if earlier is None or earlier == kernel:
+            return kernel, weight
+        return earlier, self._share(kernel, earlier, weight)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **options: Any) -> None:
+        super()._load_from_state_dict(state_dict, prefix, *arguments, **options)
+        given, own = state_dict.get(prefix + "weight"), self.weight.shape
+        if isinstance(given, Tensor) and given.shape != own and sorted(given.shape) == sorted(own):
+            errors = options["error_msgs"] if "error_msgs" in options else arguments[-1]
+            errors.append(f"{prefix}weight seems to have another layout: {LAYOUTS}.")
 
     def _refuse_key(self, own: Kernel, earlier: Kernel) -> ValueError:
         return ValueError(f"layers with indice_key {self.indice_key!r} must agree, but have {earlier} and {own}")
@@ -146,7 +162,8 @@ class Convolution(Layer):
             output = input.replace_feature(nn.functional.linear(input.features, matrix.T, self.bias))
         else:
             indice_dict = self._indice_dict(input)
-            kernel, weight = self._plan({key: links.kernel for key, links in indice_dict.items()})
+            earlier = indice_dict.get(self.indice_key)
+            kernel, weight = self._plan(None if earlier is None else earlier.kernel)
             if self.inverse:
                 out_sites = indice_dict[self.indice_key].sites
                 features = ops.sparse_inverse_conv(input.features, out_sites, weight, self.bias, **kernel.options())
@@ -158,16 +175,36 @@ class Convolution(Layer):
         return output if add_input is None else output + add_input
 
 
+class _ToEveryTie(torch.autograd.Function):
+    """spconv gives a maximum's whole gradient to each input that equals it, where our own op picks one."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, largest: Tensor, pairs: Tensor) -> Tensor:
+        ctx.save_for_backward(features, largest, pairs)
+        return largest.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        features, largest, pairs = ctx.saved_tensors
+        sources, targets = pairs[:, pairs[0] >= 0].long()
+        shares = grad[targets].masked_fill(features[sources] != largest[targets], 0)
+        return sum_rows(shares, sources, features.shape[0]), None, None
+
+
 class MaxPool(Layer):
-    """The largest of the occupied cells under a kernel."""
+    """The largest of 0 and the occupied cells under a kernel."""
 
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
         if self.subm:
             raise NotImplementedError("anyops has no submanifold max-pool")
-        kernel = Kernel.new(self.ndim, False, False, self.kernel_size, self.stride, self.padding, self.dilation, 0)
-        sites, indice_dict = input._sites(), self._indice_dict(input)
+        kernel = Kernel.new(False, False, self.kernel_size, self.stride, self.padding, self.dilation, ())
+        rows, sites, indice_dict = input.features, input._sites(), self._indice_dict(input)
         features, out_sites = ops.sparse_max_pool(
-            input.features, sites, kernel.size, stride=kernel.stride, padding=kernel.padding, dilation=kernel.dilation
+            rows, sites, kernel.size, stride=kernel.stride, padding=kernel.padding, dilation=kernel.dilation
         )
+        features = features.relu()
+        # A trace or an exported program cannot keep a backward pass that is written in Python.
+        if features.requires_grad and not (torch.jit.is_tracing() or is_exporting()):
+            features = _ToEveryTie.apply(rows, features.detach(), kernel.pairs(sites)[1])
         self._note(indice_dict, self.indice_key, IndiceData(kernel, sites, out_sites))
         return input._moved(features, out_sites, indice_dict)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,10 @@ from torch import Tensor
 import anyops.torch as ops
 
 from ._voxels import cells_along_axes
+
+
+def _widened(pc: Tensor) -> Tensor:
+    return pc.detach() if pc.dtype == torch.float64 else pc.detach().float()
 
 
 class PointToVoxel:
@@ -39,31 +44,30 @@ class PointToVoxel:
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The voxels `[V,max_points,F]`, their `z y x` coordinates, and how many points each stores."""
-        points, max_points = pc.detach().float(), int(self.max_num_points_per_voxel)
+        points, max_points = _widened(pc), int(self.max_num_points_per_voxel)
         bounds = self.coors_range[: self.ndim][::-1] + self.coors_range[self.ndim :][::-1]
         grid = (self.vsize[::-1], bounds, max_points, int(self.max_num_voxels))
         voxels, coords, counts, means = ops.voxelize(points, *grid, cpu=points.device.type == "cpu")
         if empty_mean:
             stored = torch.arange(max_points, device=counts.device) < counts[:, None]
             voxels = torch.where(stored[..., None], voxels, means[:, None])
-        return voxels, coords, counts
+        return voxels.float(), coords, counts
 
     def generate_voxel_with_id(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Also gives each point's voxel, or −1."""
         voxels, coords, counts = self(pc, clear_voxels, empty_mean)
-        ids = coords.new_full((len(pc),), -1, dtype=torch.int64)
-        if len(coords) > 0:
-            zyx = pc.detach()[:, :3].float().flip(1)
-            cells = ((zyx - zyx.new_tensor(self.coors_range[:3])) / zyx.new_tensor(self.vsize)).floor()
-            inside = ((cells >= 0) & (cells < zyx.new_tensor(self.grid_size))).all(1)
-            strides = ids.new_tensor([self.grid_size[1] * self.grid_size[2], self.grid_size[2], 1])
-            keys, rows = (coords * strides).sum(1).sort()
-            wanted = (cells.long() * strides).sum(1)
-            places = torch.searchsorted(keys, wanted).clamp(max=len(keys) - 1)
-            ids = torch.where(inside & (keys[places] == wanted), rows[places], ids)
-        return voxels, coords, counts, ids
+        zyx = _widened(pc)[:, :3].flip(1)
+        low, size, grid = zyx.new_tensor([self.coors_range[:3], self.vsize, self.grid_size]).float().unbind()
+        cells = ((zyx - low).float() / size).floor()
+        strides = coords.new_tensor([math.prod(self.grid_size[axis:]) for axis in (1, 2, 3)], dtype=torch.int64)
+        # The last key ends every search.
+        keys, rows = torch.cat([(coords * strides).sum(1), strides.new_full([1], 2**63 - 1)]).sort()
+        inside = ((cells >= 0) & (cells < grid)).all(1)
+        wanted = (cells.long() * strides).sum(1).masked_fill(~inside, -1)
+        places = torch.searchsorted(keys, wanted)
+        return voxels, coords, counts, rows[places].masked_fill(keys[places] != wanted, -1)
 
 
 def gather_features_by_pc_voxel_id(seg_res_features: Tensor, pc_voxel_id: Tensor, invalid_value: float = 0) -> Tensor:

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from anyops._sites import out_shape
+
 Axes = Sequence[int]
+
+_NAMES = ("kind", "spatial_shape", "kernel_size", "stride", "padding", "dilation", "output_padding")
 
 
 def get_conv_output_size(input_size: Axes, kernel_size: Axes, stride: Axes, padding: Axes, dilation: Axes) -> list[int]:
     """That of a regular kernel. A kernel size of −1 spans its axis."""
-    axes = zip(input_size, kernel_size, stride, padding, dilation)
-    return [1 if k == -1 else (n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in axes]
+    kernel = ("regular", input_size, kernel_size, stride, padding, dilation, [0] * len(input_size))
+    return [1 if taps == -1 else size for taps, size in zip(kernel_size, out_shape(dict(zip(_NAMES, kernel))))]
 
 
 def get_deconv_output_size(
     input_size: Axes, kernel_size: Axes, stride: Axes, padding: Axes, dilation: Axes, output_padding: Axes
 ) -> list[int]:
     """That of a transposed kernel. As in spconv, the dilation plays no part."""
-    axes = zip(input_size, kernel_size, stride, padding, output_padding)
-    return [(n - 1) * s - 2 * p + k + extra for n, k, s, p, extra in axes]
+    kernel = ("transposed", input_size, kernel_size, stride, padding, dilation, output_padding)
+    return out_shape(dict(zip(_NAMES, kernel)))

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Union
+from typing import Any, Literal, NamedTuple, Union
 
 import torch
 from torch import Tensor
 
 import anyops.torch as ops
+
+from .._tracing import is_recording, refuse_tracing
+from ._shapes import Axes
 
 Size = Union[int, Sequence[int]]
 
@@ -27,25 +29,26 @@ def per_axis(name: str, size: Size, ndim: int) -> list[int]:
 class Kernel(NamedTuple):
     """All that decides which rows a layer links."""
 
-    kind: str
-    size: list[int]
-    stride: list[int]
-    padding: list[int]
-    dilation: list[int]
-    output_padding: list[int]
+    kind: Literal["submanifold", "regular", "transposed"]
+    size: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    dilation: tuple[int, ...]
+    output_padding: tuple[int, ...]
 
     @staticmethod
     def new(
-        ndim: int, subm: bool, transposed: bool, size: Size, stride: Size, padding: Size, dilation: Size, extra: Size
+        subm: bool, transposed: bool, size: Axes, stride: Axes, padding: Axes, dilation: Axes, extra: Axes
     ) -> Kernel:
-        kind = "submanifold" if subm else "transposed" if transposed else "regular"
-        sizes = (size, 1 if subm else stride, 0 if subm else padding, dilation, extra if kind == "transposed" else 0)
-        return Kernel(kind, *(per_axis(name, one, ndim) for name, one in zip(Kernel._fields[1:], sizes)))
+        zeros = (0,) * len(size)
+        if subm:
+            return Kernel("submanifold", tuple(size), (1,) * len(size), zeros, tuple(dilation), zeros)
+        axes = tuple(size), tuple(stride), tuple(padding), tuple(dilation)
+        return Kernel("transposed", *axes, tuple(extra)) if transposed else Kernel("regular", *axes, zeros)
 
     def options(self) -> dict[str, Any]:
-        options = self._asdict()
-        del options["size"]
-        return options
+        kind, _, stride, padding, dilation, extra = self
+        return {"kind": kind, "stride": stride, "padding": padding, "dilation": dilation, "output_padding": extra}
 
     def pairs(self, sites: ops.Sites) -> tuple[Tensor, Tensor, Tensor]:
         """The output coordinates, the pairs `[2,K,N]` and their counts."""
@@ -53,7 +56,21 @@ class Kernel(NamedTuple):
         return found.sites.coords, found.pairs, found.counts
 
 
-@dataclass(frozen=True, eq=False)
+def find_pairs(
+    indices: Tensor, batch_size: int, spatial_shape: Axes, subm: bool, transposed: bool, *sizes: Size
+) -> tuple[Tensor, Tensor, Tensor]:
+    axes = (per_axis(name, size, len(spatial_shape)) for name, size in zip(Kernel._fields[1:], sizes))
+    return Kernel.new(subm, transposed, *axes).pairs(ops.Sites(indices, *_grid(batch_size, spatial_shape)))
+
+
+def _grid(batch_size: int, spatial_shape: Iterable[int]) -> tuple[int, tuple[int, ...]]:
+    sizes = (batch_size, *spatial_shape)
+    if torch.jit.is_tracing() and any(isinstance(size, Tensor) for size in sizes):
+        refuse_tracing("a batch_size or spatial_shape that comes from a tensor")
+    return int(batch_size), tuple(map(int, sizes[1:]))
+
+
+@dataclass(eq=False)
 class IndiceData:
     """An entry of `indice_dict`. It has the attributes of 2.x, and unpacks as the tuple of 1.x."""
 
@@ -66,10 +83,10 @@ class IndiceData:
     spatial_shape = property(lambda self: list(self.sites.spatial_shape))
     out_spatial_shape = property(lambda self: list(self.out_sites.spatial_shape))
     is_subm = property(lambda self: self.kernel.kind == "submanifold")
-    ksize = property(lambda self: self.kernel.size)
-    stride = property(lambda self: self.kernel.stride)
-    padding = property(lambda self: self.kernel.padding)
-    dilation = property(lambda self: self.kernel.dilation)
+    ksize = property(lambda self: list(self.kernel.size))
+    stride = property(lambda self: list(self.kernel.stride))
+    padding = property(lambda self: list(self.kernel.padding))
+    dilation = property(lambda self: list(self.kernel.dilation))
     indice_pairs = property(lambda self: self.kernel.pairs(self.sites)[1])
     indice_pair_num = property(lambda self: self.kernel.pairs(self.sites)[2])
 
@@ -101,7 +118,7 @@ class SparseConvTensor:
         # spconv 2.x code writes to this name directly, as its `features` cannot be set.
         self._features = features
         self.indices = indices
-        self.spatial_shape = [int(size) for size in spatial_shape]
+        self.spatial_shape = list(_grid(batch_size, spatial_shape)[1])
         self.batch_size = batch_size
         self.grid = grid
         self.voxel_num = voxel_num
@@ -131,25 +148,30 @@ class SparseConvTensor:
     def from_dense(cls, x: Tensor) -> SparseConvTensor:
         """The cells of a channels-last `[B,*spatial_shape,C]` in which any channel is not zero."""
         occupied = x.ne(0).any(-1)
-        return cls(x[occupied], occupied.nonzero().int(), x.shape[1:-1], len(x))
+        return cls(x[occupied], occupied.nonzero().int(), x.shape[1:-1], x.shape[0])
 
     def dense(self, channels_first: bool = True) -> Tensor:
         """`[B,C,*spatial_shape]`, or with the channels last. Empty cells are zero."""
-        features = self.features
-        shape = [int(self.batch_size), *self.spatial_shape]
-        if self.indices.shape != (len(features), len(shape)):
+        features, (batch_size, spatial_shape) = self.features, _grid(self.batch_size, self.spatial_shape)
+        shape = [batch_size, *spatial_shape]
+        if self.indices.shape != (features.shape[0], len(shape)):
             raise ValueError(
                 f"indices must have the shape {[len(features), len(shape)]}, to go with features and spatial_shape, "
                 f"but have {list(self.indices.shape)}"
             )
+        # ONNX would lose what is written through a view.
+        if channels_first and is_recording():
+            return self.dense(False).permute(0, len(shape), *range(1, len(shape))).contiguous()
         shape.insert(1 if channels_first else len(shape), features.shape[1])
         dense = features.new_zeros(shape)
         cells = self.indices.to(features.device, torch.int64).unbind(1)
-        (dense.movedim(1, -1) if channels_first else dense)[cells] = features
+        (dense.movedim(1, -1) if channels_first else dense).index_put_(cells, features)
         return dense
 
     def shadow_copy(self) -> SparseConvTensor:
-        return copy.copy(self)
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__)
+        return other
 
     def replace_feature(self, feature: Tensor) -> SparseConvTensor:
         other = self.shadow_copy()
@@ -176,12 +198,11 @@ class SparseConvTensor:
 
     def _sites(self, key: Any = None) -> ops.Sites:
         """As in spconv, pairs are shared through a key alone: code edits `indices` in place between other layers."""
-        batch_size, shape = int(self.batch_size), tuple(int(size) for size in self.spatial_shape)
-        known = self.find_indice_pair(key)
-        if known is not None and known.indices is self.indices:
-            if (known.sites.batch_size, tuple(known.sites.spatial_shape)) == (batch_size, shape):
+        grid, known = _grid(self.batch_size, self.spatial_shape), self.find_indice_pair(key)
+        if known is not None and known.sites.coords is self.indices:
+            if (known.sites.batch_size, known.sites.spatial_shape) == grid:
                 return known.sites
-        return ops.Sites(self.indices.to(self.features.device), batch_size, shape)
+        return ops.Sites(self.indices.to(self.features.device), *grid)
 
     def _moved(self, features: Tensor, sites: ops.Sites, indice_dict: dict[Any, IndiceData]) -> SparseConvTensor:
         other = self.replace_feature(features)

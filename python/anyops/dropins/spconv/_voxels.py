@@ -153,8 +153,9 @@ class Point2VoxelCPU3d:
         self.grid_size = cells_along_axes(vsize_xyz, coors_range_xyz)[::-1].tolist()
 
     def _generate(self, points: Any, fill_with_mean: bool) -> tuple[TensorView, ...]:
-        array = np.asarray(points if isinstance(points, np.ndarray) else points.numpy(), np.float32)
-        return tuple(map(TensorView, _voxelize(array, *self._grid, "skip", fill_with_mean)))
+        array = points if isinstance(points, np.ndarray) else points.numpy()
+        voxels, coords, counts = _voxelize(array, *self._grid, "skip", fill_with_mean)
+        return TensorView(voxels.astype(np.float32, copy=False)), TensorView(coords), TensorView(counts)
 
     def point_to_voxel(self, points: Any, clear_voxels: bool = True) -> tuple[TensorView, ...]:
         return self._generate(points, False)

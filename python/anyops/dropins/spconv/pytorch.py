@@ -6,12 +6,12 @@ Arguments that choose among spconv's algorithms are accepted, and change nothing
 from __future__ import annotations
 
 import math
+import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
-
-import anyops.torch as ops
 
 from . import ConvAlgo
 from ._containers import (
@@ -27,7 +27,7 @@ from ._containers import (
 from ._layers import Convolution, MaxPool, SparseModule
 from ._point_to_voxel import PointToVoxel, gather_features_by_pc_voxel_id
 from ._shapes import get_conv_output_size, get_deconv_output_size
-from ._tensor import Kernel, Size, SparseConvTensor
+from ._tensor import Kernel, Size, SparseConvTensor, find_pairs
 
 __all__ = [
     "AddTable",
@@ -89,8 +89,8 @@ def get_indice_pairs(
 
     As in spconv, a submanifold kernel has counts only before its centre: the later offsets mirror those.
     """
-    kernel = Kernel.new(len(spatial_shape), subm, transpose, ksize, stride, padding, dilation, out_padding)
-    coords, pairs, counts = kernel.pairs(ops.Sites(indices, int(batch_size), tuple(map(int, spatial_shape))))
+    sizes = (ksize, stride, padding, dilation, out_padding)
+    coords, pairs, counts = find_pairs(indices, batch_size, spatial_shape, subm, transpose, *sizes)
     if subm:
         counts[len(counts) // 2 :] = 0
     return coords, pairs, counts
@@ -144,10 +144,24 @@ class SparseConvolution(Convolution):
     def _outputs_first(self) -> Tensor:
         return self.weight
 
-    def _share(self, own: Kernel, earlier: Kernel) -> Kernel:
+    def _share(self, own: Kernel, earlier: Kernel, weight: Tensor) -> Tensor:
         if not self.inverse or own.size != earlier.size:
             raise self._refuse_key(own, earlier)
-        return earlier
+        return weight
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **options: Any) -> None:
+        switches, name = sys.modules.get("spconv.constants"), prefix + "weight"
+        layout = os.environ.get("SPCONV_SAVED_WEIGHT_LAYOUT") or getattr(switches, "SAVED_WEIGHT_LAYOUT", "")
+        if layout not in ("", "KRSC", "RSKC", "RSCK"):
+            raise ValueError(f"SPCONV_SAVED_WEIGHT_LAYOUT must be KRSC, RSKC or RSCK, but is {layout!r}")
+        if layout.startswith("RS") and name in state_dict:
+            saved = state_dict[name]
+            weight = saved.movedim(-1 if layout == "RSCK" else -2, 0)
+            if weight.shape != self.weight.shape and saved.shape == self.weight.shape:
+                raise RuntimeError(f"{name} has the layout KRSC, but SPCONV_SAVED_WEIGHT_LAYOUT is {layout}")
+            # Every release reads the memory of one tap as `[Cin,Cout]`, whatever its shape says.
+            state_dict[name] = saved.reshape(weight.shape) if self.conv1x1 else weight.contiguous()
+        super()._load_from_state_dict(state_dict, prefix, *arguments, **options)
 
 
 class _Conv(SparseConvolution):

@@ -34,18 +34,18 @@ def non_max_suppression(boxes: NDArray, keep_out: NDArray, nms_overlap_thresh: f
 
 def non_max_suppression_cpu(boxes: NDArray, order: NDArray, thresh: float, eps: float = 0.0) -> list[int]:
     """The kept rows, ranked as in `order`. Each side of a box counts as `eps` longer."""
-    ranked = np.asarray(boxes[order, :4], np.float32)
+    ranked = np.asarray(boxes[order, :4], np.result_type(boxes, np.float32))
     if eps != 1:
         ranked[:, 2:] += eps
     keep = anyops.nms(ranked, None, max(float(thresh), 0), offset=int(eps == 1), inclusive=bool(thresh > 0), cpu=True)
     return np.asarray(order)[keep].tolist()
 
 
-def _from_corners(corners: NDArray) -> NDArray[np.float32]:
-    corners = np.asarray(corners, np.float64)
+def _from_corners(corners: NDArray) -> NDArray:
+    dtype, corners = np.result_type(corners, np.float32), np.asarray(corners, np.float64)
     along, across = corners[:, 3] - corners[:, 0], corners[:, 1] - corners[:, 0]
     sides = np.hypot(*along.T), np.hypot(*across.T)
-    return np.column_stack([corners.mean(1), *sides, np.arctan2(along[:, 1], along[:, 0])]).astype(np.float32)
+    return np.column_stack([corners.mean(1), *sides, np.arctan2(along[:, 1], along[:, 0])]).astype(dtype)
 
 
 def _rotated_nms_on_cpu(boxes: NDArray, scores: NDArray | None, thresh: float) -> NDArray[np.int64]:

@@ -8,13 +8,11 @@ from typing import Any
 
 from torch import Tensor
 
-import anyops.torch as ops
-
 from . import ConvAlgo, _containers
 from ._containers import AddTable, ConcatTable, Identity, JoinTable, RemoveGrid, ToDense, is_spconv_module
 from ._layers import Convolution, MaxPool, SparseModule
 from ._shapes import get_conv_output_size, get_deconv_output_size
-from ._tensor import IndiceData, Kernel, Size, SparseConvTensor
+from ._tensor import IndiceData, Kernel, Size, SparseConvTensor, find_pairs
 
 __all__ = [
     "AddTable",
@@ -63,8 +61,8 @@ def get_indice_pairs(
     use_hash: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The output's coordinates, the pairs `[K,2,N]` as 1.0 and 1.1 lay them out, and their counts `[K]`."""
-    kernel = Kernel.new(len(spatial_shape), subm, transpose, ksize, stride, padding, dilation, out_padding)
-    coords, pairs, counts = kernel.pairs(ops.Sites(indices, int(batch_size), tuple(map(int, spatial_shape))))
+    sizes = (ksize, stride, padding, dilation, out_padding)
+    coords, pairs, counts = find_pairs(indices, batch_size, spatial_shape, subm, transpose, *sizes)
     return coords, pairs.transpose(0, 1).contiguous(), counts
 
 
@@ -113,11 +111,11 @@ class SparseConvolution(Convolution):
     def _indice_dict(self, input: SparseConvTensor) -> dict[Any, IndiceData]:
         return input.indice_dict
 
-    def _share(self, own: Kernel, earlier: Kernel) -> Kernel:
+    def _share(self, own: Kernel, earlier: Kernel, weight: Tensor) -> Tensor:
         # 1.x reuses a key's pairs unchecked, so models were trained with a 3×1×3 weight on the pairs of a 1×3×3 one.
         if math.prod(own.size) != math.prod(earlier.size):
             raise self._refuse_key(own, earlier)
-        return earlier
+        return weight.reshape(self.out_channels, *earlier.size, self.in_channels)
 
 
 class _Conv(SparseConvolution):
