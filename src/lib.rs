@@ -32,6 +32,7 @@ mod ops;
 mod primitives;
 mod runtime;
 mod tensor;
+mod wgsl;
 
 pub use half::f16;
 pub use ndarray;

@@ -7,6 +7,7 @@ use std::path::Path;
 const LAYERS: &[&str] = &[
     "error",
     "element",
+    "wgsl",
     "interrupt",
     "fallible",
     "runtime::gpu",

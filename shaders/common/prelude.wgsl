@@ -1,8 +1,11 @@
-// prelude.wgsl: what every kernel starts with. The kernel declares `Params`, and its own buffers from binding 2 on.
+// prelude.wgsl: what every kernel starts with. The kernel declares `Params`, and its own buffers without numbers.
 
 @group(0) @binding(0) var<uniform> params: Params;
 // Counters and fault flags. They start at zero, and the host reads them when the recording ends.
 @group(0) @binding(1) var<storage, read_write> report: array<atomic<u32>>;
+
+// A field of `Params` that the host sets to an f32, and that the kernel reads as its bits.
+alias FloatBits = u32;
 
 const THREADS = 256u;
 // No row. As an i32 it is -1.
@@ -14,9 +17,19 @@ struct Invocation {
     @builtin(local_invocation_index) thread: u32,
 }
 
+// For a kernel whose barriers depend on its workgroup. WGSL takes no part of an `Invocation` to be uniform.
+struct Workgroup {
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(num_workgroups) counts: vec3<u32>,
+}
+
 // The host folds a long dispatch into two axes, and may start more workgroups than it asked for.
 fn workgroup_index(workgroup: vec3<u32>, workgroups: vec3<u32>) -> u32 {
     return workgroup.y * workgroups.x + workgroup.x;
+}
+
+fn index_of(workgroup: Workgroup) -> u32 {
+    return workgroup_index(workgroup.id, workgroup.counts);
 }
 
 fn global_index(at: Invocation) -> u32 {

@@ -1,4 +1,5 @@
 // side_8.wgsl: the types in `Sums += Left * Right`, for an adapter with 8x8x8 products.
+enable wgpu_cooperative_matrix;
 
 const SIDE = 8u;
 alias Left = coop_mat8x8<f16, A>;

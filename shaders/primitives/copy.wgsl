@@ -1,4 +1,5 @@
 // copy.wgsl: copies a run of floats, and rounds them if the output's type is narrower.
+#import common/raw_floats, element/*/store
 
 struct Params {
     source_start: u32,
@@ -8,8 +9,7 @@ struct Params {
 
 const ROUNDS = 8u;
 
-@group(0) @binding(2) var<storage, read> source: array<u32>;
-@group(0) @binding(3) var<storage, read_write> output: array<OutputWord>;
+var<storage, read> source: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -6,7 +6,7 @@ struct Params {
     value: u32,
 }
 
-@group(0) @binding(2) var<storage, read_write> output: array<vec4<u32>>;
+var<storage, read_write> output: array<vec4<u32>>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -2,6 +2,9 @@
 //
 // See scan_totals.wgsl for what the client supplies. Each workgroup adds up the block totals for itself, which saves
 // a dispatch; with at most 16,384 blocks that is 64 loads for an invocation.
+#import common/workgroup_scan
+
+var<storage, read_write> block_totals: array<u32>;
 
 // One spare cell in 32 keeps the runs of SCAN_ROUNDS items on different banks.
 var<workgroup> scan_block: array<u32, SCAN_BLOCK + SCAN_BLOCK / 32u>;
@@ -13,12 +16,8 @@ fn scan_cell(item: u32) -> u32 {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let index = workgroup_index(workgroup, workgroups);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    let index = index_of(workgroup);
     let blocks = ceil_div(params.items, SCAN_BLOCK);
     let segment = index / blocks;
     let block = index % blocks;

@@ -2,16 +2,14 @@
 //
 // A scan is this file and scan_apply.wgsl, each joined with a client that supplies:
 // - `params.items` and `params.segments`: there are that many separate scans, each of that many items;
-// - `block_totals: array<u32>`, the binding through which the halves talk;
 // - `scan_item(segment, item) -> u32`, and for the second half `scan_emit(segment, item, value, before, total)`.
+#import common/workgroup_scan
+
+var<storage, read_write> block_totals: array<u32>;
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let index = workgroup_index(workgroup, workgroups);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    let index = index_of(workgroup);
     let blocks = ceil_div(params.items, SCAN_BLOCK);
     let segment = index / blocks;
     if segment >= params.segments {

@@ -11,8 +11,8 @@ struct Params {
 
 const WAYS = 8u;
 
-@group(0) @binding(2) var<storage, read> runs: array<vec2<u32>>;
-@group(0) @binding(3) var<storage, read_write> merged: array<vec2<u32>>;
+var<storage, read> runs: array<vec2<u32>>;
+var<storage, read_write> merged: array<vec2<u32>>;
 
 // For four positions: whether an entry is there, and sorts ahead of the one with `key` at `index`.
 fn are_ahead(positions: vec4<u32>, key: u32, index: u32) -> vec4<u32> {

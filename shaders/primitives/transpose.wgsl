@@ -1,6 +1,7 @@
 // transpose.wgsl: turns each of a stack of [rows, columns] matrices into [columns, rows], with rows padded to fours.
 //
 // A workgroup moves a tile of 32 rows by 64 columns through workgroup memory, so that loads and stores both coalesce.
+#import element/*/load, element/*/store
 
 struct Params {
     first_element: u32,
@@ -13,18 +14,13 @@ const TILE_ROWS = 32u;
 const TILE_COLUMNS = 64u;
 const ROUNDS = TILE_ROWS * TILE_COLUMNS / THREADS;
 
-@group(0) @binding(2) var<storage, read> input: array<Word>;
-@group(0) @binding(3) var<storage, read_write> output: array<OutputWord>;
+var<storage, read> input: array<Word>;
 
 var<workgroup> tile: array<f32, TILE_ROWS * (TILE_COLUMNS + 1u)>;
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let index = workgroup_index(workgroup, workgroups);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    let index = index_of(workgroup);
     let row_tiles = ceil_div(params.rows, TILE_ROWS);
     let column_tiles = ceil_div(params.columns, TILE_COLUMNS);
     let matrix_index = index / (row_tiles * column_tiles);

@@ -1,9 +1,10 @@
 // bands.wgsl: fills `bands`. An invocation takes one ROI and one band.
 //
 // The kind of ROI supplies `may_read(roi, is_y, first, last)`, about a range of map rows or columns.
+#import roi/tables, roi/tiles
 
-@group(0) @binding(2) var<storage, read> headers: array<u32>;
-@group(0) @binding(3) var<storage, read_write> bands: array<u32>;
+var<storage, read> headers: array<u32>;
+var<storage, read_write> bands: array<u32>;
 
 var<workgroup> bits: array<atomic<u32>, THREADS / 32u>;
 

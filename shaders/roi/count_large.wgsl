@@ -1,6 +1,7 @@
 // count_large.wgsl: sizes the indirect dispatch of pool_large.wgsl. Usually no ROI is large, and nothing runs.
+#import roi/tables
 
-@group(0) @binding(2) var<storage, read_write> workgroup_counts: array<u32>;
+var<storage, read_write> workgroup_counts: array<u32>;
 
 @compute @workgroup_size(1)
 fn main() {

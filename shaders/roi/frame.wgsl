@@ -1,4 +1,5 @@
 // frame.wgsl: the samples of a rotated ROI. Its own axes are u (along its width) and v; vectors hold x or u first.
+#import roi/tables
 
 // The words of a header after the image.
 struct Frame {

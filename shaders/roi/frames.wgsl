@@ -1,4 +1,5 @@
 // frames.wgsl: fills the headers of rotated ROIs. An invocation takes one ROI.
+#import common/exact, common/trigonometry, roi/rois, roi/tables
 
 const ROI_COLUMNS = 6u;
 // 2^120. Beyond it, sums of positions could overflow.

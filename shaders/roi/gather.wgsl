@@ -4,6 +4,7 @@
 // A workgroup takes a tile of pixels and 4 * LANES channels; an invocation, four channels of STRIP pixels in a row. The
 // kind of ROI supplies those sizes, and `add_shares(roi, y, x, quad)`, which adds to `sums`. A job of several passes
 // keeps its running sums in f32.
+#import element/*/load, element/*/store, roi/tables, roi/tiles
 
 const TILE_PIXELS = TILE_HEIGHT * TILE_WIDTH;
 const GROUP = TILE_PIXELS / STRIP * LANES;
@@ -11,11 +12,10 @@ const SLICE = 4u * LANES;
 // Of a band, in the longest chunk.
 const MAX_WORDS = 128u;
 
-@group(0) @binding(2) var<storage, read> bands: array<u32>;
-@group(0) @binding(3) var<storage, read> gradients: array<Quad>;
+var<storage, read> bands: array<u32>;
+var<storage, read> gradients: array<Quad>;
 // This holds the planes from `first_plane` on, and `output` has `first_output` more before them.
-@group(0) @binding(4) var<storage, read_write> running_sums: array<f32>;
-@group(0) @binding(5) var<storage, read_write> output: array<OutputWord>;
+var<storage, read_write> running_sums: array<f32>;
 
 // The tile's ROIs, and a bit for each word of them that is not zero.
 var<workgroup> tile_rois: array<u32, MAX_WORDS>;
@@ -78,14 +78,10 @@ fn put_two_channels(thread: u32, place: u32, corner: vec2<u32>, image: u32, firs
 }
 
 @compute @workgroup_size(GROUP)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     let tiles = tile_counts();
     let slices = ceil_div(params.end_channel - params.first_channel, SLICE);
-    let index = params.first_workgroup + workgroup_index(workgroup, workgroups);
+    let index = params.first_workgroup + index_of(workgroup);
     let tile_index = vec2(index / tiles.y % tiles.x, index % tiles.y);
     let slice = index / tiles.y / tiles.x;
     let image = slice / slices;

@@ -1,12 +1,13 @@
 // invert.wgsl: fills `inverse` from the taps. An invocation takes one map row or column for one ROI.
+#import roi/spans, roi/strips, roi/tables, roi/tiles
 
 // A maximum's weights come from its winners.
 override NEEDS_WEIGHTS: bool;
 
-@group(0) @binding(2) var<storage, read> headers: array<u32>;
-@group(0) @binding(3) var<storage, read> taps: array<TapPair>;
-@group(0) @binding(4) var<storage, read> bands: array<u32>;
-@group(0) @binding(5) var<storage, read_write> inverse: array<u32>;
+var<storage, read> headers: array<u32>;
+var<storage, read> taps: array<TapPair>;
+var<storage, read> bands: array<u32>;
+var<storage, read_write> inverse: array<u32>;
 
 // The pairs of a line that adds are in ascending order, and share no pixel.
 fn weight_in_line(roi: u32, line: u32, offset: u32) -> f32 {

@@ -2,10 +2,11 @@
 //
 // Each way of sampling supplies `put_line(line)`, which calls `put_pair` or `put_sample` for each pair in turn. Whether
 // a sample is on the map hangs on the last bit, so they compute positions exactly.
+#import common/exact, roi/rois, roi/tables
 
 const ROI_COLUMNS = 5u;
 
-@group(0) @binding(5) var<storage, read_write> taps: array<TapPair>;
+var<storage, read_write> taps: array<TapPair>;
 
 struct Line {
     // The ROI's ends along this axis in image pixels, and in map pixels. All four are the bits of finite f32s.

@@ -1,4 +1,5 @@
 // lines_crop.wgsl: the lines of crop_and_resize, each with one sample or none.
+#import common/exact, roi/lines, roi/tables
 
 override IS_NEURAL_MOTIFS: bool;
 

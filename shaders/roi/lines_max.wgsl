@@ -1,6 +1,7 @@
 // lines_max.wgsl: the lines of ROIAlign's maximum, with a pair for each sample in its order.
 //
 // Samples off the map take part as zeros. One pair without weight stands for each run of them.
+#import roi/lines, roi/samples
 
 fn put_line(line: Line) {
     let samples = samples_of(line);

@@ -1,5 +1,6 @@
 // lines_mean.wgsl: the lines of ROIAlign's average. Samples that read the same pixel merge into one tap, so a line has
 // at most one for each pixel, however many samples it has.
+#import common/exact, roi/lines, roi/samples
 
 // A tap that waits for a second to pair with.
 var<private> lone_pixel: u32;

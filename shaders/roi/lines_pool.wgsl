@@ -1,4 +1,5 @@
 // lines_pool.wgsl: the lines of ROIPool, with a lone tap for each pixel covered.
+#import common/exact, roi/lines
 
 // WGSL's `round` sends halves to the even neighbour.
 fn round_away(bits: u32) -> u32 {

@@ -1,14 +1,14 @@
 // pool.wgsl: what the forward kernels share. Each is three more files:
 //
-// - A way to share out the cells (pool_*.wgsl). It, or words.wgsl for it, binds the features at 5, and supplies
+// - A way to share out the cells (pool_*.wgsl). It, or words.wgsl for it, declares the features, and supplies
 //   `load_quad(planes, offset)`.
 // - A way to reduce a cell of four channels (reduce_*.wgsl). It supplies the type `Partial`, `reduce(roi, cell, planes,
 //   first, step)` over every `step`th row (x) and column (y) of the cell's samples, `combine` and `value_of`.
 // - Where the result goes (put_*.wgsl).
+#import roi/tables
 
-@group(0) @binding(2) var<storage, read> headers: array<u32>;
-@group(0) @binding(3) var<storage, read> taps: array<TapPair>;
-@group(0) @binding(4) var<storage, read_write> output: array<OutputWord>;
+var<storage, read> headers: array<u32>;
+var<storage, read> taps: array<TapPair>;
 
 // Where a cell's pairs of row taps (x) and column taps (y) start, and how many there are.
 struct CellTaps {

@@ -2,9 +2,10 @@
 //
 // A workgroup takes one cell of one channel (x and y) of one such ROI (z). Its invocations share the pixels, and their
 // results are combined in a fixed order.
+#import element/*/load, roi/pool, roi/tables
 
-@group(0) @binding(5) var<storage, read> features: array<Word>;
-@group(0) @binding(6) var<storage, read> large_rois: array<u32>;
+var<storage, read> features: array<Word>;
+var<storage, read> large_rois: array<u32>;
 
 var<workgroup> partials: array<Partial, THREADS>;
 

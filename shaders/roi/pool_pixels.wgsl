@@ -3,17 +3,18 @@
 // A workgroup takes SLICE channels of TILE_CELLS cells of one ROI. A team of LANES invocations reduces two cells in turn,
 // reading each pixel's channels in one run. Results pass through workgroup memory, so that stores coalesce too. All ROIs
 // are done for those channels before the next ones, so they stay in cache.
+#import element/*/load, element/*/store, roi/pool, roi/tables
 
 const GROUP = 224u;
 const LANES = 8u;
 const SLICE = 4u * LANES;
 
-override TILE_CELLS: u32;
+override TILE_CELLS: u32; // 1, 49
 override TEAMS: u32 = (TILE_CELLS + 1u) / 2u;
 // An odd stride spreads the channels over the banks.
 override TILE_STRIDE: u32 = TILE_CELLS | 1u;
 
-@group(0) @binding(5) var<storage, read> features: array<Quad>;
+var<storage, read> features: array<Quad>;
 
 var<workgroup> tile: array<f32, SLICE * TILE_STRIDE>;
 
@@ -22,14 +23,10 @@ fn load_quad(planes: vec4<u32>, offset: u32) -> vec4<f32> {
 }
 
 @compute @workgroup_size(GROUP)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     let cells = ROWS * COLUMNS;
     let tiles = ceil_div(cells, TILE_CELLS);
-    let index = params.first_workgroup + workgroup_index(workgroup, workgroups);
+    let index = params.first_workgroup + index_of(workgroup);
     let roi = index / tiles % params.rois;
     let first_channel = index / tiles / params.rois * SLICE;
     let first_cell = index % tiles * TILE_CELLS;

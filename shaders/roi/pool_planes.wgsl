@@ -2,6 +2,7 @@
 //
 // An invocation takes one cell of four channels, and its neighbours take the next cells. All ROIs are done for those
 // channels before the next four, so their planes stay in cache.
+#import roi/pool, roi/tables, roi/words
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

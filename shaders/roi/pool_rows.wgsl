@@ -4,6 +4,7 @@
 // one row of cells reads, for four neighbouring pixels in each of four channels; then one adds up those sums for a
 // cell. That takes a fraction of the loads of pool_planes.wgsl. It needs maps whose width is a multiple of four and a
 // ROI that is not too wide; for the others, an invocation reduces a whole cell.
+#import element/*/load, roi/pool, roi/put_output, roi/reduce_sum, roi/tables
 
 const GROUP = 128u;
 const SLICE = 32u;
@@ -11,14 +12,14 @@ const SLICE = 32u;
 const PITCH = GROUP + 8u;
 
 override IS_PYRAMID: bool;
-override ROWS_OF_CELLS: u32;
+override ROWS_OF_CELLS: u32; // 1, 7
 override TILE_CELLS: u32 = ROWS_OF_CELLS * COLUMNS;
 override TEAMS: u32 = GROUP / TILE_CELLS;
 
-@group(0) @binding(5) var<storage, read> level_0: array<Quad>;
-@group(0) @binding(6) var<storage, read> level_1: array<Quad>;
-@group(0) @binding(7) var<storage, read> level_2: array<Quad>;
-@group(0) @binding(8) var<storage, read> level_3: array<Quad>;
+var<storage, read> level_0: array<Quad>;
+var<storage, read> level_1: array<Quad>;
+var<storage, read> level_2: array<Quad>;
+var<storage, read> level_3: array<Quad>;
 
 // By channel, then by pixel of the four, then by the invocation that made them.
 var<workgroup> row_sums: array<f32, 16u * PITCH>;
@@ -130,13 +131,9 @@ fn span_of(roi: u32) -> vec2<u32> {
 }
 
 @compute @workgroup_size(GROUP)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     let tiles = ceil_div(ROWS, ROWS_OF_CELLS);
-    let index = params.first_workgroup + workgroup_index(workgroup, workgroups);
+    let index = params.first_workgroup + index_of(workgroup);
     let first_row = index % tiles * ROWS_OF_CELLS;
     let roi = index / tiles % params.rois;
     let first_channel = index / tiles / params.rois * SLICE;

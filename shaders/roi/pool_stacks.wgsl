@@ -3,6 +3,7 @@
 // An invocation takes one cell of STACK channels, which share its taps, and its neighbours take the next cells. A
 // workgroup goes through `params.rounds` such blocks of cells. Neighbouring ROIs are mostly on one image, so its planes
 // stay in the nearest cache; workgroup memory would take that cache's room.
+#import roi/pool, roi/put_output, roi/reduce_sum, roi/tables, roi/words
 
 const STACK = 16u;
 

@@ -1,7 +1,8 @@
-// put_winners.wgsl: stores where a maximum was found, for the backward pass. It takes the binding of `output`.
+// put_winners.wgsl: stores where a maximum was found, for the backward pass.
+#import roi/pool, roi/reduce_max, roi/tables
 
 // `Winners`, a word at a time.
-@group(0) @binding(4) var<storage, read_write> winner_words: array<f32>;
+var<storage, read_write> output: array<f32>;
 
 fn position_of(pair: TapPair, stride: u32) -> f32 {
     return select(f32(pair.offsets.x / stride) + pair.weights.y, NOWHERE, is_off_map(pair));
@@ -17,6 +18,6 @@ fn put(roi: u32, channel: u32, cell: u32, result: Partial, lane: u32) {
     }
     let in_chunk = channel - params.first_channel;
     let word = 8u * cell_quad_at(roi, cell, in_chunk / 4u) + in_chunk % 4u;
-    winner_words[word] = at.x;
-    winner_words[word + 4u] = at.y;
+    output[word] = at.x;
+    output[word + 4u] = at.y;
 }

@@ -1,4 +1,5 @@
 // reduce_max.wgsl: a cell as the first of its largest samples, each being a pair of rows with a pair of columns.
+#import roi/pool, roi/tables
 
 override INTERPOLATES: bool;
 

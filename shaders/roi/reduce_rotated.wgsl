@@ -1,5 +1,6 @@
 // reduce_rotated.wgsl: a cell of a rotated ROI as the mean of its samples. In a large cell, only those near the map
 // are visited.
+#import common/trigonometry, roi/frame, roi/pool, roi/sums, roi/tables
 
 fn pair_around(at: f32, size: u32, stride: u32) -> TapPair {
     let below = min(u32(at), size - 1u);

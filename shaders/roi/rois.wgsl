@@ -1,8 +1,9 @@
 // rois.wgsl: what the kernels that read the ROIs and write their headers share.
+#import common/exact, roi/tables
 
-@group(0) @binding(2) var<storage, read> rois: array<u32>;
-@group(0) @binding(3) var<storage, read_write> headers: array<u32>;
-@group(0) @binding(4) var<storage, read_write> large_rois: array<u32>;
+var<storage, read> rois: array<u32>;
+var<storage, read_write> headers: array<u32>;
+var<storage, read_write> large_rois: array<u32>;
 
 // The kernel sets ROI_COLUMNS.
 fn roi_value(roi: u32, column: u32) -> u32 {

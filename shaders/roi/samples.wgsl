@@ -1,4 +1,5 @@
 // samples.wgsl: the positions of ROIAlign's samples along one line.
+#import common/exact, roi/lines, roi/rois, roi/tables
 
 struct Samples {
     origin: u32,

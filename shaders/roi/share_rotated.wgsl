@@ -1,6 +1,7 @@
 // share_rotated.wgsl: a pixel's share of a rotated ROI's gradient, from the samples that may lie within 1 of it.
+#import common/trigonometry, element/*/load, roi/frame, roi/tables, roi/tiles_rotated
 
-@group(0) @binding(6) var<storage, read> headers: array<u32>;
+var<storage, read> headers: array<u32>;
 
 fn add_shares(roi: u32, y: u32, x: u32, quad: u32) {
     let frame = frame_of(roi);

@@ -1,10 +1,11 @@
 // share_upright.wgsl: a strip's share of an upright ROI's gradient.
+#import element/*/load, roi/strips, roi/tables
 
 // Whether each cell hands its gradient to its winner alone.
 override HAS_WINNERS: bool;
 
-@group(0) @binding(6) var<storage, read> inverse: array<vec4<u32>>;
-@group(0) @binding(7) var<storage, read> winners: array<Winners>;
+var<storage, read> inverse: array<vec4<u32>>;
+var<storage, read> winners: array<Winners>;
 
 // One ROI is summed apart, so that rounding does not build up over thousands on one pixel.
 var<private> shares: array<vec4<f32>, STRIP>;

@@ -1,4 +1,5 @@
 // spans.wgsl: which map rows and columns the lines of an upright ROI read.
+#import roi/strips, roi/tables
 
 // The first line along an axis, and the number of them.
 fn lines_along(is_y: bool) -> vec2<u32> {

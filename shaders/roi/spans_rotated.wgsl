@@ -1,4 +1,5 @@
 // spans_rotated.wgsl: which map rows and columns a rotated ROI may read.
+#import common/trigonometry, roi/frame, roi/tiles_rotated
 
 fn may_read(roi: u32, is_y: bool, first: u32, last: u32) -> bool {
     let frame = frame_of(roi);

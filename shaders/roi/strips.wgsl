@@ -4,6 +4,7 @@
 // vectors with a word for each of the four. The first vector holds the first line of cells that reads the row (or any
 // column of the strip), plus 2^16 times the line after the last. Then comes a vector of weights for each line.
 // Only the records in the ROI's bands are filled.
+#import roi/tables
 
 const TILE_HEIGHT = 2u;
 const TILE_WIDTH = 8u;

@@ -11,7 +11,7 @@
 
 struct Params {
     // Up to four levels. The areas are `ordered` keys; below `least_area` a ROI gives zeros.
-    scales: vec4<u32>,
+    scales: vec4<FloatBits>,
     heights: vec4<u32>,
     widths: vec4<u32>,
     last_areas: vec4<u32>,
@@ -64,8 +64,8 @@ struct Params {
 }
 
 // The kernels that are short of instructions are compiled for one output size, which spares them divisions.
-override ROWS: u32 = 0u;
-override COLUMNS: u32 = 0u;
+override ROWS: u32 = 0u; // 1, 7
+override COLUMNS: u32 = 0u; // 1, 7
 
 fn cell_rows() -> u32 {
     return select(ROWS, params.rows, ROWS == 0u);

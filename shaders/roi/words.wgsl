@@ -1,6 +1,7 @@
 // words.wgsl: features that are read an element at a time.
+#import element/*/load
 
-@group(0) @binding(5) var<storage, read> features: array<Word>;
+var<storage, read> features: array<Word>;
 
 fn load_quad(planes: vec4<u32>, offset: u32) -> vec4<f32> {
     let at = planes + offset;

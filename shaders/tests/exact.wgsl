@@ -1,11 +1,12 @@
 // exact.wgsl: applies common/exact.wgsl to pairs of operands.
+#import common/exact
 
 struct Params {
     count: u32,
 }
 
-@group(0) @binding(2) var<storage, read> pairs: array<vec2<u32>>;
-@group(0) @binding(3) var<storage, read_write> results: array<vec4<u32>>;
+var<storage, read> pairs: array<vec2<u32>>;
+var<storage, read_write> results: array<vec4<u32>>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

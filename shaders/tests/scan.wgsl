@@ -5,9 +5,8 @@ struct Params {
     items: u32,
 }
 
-@group(0) @binding(2) var<storage, read> values: array<u32>;
-@group(0) @binding(3) var<storage, read_write> block_totals: array<u32>;
-@group(0) @binding(4) var<storage, read_write> sums: array<vec2<u32>>;
+var<storage, read> values: array<u32>;
+var<storage, read_write> sums: array<vec2<u32>>;
 
 fn scan_item(segment: u32, item: u32) -> u32 {
     return values[segment * params.items + item];

@@ -5,17 +5,14 @@ use std::ops::Range;
 use super::{THREADS, fill};
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{LOAD, Recording, kernel, params};
+use crate::runtime::{LOAD, Recording, kernel};
 use crate::tensor::{Part, Tensor};
+use crate::wgsl::primitives::copy::Params as CopyParams;
 
 /// `ROUNDS` in `copy.wgsl`.
 const ROUNDS: usize = 8;
 
-params! {
-    struct CopyParams { source_start: u32, output_start: u32, count: u32 }
-}
-
-kernel!(COPY: CopyParams = ["common/raw_floats", "primitives/copy"] for Float);
+kernel!(COPY: CopyParams = "primitives/copy");
 
 pub(crate) fn zeros<T: Float>(recording: &mut Recording, shape: &[usize]) -> Result<Tensor<T>> {
     let output = recording.output(shape)?;
@@ -62,7 +59,9 @@ fn concatenate<S: Float, T: Float>(
             };
             recording.make_room(piece.len(), 2 * LOAD);
             let copy = COPY.with(params).element::<T>().constant("HALF", size_of::<S>() == 2);
-            copy.read(&source.buffer).write(&output.buffer).run(recording, piece.len().div_ceil(ROUNDS * THREADS))?;
+            copy.read("source", &source.buffer)
+                .write("output", &output.buffer)
+                .run(recording, piece.len().div_ceil(ROUNDS * THREADS))?;
         }
         done += run.len();
     }

@@ -2,13 +2,10 @@
 
 use super::THREADS;
 use super::testing::{device, download, scrambled, upload};
-use crate::runtime::{kernel, params};
+use crate::runtime::kernel;
+use crate::wgsl::tests::exact::Params as PairParams;
 
-params! {
-    struct PairParams { count: u32 }
-}
-
-kernel!(ARITHMETIC: PairParams = ["common/exact", "tests/exact"]);
+kernel!(ARITHMETIC: PairParams = "tests/exact");
 
 #[test]
 fn rounds_every_operation_as_the_cpu_does() {
@@ -24,7 +21,8 @@ fn rounds_every_operation_as_the_cpu_does() {
     }
     let (input, output) = (upload(&pairs), upload(&vec![[0_u32; 4]; pairs.len()]));
     let mut recording = device().record();
-    let arithmetic = ARITHMETIC.with(PairParams { count: pairs.len() as u32 }).read(&input).write(&output);
+    let arithmetic =
+        ARITHMETIC.with(PairParams { count: pairs.len() as u32 }).read("pairs", &input).write("results", &output);
     arithmetic.run(&mut recording, pairs.len().div_ceil(THREADS)).unwrap();
     recording.finish().unwrap();
 

@@ -2,13 +2,10 @@ use std::ops::Range;
 
 use super::THREADS;
 use crate::error::Result;
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::runtime::{Buffer, Recording, kernel};
+use crate::wgsl::primitives::fill::Params as FillParams;
 
-params! {
-    struct FillParams { first_quad: u32, quads: u32, value: u32 }
-}
-
-kernel!(FILL: FillParams = ["primitives/fill"]);
+kernel!(FILL: FillParams = "primitives/fill");
 
 /// Sets a range of words, and up to three more at either end, to `value`.
 ///
@@ -16,7 +13,7 @@ kernel!(FILL: FillParams = ["primitives/fill"]);
 pub(crate) fn fill(recording: &mut Recording, buffer: &Buffer, words: Range<usize>, value: u32) -> Result<()> {
     let quads = words.start / 4..words.end.div_ceil(4);
     let params = FillParams { first_quad: quads.start as u32, quads: quads.len() as u32, value };
-    FILL.with(params).write(buffer).run(recording, quads.len().div_ceil(THREADS))
+    FILL.with(params).write("output", buffer).run(recording, quads.len().div_ceil(THREADS))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ mod transpose;
 
 pub(crate) use copy::{convert, select_rows, zeros};
 pub(crate) use fill::fill;
-pub(crate) use scan::Scan;
+pub(crate) use scan::{Scan, ScanKernels, scan};
 pub(crate) use sort::{sort, sort_runs};
 pub(crate) use transpose::{MatrixStack, transpose};
 

@@ -1,15 +1,47 @@
 use super::fill;
 use crate::error::{Result, within_limit};
-use crate::runtime::{Buffer, Dispatch, LOAD, Params, Recording};
+use crate::runtime::{Buffer, Dispatch, Kernel, LOAD, Params, Recording};
 
 /// `SCAN_BLOCK` in `workgroup_scan.wgsl`.
 const BLOCK: usize = 2048;
 const MAX_BLOCKS: usize = 16_384;
 
-/// Exclusive prefix sums, in two dispatches that never wait for each other's workgroups.
-///
-/// The caller's kernels say what is summed and what is done with the sums: see `scan_totals.wgsl`. That makes a
-/// compaction a scan of flags, with no buffer in between.
+/// Declares the [`ScanKernels`] of a client: a file that says what is summed, and what is done with the sums. See
+/// `scan_totals.wgsl`. That makes a compaction a scan of flags, with no buffer in between.
+macro_rules! scan {
+    ($name:ident: $params:ident = $file:literal) => {
+        static $name: $crate::primitives::ScanKernels<$params> =
+            $crate::primitives::ScanKernels { totals: &$name::TOTALS, apply: &$name::APPLY };
+
+        #[expect(non_snake_case, reason = "the kernels take the scan's name")]
+        mod $name {
+            $crate::runtime::kernel!(pub TOTALS: super::$params = $file + "primitives/scan_totals");
+            $crate::runtime::kernel!(pub APPLY: super::$params = $file + "primitives/scan_apply");
+        }
+    };
+}
+pub(crate) use scan;
+
+/// The halves of a scan. Both take all the client's buffers.
+pub(crate) struct ScanKernels<P: 'static> {
+    pub totals: &'static Kernel<P>,
+    pub apply: &'static Kernel<P>,
+}
+
+impl<P: Params> ScanKernels<P> {
+    /// Exclusive prefix sums, in two dispatches that never wait for each other's workgroups.
+    pub fn run<'a>(
+        &self,
+        recording: &mut Recording,
+        segments: usize,
+        items: usize,
+        bind: impl Fn(&'static Kernel<P>) -> Dispatch<'a, P>,
+    ) -> Result<()> {
+        Scan::start(recording, bind(self.totals), segments, items)?.apply(recording, bind(self.apply))
+    }
+}
+
+/// A scan between its halves, for clients that count their items on the way, or that apply the sums several times.
 pub(crate) struct Scan {
     block_totals: Buffer,
     workgroups: usize,
@@ -18,7 +50,6 @@ pub(crate) struct Scan {
 impl Scan {
     pub const MAX_ITEMS: usize = BLOCK * MAX_BLOCKS;
 
-    /// Sums the blocks with `totals`, a kernel made from `scan_totals.wgsl`. Its last binding is added here.
     pub fn start<P: Params>(
         recording: &mut Recording,
         totals: Dispatch<'_, P>,
@@ -26,7 +57,7 @@ impl Scan {
         items: usize,
     ) -> Result<Self> {
         let scan = Self::allocate(recording, segments, items)?;
-        totals.write(&scan.block_totals).run(recording, scan.workgroups)?;
+        totals.write("block_totals", &scan.block_totals).run(recording, scan.workgroups)?;
         Ok(scan)
     }
 
@@ -43,29 +74,22 @@ impl Scan {
         Ok(Self { block_totals: recording.scratch("the totals of a scan", 4 * workgroups)?, workgroups })
     }
 
-    /// The binding that a kernel made from `scan_apply.wgsl` takes at the same place, also as writable.
     pub fn block_totals(&self) -> &Buffer {
         &self.block_totals
     }
 
     pub fn apply<P: Params>(&self, recording: &mut Recording, apply: Dispatch<'_, P>) -> Result<()> {
         recording.make_room(self.workgroups, 4 * BLOCK as u64 * LOAD);
-        apply.run(recording, self.workgroups)
+        apply.write("block_totals", &self.block_totals).run(recording, self.workgroups)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::super::testing::{device, download, scrambled, upload};
-    use super::Scan;
-    use crate::runtime::{kernel, params};
+    use crate::wgsl::tests::scan::Params as SumParams;
 
-    params! {
-        struct SumParams { segments: u32, items: u32 }
-    }
-
-    kernel!(TOTALS: SumParams = ["common/workgroup_scan", "tests/scan", "primitives/scan_totals"]);
-    kernel!(APPLY: SumParams = ["common/workgroup_scan", "tests/scan", "primitives/scan_apply"]);
+    scan!(SUMS: SumParams = "tests/scan");
 
     #[test]
     fn gives_each_item_the_sum_before_it_and_the_total() {
@@ -74,9 +98,10 @@ mod tests {
             let (input, output) = (upload(&values), upload(&vec![[0_u32; 2]; values.len()]));
             let params = SumParams { segments: segments as u32, items: items as u32 };
             let mut recording = device().record();
-            let scan = Scan::start(&mut recording, TOTALS.with(params).read(&input), segments, items).unwrap();
-            let apply = APPLY.with(params).read(&input).write(scan.block_totals()).write(&output);
-            scan.apply(&mut recording, apply).unwrap();
+            SUMS.run(&mut recording, segments, items, |kernel| {
+                kernel.with(params).read("values", &input).write("sums", &output)
+            })
+            .unwrap();
             recording.finish().unwrap();
 
             let mut wanted = vec![];

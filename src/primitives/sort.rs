@@ -3,20 +3,17 @@
 
 use super::THREADS;
 use crate::error::Result;
-use crate::runtime::{Buffer, Dispatch, LOAD, Params, Recording, kernel, params};
+use crate::runtime::{Buffer, Dispatch, LOAD, Params, Recording, kernel};
+use crate::wgsl::primitives::sort_merge::Params as MergeParams;
 
 /// `WAYS` in `sort_merge.wgsl`.
 const WAYS: usize = 8;
 
-params! {
-    struct MergeParams { count: u32, run: u32 }
-}
-
-kernel!(MERGE: MergeParams = ["primitives/sort_merge"]);
+kernel!(MERGE: MergeParams = "primitives/sort_merge");
 
 /// Sorts the `count` entries that `tiles` makes, and returns their buffer. `what` names them in errors.
 ///
-/// `tiles` is a kernel made from `sort_tiles.wgsl`. Its last binding is added here.
+/// `tiles` is a kernel that imports `sort_tiles.wgsl`. Its buffer `sorted` is added here.
 pub(crate) fn sort<P: Params>(
     recording: &mut Recording,
     what: &str,
@@ -37,13 +34,13 @@ pub(crate) fn sort_runs<P: Params>(
     let workgroups = count.div_ceil(THREADS);
     let mut sorted = recording.scratch(what, 8 * count)?;
     recording.make_room(count, 4 * THREADS as u64);
-    tiles.write(&sorted).run(recording, workgroups)?;
+    tiles.write("sorted", &sorted).run(recording, workgroups)?;
     let mut sorted_run = THREADS;
     while sorted_run < run.min(count) {
         let merged = recording.scratch(what, 8 * count)?;
         let params = MergeParams { count: count as u32, run: sorted_run as u32 };
         recording.make_room(count, WAYS as u64 * u64::from(sorted_run.ilog2()) * LOAD / 2);
-        MERGE.with(params).read(&sorted).write(&merged).run(recording, workgroups)?;
+        MERGE.with(params).read("runs", &sorted).write("merged", &merged).run(recording, workgroups)?;
         (sorted, sorted_run) = (merged, sorted_run * WAYS);
     }
     Ok(sorted)
@@ -52,18 +49,15 @@ pub(crate) fn sort_runs<P: Params>(
 #[cfg(test)]
 mod tests {
     use super::super::testing::{device, download, scrambled, upload};
-    use crate::runtime::{kernel, params};
+    use crate::runtime::kernel;
+    use crate::wgsl::tests::sort::Params as KeyParams;
 
-    params! {
-        struct KeyParams { count: u32 }
-    }
-
-    kernel!(TILES: KeyParams = ["tests/sort", "primitives/sort_tiles"]);
+    kernel!(TILES: KeyParams = "tests/sort");
 
     fn check(keys: &[u32], run: usize) {
         let input = upload(keys);
         let mut recording = device().record();
-        let tiles = TILES.with(KeyParams { count: keys.len() as u32 }).read(&input);
+        let tiles = TILES.with(KeyParams { count: keys.len() as u32 }).read("keys", &input);
         let sorted = super::sort_runs(&mut recording, "keys", tiles, keys.len(), run).unwrap();
         recording.finish().unwrap();
 

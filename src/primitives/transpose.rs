@@ -1,12 +1,9 @@
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::runtime::{Buffer, Recording, kernel};
+use crate::wgsl::primitives::transpose::Params as TransposeParams;
 
-params! {
-    struct TransposeParams { first_element: u32, matrices: u32, rows: u32, columns: u32 }
-}
-
-kernel!(TRANSPOSE: TransposeParams = ["primitives/transpose"] for Float);
+kernel!(TRANSPOSE: TransposeParams = "primitives/transpose");
 
 /// Some of the row-major matrices that a buffer holds one after another.
 pub(crate) struct MatrixStack {
@@ -24,7 +21,7 @@ pub(crate) fn transpose<T: Float>(recording: &mut Recording, input: &Buffer, mat
     let [first_element, matrices] = [first_element, count].map(|number| number as u32);
     let params = TransposeParams { first_element, matrices, rows: rows as u32, columns: columns as u32 };
     let tiles = count * rows.div_ceil(32) * columns.div_ceil(64);
-    TRANSPOSE.with(params).element::<T>().read(input).write(&output).run(recording, tiles)?;
+    TRANSPOSE.with(params).element::<T>().read("input", input).write("output", &output).run(recording, tiles)?;
     Ok(output)
 }
 

@@ -2,27 +2,13 @@
 
 use std::error::Error;
 
-use naga::back::{PipelineConstants, glsl, hlsl, msl, pipeline_constants, spv};
+use naga::back::{glsl, hlsl, msl, pipeline_constants, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Module, ShaderStage};
 
 use super::gpu::MatrixSide;
-use super::kernel::{Kernel, PARAMS_BYTES, Params, Storage};
-
-/// For each `override` number that the host sets, a small and a large value that the host gives it.
-const SAMPLES: &[(&str, [u32; 2])] = &[
-    ("AXES", [1, 4]),
-    ("COLUMNS", [1, 7]),
-    ("DEPTH", [16, 32]),
-    ("PACKING", [0, 1]),
-    ("ROWS", [1, 7]),
-    ("ROWS_OF_CELLS", [1, 7]),
-    ("SIDE", [1, 9]),
-    ("TILE_CELLS", [1, 49]),
-    ("TILE_COLUMNS", [16, 64]),
-    ("TILE_ROWS", [64, 128]),
-    ("WORKERS", [128, 256]),
-];
+use super::kernel::{Kernel, PARAMS_BYTES, Params, Storage, Variant};
+use super::shader::{Shader, declaration, imports_of, with_imports};
 
 type Translate = fn(&Module, &ModuleInfo) -> Result<usize, Box<dyn Error>>;
 
@@ -59,41 +45,44 @@ fn languages() -> [(&'static str, Capabilities, Translate); 4] {
 }
 
 /// Validates each variant with only the features that it may use, compares the two `Params` layouts, and translates.
-pub(crate) fn check_kernel<P: Params>(kernel: &Kernel<P>, family: &str) {
-    let variants: &[_] = match family {
-        "Float" => &[Storage::F32, Storage::F16, Storage::PackedF16].map(Some),
-        "Matrices" => &[MatrixSide::Eight, MatrixSide::Sixteen].map(|side| Some(Storage::Matrices(side))),
+pub(crate) fn check_kernel<P: Params>(kernel: &Kernel<P>) {
+    let files = with_imports(kernel.files, Some(Storage::Matrices(MatrixSide::Eight)));
+    let sources: String = files.into_iter().map(|(_, source)| source).collect();
+    let imports = |start| imports_of(&sources).any(|name| name.starts_with(start));
+    let storages: &[_] = match (imports("matrices/*"), imports("element/*")) {
+        (true, _) => &[MatrixSide::Eight, MatrixSide::Sixteen].map(|side| Some(Storage::Matrices(side))),
+        (_, true) => &[Storage::F32, Storage::F16, Storage::PackedF16].map(Some),
         _ => &[None],
     };
-    for &storage in variants {
-        let source = kernel.source(storage);
-        // `.ci/browser` puts them through Chromium's compiler.
-        if let Some(folder) = std::env::var_os("ANYOPS_SHADER_FOLDER") {
-            let name = format!("{}.{storage:?}.wgsl", kernel.name.replace("::", "."));
-            std::fs::write(std::path::Path::new(&folder).join(name), &source).unwrap();
+    for &storage in storages {
+        for constants in constants_of(kernel) {
+            check_variant(kernel, &Variant { kernel: kernel.name, storage, constants });
         }
-        let module = naga::front::wgsl::parse_str(&source)
-            .unwrap_or_else(|error| panic!("{storage:?}: {}", error.emit_to_string(&source)));
-        let needs = match storage {
-            Some(Storage::F16) => Capabilities::SHADER_FLOAT16,
-            Some(Storage::Matrices(_)) => {
-                Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX | Capabilities::SUBGROUP
-            }
-            _ => Capabilities::empty(),
-        };
-        let info = Validator::new(ValidationFlags::all(), needs)
-            .validate(&module)
-            .unwrap_or_else(|error| panic!("{storage:?}: {}", error.emit_to_string(&source)));
-        check_params::<P>(&module);
+    }
+}
 
-        for constants in constants_of(&module) {
-            let (module, info) = pipeline_constants::process_overrides(&module, &info, None, &constants)
-                .unwrap_or_else(|error| panic!("{storage:?} with {constants:?}: {error:?}"));
-            for (language, _, translate) in languages().into_iter().filter(|(_, has, _)| has.contains(needs)) {
-                let length = translate(&module, &info);
-                assert!(matches!(length, Ok(1..)), "{storage:?} with {constants:?} in {language}: {length:?}");
-            }
+fn check_variant<P: Params>(kernel: &Kernel<P>, variant: &Variant) {
+    let shader = Shader::new(kernel.files, variant);
+    shader.write_out("all", variant);
+    let module = naga::front::wgsl::parse_str(&shader.text)
+        .unwrap_or_else(|error| panic!("{variant:?}: {}", error.emit_to_string(&shader.text)));
+    let needs = match variant.storage {
+        Some(Storage::F16) => Capabilities::SHADER_FLOAT16,
+        Some(Storage::Matrices(_)) => {
+            Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX | Capabilities::SUBGROUP
         }
+        _ => Capabilities::empty(),
+    };
+    let info = Validator::new(ValidationFlags::all(), needs)
+        .validate(&module)
+        .unwrap_or_else(|error| panic!("{variant:?}: {}", error.emit_to_string(&shader.text)));
+    check_params::<P>(&module);
+
+    let (module, info) = pipeline_constants::process_overrides(&module, &info, None, &Default::default())
+        .unwrap_or_else(|error| panic!("{variant:?}: {error:?}"));
+    for (language, _, translate) in languages().into_iter().filter(|(_, has, _)| has.contains(needs)) {
+        let length = translate(&module, &info);
+        assert!(matches!(length, Ok(1..)), "{variant:?} in {language}: {length:?}");
     }
 }
 
@@ -106,26 +95,20 @@ fn check_params<P: Params>(module: &Module) {
     assert!(size_of::<P>() <= *span as usize && *span as usize <= PARAMS_BYTES);
 }
 
-/// Every combination of the switches, each with all numbers small and with all large.
-fn constants_of(module: &Module) -> Vec<PipelineConstants> {
-    let is_switch = |ty| module.types[ty].inner.scalar_kind() == Some(naga::ScalarKind::Bool);
-    // The others are worked out from these.
-    let is_set = |constant: &&naga::Override| {
-        constant.init.is_none_or(|value| matches!(module.global_expressions[value], naga::Expression::Literal(_)))
-    };
-    let set = module.overrides.iter().map(|(_, constant)| constant).filter(is_set);
-    let (switches, numbers): (Vec<_>, Vec<_>) = set.partition(|constant| is_switch(constant.ty));
-    let name = |constant: &naga::Override| constant.name.clone().expect("WGSL names its overrides");
-    let combination = |bits: usize| {
-        let switched = (0..).zip(&switches).map(|(bit, switch)| (name(switch), (bits >> bit & 1) as f64));
-        let sampled = numbers.iter().map(|number| {
-            let (_, values) = SAMPLES
-                .iter()
-                .find(|(known, _)| *known == name(number))
-                .unwrap_or_else(|| panic!("SAMPLES needs values for {}", name(number)));
-            (name(number), values[bits >> switches.len()].into())
-        });
-        switched.chain(sampled).collect()
-    };
-    (0..1 << (switches.len() + usize::from(!numbers.is_empty()))).map(combination).collect()
+/// Every combination of the switches, each with the numbers' first samples, with their second ones, and so on.
+///
+/// A number that the host sets lists its samples in a comment: `override SIDE: u32; // 1, 9`.
+fn constants_of<P>(kernel: &Kernel<P>) -> Vec<Vec<(&'static str, u32)>> {
+    let files = with_imports(kernel.files, Some(Storage::Matrices(MatrixSide::Eight)));
+    let lines = files.into_iter().flat_map(|(_, source)| source.lines());
+    let overrides: Vec<_> = lines.filter_map(|line| declaration(line, "override", " ")).collect();
+    let samples = |list: &str| list.split(", ").map(|sample| sample.parse().expect("a sample")).collect::<Vec<u32>>();
+    let numbers = overrides.iter().filter_map(|&(_, name, rest)| Some((name, samples(rest.split_once("// ")?.1))));
+    let nth = |at: usize| numbers.clone().map(|(name, samples)| (name, samples[at % samples.len()])).collect();
+    let mut all: Vec<Vec<_>> =
+        (0..numbers.clone().map(|(_, samples)| samples.len()).max().unwrap_or(1)).map(nth).collect();
+    for &(_, name, _) in overrides.iter().filter(|(.., rest)| rest.starts_with("bool;")) {
+        all = all.iter().flat_map(|others| [0, 1].map(|value| [others, &[(name, value)][..]].concat())).collect();
+    }
+    all
 }

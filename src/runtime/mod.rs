@@ -15,6 +15,7 @@ mod pieces;
 mod pipelines;
 mod recording;
 mod report;
+mod shader;
 mod submit;
 mod timing;
 
@@ -27,7 +28,7 @@ pub use recording::Recording;
 
 pub(crate) use dispatch::{Dispatch, MAX_WORKGROUPS};
 pub(crate) use gpu::{Matrices, Waiting, block_on};
-pub(crate) use kernel::{Kernel, Params, kernel, params};
+pub(crate) use kernel::{Kernel, Params, kernel};
 #[cfg(test)]
 pub(crate) use kernel_checks::check_kernel;
 pub(crate) use memory::{Buffer, Run, Source};

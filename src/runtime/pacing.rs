@@ -44,13 +44,10 @@ impl Recording {
 #[cfg(test)]
 mod tests {
     use super::super::recording::Workgroups;
-    use super::super::{Device, Recording, kernel, params};
+    use super::super::{Device, Recording, kernel};
+    use crate::wgsl::primitives::fill::Params as FillParams;
 
-    params! {
-        struct FillParams { first_quad: u32, quads: u32, value: u32 }
-    }
-
-    kernel!(IDLE: FillParams = ["primitives/fill"]);
+    kernel!(IDLE: FillParams = "primitives/fill");
 
     #[test]
     fn each_workgroup_runs_once_and_no_submission_is_overfilled() {
@@ -61,7 +58,9 @@ mod tests {
         {
             let mut recording = device.record();
             let work = submissions * (Recording::WORK_IN_SUBMISSION - 200_000);
-            recording.run_paced(workgroups, work, |_| IDLE.with(FillParams::default()).write(&buffer)).unwrap();
+            recording
+                .run_paced(workgroups, work, |_| IDLE.with(FillParams::default()).write("output", &buffer))
+                .unwrap();
             let counts = recording.commands.iter().map(|command| match command.workgroups {
                 Workgroups::Direct(x, y) => x * y,
                 Workgroups::Indirect(_) => 0,

@@ -8,28 +8,19 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::gpu::{Gpu, InTurn, share_work, unique_id};
-use super::kernel::{Kernel, PARAMS_BYTES, Storage};
+use super::kernel::{Kernel, PARAMS_BYTES, Variant};
+use super::shader::Shader;
 use crate::error::Result;
 use crate::interrupt;
 
 /// How many variants of one kernel are kept. Options can ask for any number, and each takes up to 3 MB.
 const MAX_VARIANTS: usize = 32;
 
-/// Everything that tells one compiled form of a kernel from another.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Variant {
-    pub kernel: &'static str,
-    pub storage: Option<Storage>,
-    pub constants: Vec<(&'static str, u32)>,
-    /// For each of the kernel's own buffers, whether it writes there.
-    pub writes: Vec<bool>,
-}
-
 /// A variant that has been recorded. It is compiled when a recording that has it is about to run.
 pub(super) struct Pipeline {
     pub id: u64,
     variant: Variant,
-    source: String,
+    pub shader: Shader,
     compiled: OnceLock<InTurn<Compiled>>,
 }
 
@@ -61,8 +52,8 @@ impl Pipelines {
             let pipeline = match kept.iter().rposition(|pipeline| pipeline.variant == variant) {
                 Some(index) => kept.remove(index),
                 None => {
-                    let source = kernel.source(variant.storage);
-                    Arc::new(Pipeline { id: unique_id(), variant, source, compiled: OnceLock::new() })
+                    let shader = Shader::new(kernel.files, &variant);
+                    Arc::new(Pipeline { id: unique_id(), variant, shader, compiled: OnceLock::new() })
                 }
             };
             kept.drain(..(kept.len() + 1).saturating_sub(MAX_VARIANTS));
@@ -81,31 +72,31 @@ impl Pipelines {
             while let Some((_, pipeline)) = next() {
                 // Only the calling thread watches, so it takes the others' work away.
                 interrupt::check().inspect_err(|_| new.lock().clear())?;
-                let Pipeline { variant, source, compiled, .. } = pipeline;
+                let Pipeline { variant, shader, compiled, .. } = pipeline;
                 tracing::debug!(variant.kernel, ?variant.storage, ?variant.constants, "compiling");
-                _ = compiled.set(gpu.attempt(|| gpu.turns.keep(compile(gpu, source, variant)))?);
+                shader.write_out("used", variant);
+                _ = compiled.set(gpu.attempt(|| gpu.turns.keep(compile(gpu, shader, variant)))?);
             }
             Ok(())
         })
     }
 }
 
-fn compile(gpu: &Gpu, source: &str, variant: &Variant) -> Compiled {
+fn compile(gpu: &Gpu, shader: &Shader, variant: &Variant) -> Compiled {
     let label = Some(variant.kernel);
-    let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
+    let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl((&shader.text).into()) };
     let checks = if gpu.plain { wgpu::ShaderRuntimeChecks::checked() } else { wgpu::ShaderRuntimeChecks::unchecked() };
     // SAFETY: only this crate's kernels come here. They check each index that comes from input, bound each loop, and
     // divide only by what the host has checked. The injected checks would cost up to 40% of their speed.
     #[expect(unsafe_code)]
     let module = unsafe { gpu.device.create_shader_module_trusted(descriptor, checks) };
 
-    let layout = bind_group_layout(&gpu.device, &variant.writes);
+    let layout = bind_group_layout(&gpu.device, &shader.buffers);
     let pipeline_layout = gpu.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
         label,
         bind_group_layouts: &[Some(&layout)],
         immediate_size: 0,
     });
-    let constants: Vec<_> = variant.constants.iter().map(|&(name, value)| (name, f64::from(value))).collect();
     let raw = gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,
         layout: Some(&pipeline_layout),
@@ -113,7 +104,7 @@ fn compile(gpu: &Gpu, source: &str, variant: &Variant) -> Compiled {
         entry_point: Some("main"),
         // Kernels write each cell of workgroup memory before they read it.
         compilation_options: wgpu::PipelineCompilationOptions {
-            constants: &constants,
+            constants: &[],
             zero_initialize_workgroup_memory: false,
         },
         cache: None,
@@ -122,18 +113,18 @@ fn compile(gpu: &Gpu, source: &str, variant: &Variant) -> Compiled {
 }
 
 /// Bindings 0 and 1 are those of `prelude.wgsl`: the parameters and the report. The kernel's own follow.
-fn bind_group_layout(device: &wgpu::Device, writes: &[bool]) -> wgpu::BindGroupLayout {
+fn bind_group_layout(device: &wgpu::Device, buffers: &[(&str, bool)]) -> wgpu::BindGroupLayout {
     let params = wgpu::BindingType::Buffer {
         ty: wgpu::BufferBindingType::Uniform,
         has_dynamic_offset: true,
         min_binding_size: NonZeroU64::new(PARAMS_BYTES as u64),
     };
-    let storage = |&writes: &bool| wgpu::BindingType::Buffer {
+    let storage = |writes: bool| wgpu::BindingType::Buffer {
         ty: wgpu::BufferBindingType::Storage { read_only: !writes },
         has_dynamic_offset: false,
         min_binding_size: None,
     };
-    let types = [params, storage(&true)].into_iter().chain(writes.iter().map(storage));
+    let types = [params, storage(true)].into_iter().chain(buffers.iter().map(|&(_, writes)| storage(writes)));
     let entries: Vec<_> = (0..)
         .zip(types)
         .map(|(binding, ty)| wgpu::BindGroupLayoutEntry {

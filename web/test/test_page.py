@@ -102,7 +102,7 @@ def test_stored_cases_match(page):
 def test_chromium_compiles_every_kernel(page):
     """Its compiler checks that barriers are in uniform control flow, which naga's does not."""
     has_f16 = page.evaluate("device.features.has('shader-f16')")
-    shaders = {path.stem: path.read_text() for path in (TOOLS / "shaders").glob("*.wgsl")}
+    shaders = {path.stem: path.read_text() for path in (TOOLS / "kernels/all").glob("*.wgsl")}
     # No browser has wgpu's cooperative matrices. Without the type, the variants with packed f16 are the ones in use.
     absent = ["enable wgpu_cooperative_matrix"] + ([] if has_f16 else ["enable f16"])
     shaders = {name: code for name, code in shaders.items() if not any(line in code for line in absent)}

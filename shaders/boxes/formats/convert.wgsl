@@ -1,4 +1,5 @@
 // convert.wgsl: rewrites each box. An invocation takes one row.
+#import common/exact
 
 struct Params {
     count: u32,
@@ -12,9 +13,9 @@ struct Params {
 // Otherwise centres and sizes become corners.
 override MAKES_ROIS: bool;
 
-@group(0) @binding(2) var<storage, read> boxes: array<vec4<u32>>;
-@group(0) @binding(3) var<storage, read> images: array<i32>;
-@group(0) @binding(4) var<storage, read_write> output: array<u32>;
+var<storage, read> boxes: array<vec4<u32>>;
+var<storage, read> images: array<i32>;
+var<storage, read_write> output: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

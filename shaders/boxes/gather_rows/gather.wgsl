@@ -22,11 +22,11 @@ struct Params {
     fault_slot: u32,
 }
 
-override PACKING: u32;
+override PACKING: u32; // 0, 1
 
-@group(0) @binding(2) var<storage, read> source: array<u32>;
-@group(0) @binding(3) var<storage, read> rows: array<u32>;
-@group(0) @binding(4) var<storage, read_write> output: array<u32>;
+var<storage, read> source: array<u32>;
+var<storage, read> rows: array<u32>;
+var<storage, read_write> output: array<u32>;
 
 fn is_before(a: vec2<u32>, b: vec2<u32>) -> bool {
     return a.x < b.x || (a.x == b.x && a.y < b.y);

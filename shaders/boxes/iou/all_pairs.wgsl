@@ -3,7 +3,7 @@
 // An invocation takes one entry. The kind of box supplies `measure(row, column)`.
 
 struct Params {
-    offset: u32,
+    offset: FloatBits,
     wants_common_area: u32,
     columns: u32,
     // The entries of the matrix that the bound part holds.
@@ -18,7 +18,7 @@ struct Params {
     first_workgroup: u32,
 }
 
-@group(0) @binding(4) var<storage, read_write> output: array<u32>;
+var<storage, read_write> output: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

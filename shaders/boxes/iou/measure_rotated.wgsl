@@ -1,7 +1,8 @@
 // measure_rotated.wgsl: an entry of box_iou_rotated.
+#import boxes/iou/all_pairs, boxes/iou/rotated
 
-@group(0) @binding(2) var<storage, read> row_boxes: array<array<u32, 5>>;
-@group(0) @binding(3) var<storage, read> column_boxes: array<array<u32, 5>>;
+var<storage, read> row_boxes: array<array<u32, 5>>;
+var<storage, read> column_boxes: array<array<u32, 5>>;
 
 fn from_values(values: array<u32, 5>) -> Rotated {
     return rotated_box(vec4(values[0], values[1], values[2], values[3]), values[4]);

@@ -2,6 +2,7 @@
 //
 // In the smaller box's own frame, the common area is the integral of x dy around the other box with every point first
 // clamped into the smaller one. That has no cases to tell apart, so shared edges and near misses need no care.
+#import common/exact, common/trigonometry
 
 // 1e-14.
 const SMALLEST_AREA = 0x283424dcu;

@@ -1,4 +1,5 @@
 // upright.wgsl: the IoU of upright boxes, to the CPU's last bit. A box is the bits of x1, y1, x2 and y2.
+#import common/exact
 
 fn largest_magnitude(values: vec4<u32>) -> u32 {
     let magnitudes = values & vec4(~SIGN);

@@ -17,7 +17,7 @@ struct Params {
     items: u32,
 }
 
-@group(0) @binding(2) var<storage, read> list: array<u32>;
+var<storage, read> list: array<u32>;
 
 fn is_listed(index: u32) -> bool {
     return index < live_rows(params.count, params.rows_slot);

@@ -1,7 +1,8 @@
 // caps_disown.wgsl: takes away the owners that fell to a cap. A box's later suppressors have then fallen too.
+#import boxes/nms/caps
 
-@group(0) @binding(3) var<storage, read> is_allowed: array<u32>;
-@group(0) @binding(4) var<storage, read_write> owner: array<u32>;
+var<storage, read> is_allowed: array<u32>;
+var<storage, read_write> owner: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

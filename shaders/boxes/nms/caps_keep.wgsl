@@ -1,8 +1,8 @@
 // caps_keep.wgsl: a scan's client. It keeps the first `max_output` allowed boxes, and disallows the rest.
+#import boxes/nms/caps
 
-@group(0) @binding(3) var<storage, read_write> is_allowed: array<u32>;
-@group(0) @binding(4) var<storage, read_write> block_totals: array<u32>;
-@group(0) @binding(5) var<storage, read_write> keep: array<u32>;
+var<storage, read_write> is_allowed: array<u32>;
+var<storage, read_write> keep: array<u32>;
 
 fn scan_item(segment: u32, item: u32) -> u32 {
     if !is_listed(item) {

@@ -1,7 +1,8 @@
 // caps_mark.wgsl: sets, by row, whether each listed box is within its group's cap.
+#import boxes/nms/caps
 
-@group(0) @binding(3) var<storage, read> by_group: array<vec2<u32>>;
-@group(0) @binding(4) var<storage, read_write> is_allowed: array<u32>;
+var<storage, read> by_group: array<vec2<u32>>;
+var<storage, read_write> is_allowed: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

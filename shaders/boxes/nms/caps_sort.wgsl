@@ -1,7 +1,7 @@
 // caps_sort.wgsl: the entries that sort_tiles.wgsl sorts to line up the groups. Unused room ends up last.
+#import boxes/nms/caps, primitives/sort_tiles
 
-@group(0) @binding(3) var<storage, read> groups: array<u32>;
-@group(0) @binding(4) var<storage, read_write> sorted: array<vec2<u32>>;
+var<storage, read> groups: array<u32>;
 
 fn sort_entry(index: u32) -> vec2<u32> {
     if !is_listed(index) || params.has_groups == 0u {

@@ -1,12 +1,13 @@
 // emit.wgsl: appends the chunk's kept boxes to the output, and finds each box's owner. An invocation takes one box.
+#import boxes/nms/state, common/workgroup_scan
 
-@group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
-@group(0) @binding(3) var<storage, read> tallies: array<Tally>;
-@group(0) @binding(4) var<storage, read> links: array<Link>;
-@group(0) @binding(5) var<storage, read> verdicts: array<u32>;
-@group(0) @binding(6) var<storage, read_write> kept_ranks: array<u32>;
-@group(0) @binding(7) var<storage, read_write> keep: array<u32>;
-@group(0) @binding(8) var<storage, read_write> owner: array<u32>;
+var<storage, read> ranked: array<Ranked>;
+var<storage, read> tallies: array<Tally>;
+var<storage, read> links: array<Link>;
+var<storage, read> verdicts: array<u32>;
+var<storage, read_write> kept_ranks: array<u32>;
+var<storage, read_write> keep: array<u32>;
+var<storage, read_write> owner: array<u32>;
 
 // For each word of the chunk: its kept bits (x), and the number of boxes kept before it (y).
 var<workgroup> kept: array<vec2<u32>, MAX_CHUNK_WORDS>;

@@ -3,6 +3,7 @@
 // Its shape is fixed beforehand. The leaves are all the boxes, in the `order` of index_order.wgsl; node n has the
 // FAN_OUT children from FAN_OUT * n + 1 on, and the numbers from `params.first_leaf` on are leaves. The nodes start as
 // zeros, and grow to cover each box below them once it is kept.
+#import boxes/nms/state
 
 const FAN_OUT = 8u;
 

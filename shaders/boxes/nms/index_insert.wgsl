@@ -1,12 +1,13 @@
 // index_insert.wgsl: adds the chunk's kept boxes to the index. An invocation takes one, and climbs from its leaf.
 //
 // It stops at a node that it does not widen: whoever made that node so wide takes it further up.
+#import boxes/nms/index, boxes/nms/state
 
-@group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
-@group(0) @binding(3) var<storage, read> kept_ranks: array<u32>;
-@group(0) @binding(4) var<storage, read> leaves: array<u32>;
+var<storage, read> ranked: array<Ranked>;
+var<storage, read> kept_ranks: array<u32>;
+var<storage, read> leaves: array<u32>;
 // Each `Node`, a word at a time.
-@group(0) @binding(5) var<storage, read_write> nodes: array<array<atomic<u32>, 12>>;
+var<storage, read_write> nodes: array<array<atomic<u32>, 12>>;
 
 fn load_keys(node: u32, word: u32) -> vec4<u32> {
     return vec4(

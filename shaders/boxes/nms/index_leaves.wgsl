@@ -1,7 +1,8 @@
 // index_leaves.wgsl: notes each box's leaf. An invocation takes one leaf.
+#import boxes/nms/state
 
-@group(0) @binding(2) var<storage, read> order: array<vec2<u32>>;
-@group(0) @binding(3) var<storage, read_write> leaves: array<u32>;
+var<storage, read> order: array<vec2<u32>>;
+var<storage, read_write> leaves: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

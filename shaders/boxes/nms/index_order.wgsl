@@ -3,11 +3,11 @@
 // Boxes go by group, then by rough size and shape, then along a Z curve. That is a key of three words, sorted
 // by one `key_part` at a time, from the least significant. The curve covers all floats at their own precision, so no
 // outlier or distant cluster makes it coarse.
+#import boxes/nms/state, primitives/sort_tiles
 
-@group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
+var<storage, read> ranked: array<Ranked>;
 // As sorted by the part before.
-@group(0) @binding(3) var<storage, read> order: array<vec2<u32>>;
-@group(0) @binding(4) var<storage, read_write> sorted: array<vec2<u32>>;
+var<storage, read> order: array<vec2<u32>>;
 
 fn exponents_of(values: vec2<f32>) -> vec2<u32> {
     return (bitcast<vec2<u32>>(values) >> vec2(23u)) & vec2(0xffu);

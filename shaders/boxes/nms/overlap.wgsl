@@ -6,6 +6,7 @@
 //
 // A workgroup takes THREADS boxes, one for each invocation, against every `span_step`th span of rivals. Three ever
 // dearer tests weed the rivals out: against the hull of the workgroup's cores, against each box's core, and by IoU.
+#import boxes/nms/state
 
 override AGAINST_KEPT: bool;
 override GROUPED: bool;
@@ -15,12 +16,12 @@ const SPAN = 512u;
 const SPAN_WORDS = SPAN / 32u;
 const RIVALS_PER_THREAD = SPAN / THREADS;
 
-@group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
-@group(0) @binding(3) var<storage, read> places: array<vec2<u32>>;
-@group(0) @binding(4) var<storage, read> kept_ranks: array<u32>;
-@group(0) @binding(5) var<storage, read_write> verdicts: array<atomic<u32>>;
-@group(0) @binding(6) var<storage, read_write> tallies: array<SharedTally>;
-@group(0) @binding(7) var<storage, read_write> links: array<Link>;
+var<storage, read> ranked: array<Ranked>;
+var<storage, read> places: array<vec2<u32>>;
+var<storage, read> kept_ranks: array<u32>;
+var<storage, read_write> verdicts: array<atomic<u32>>;
+var<storage, read_write> tallies: array<SharedTally>;
+var<storage, read_write> links: array<Link>;
 
 var<workgroup> rival_count: u32;
 // The hull's sides, its lowest and highest group, and its worst rank, each as a key that grows outwards.
@@ -177,12 +178,8 @@ fn meet_near_rivals(record: Ranked, rank: u32, count: u32) -> bool {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let index = params.first_workgroup + workgroup_index(workgroup, workgroups);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    let index = params.first_workgroup + index_of(workgroup);
     let block = index / params.span_step;
     let first_span = index % params.span_step * params.span;
     if thread == 0u {

@@ -1,9 +1,9 @@
 // place.wgsl: the entries that sort_tiles.wgsl sorts to order each chunk by group, then along a Z curve.
 //
 // A workgroup of overlap.wgsl then holds boxes that lie together, and can pass over most rivals at a glance.
+#import boxes/nms/state, primitives/sort_tiles
 
-@group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
-@group(0) @binding(3) var<storage, read_write> sorted: array<vec2<u32>>;
+var<storage, read> ranked: array<Ranked>;
 
 fn extent_key(side: u32) -> u32 {
     return atomicLoad(&report[params.extent_slot + side]);

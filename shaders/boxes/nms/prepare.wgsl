@@ -1,13 +1,14 @@
 // prepare.wgsl: gathers the boxes in rank order and resets their state. An invocation takes one rank.
+#import boxes/nms/state
 
-@group(0) @binding(2) var<storage, read> boxes: array<u32>;
-@group(0) @binding(3) var<storage, read> groups: array<u32>;
-@group(0) @binding(4) var<storage, read> ranking: array<vec2<u32>>;
-@group(0) @binding(5) var<storage, read_write> ranked: array<Ranked>;
-@group(0) @binding(6) var<storage, read_write> verdicts: array<u32>;
-@group(0) @binding(7) var<storage, read_write> tallies: array<Tally>;
+var<storage, read> boxes: array<u32>;
+var<storage, read> groups: array<u32>;
+var<storage, read> ranking: array<vec2<u32>>;
+var<storage, read_write> ranked: array<Ranked>;
+var<storage, read_write> verdicts: array<u32>;
+var<storage, read_write> tallies: array<Tally>;
 // By row. It is read only under a cap on candidates.
-@group(0) @binding(8) var<storage, read> is_allowed: array<u32>;
+var<storage, read> is_allowed: array<u32>;
 
 var<workgroup> dropped: array<atomic<u32>, THREADS / 32u>;
 var<workgroup> extent: array<atomic<u32>, 4>;

@@ -1,7 +1,7 @@
 // rank.wgsl: the entries that sort_tiles.wgsl sorts to rank the boxes.
+#import boxes/nms/state, primitives/sort_tiles
 
-@group(0) @binding(2) var<storage, read> scores: array<u32>;
-@group(0) @binding(3) var<storage, read_write> sorted: array<vec2<u32>>;
+var<storage, read> scores: array<u32>;
 
 // NaN comes first, then falling scores, and last, with the key NONE, the boxes that take no part.
 fn sort_entry(row: u32) -> vec2<u32> {

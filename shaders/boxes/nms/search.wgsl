@@ -2,17 +2,18 @@
 //
 // An invocation takes one box, and goes depth first through the nodes that touch it. If that takes too long, or few
 // boxes are kept yet, the box goes on the list of those that overlap.wgsl finishes.
+#import boxes/nms/index, boxes/nms/state
 
 // A step has up to two loops of FAN_OUT iterations.
 const MAX_STEPS = 2048u;
 
-@group(0) @binding(2) var<storage, read> ranked: array<Ranked>;
-@group(0) @binding(3) var<storage, read> places: array<vec2<u32>>;
-@group(0) @binding(4) var<storage, read> order: array<vec2<u32>>;
-@group(0) @binding(5) var<storage, read> nodes: array<Node>;
-@group(0) @binding(6) var<storage, read_write> verdicts: array<atomic<u32>>;
-@group(0) @binding(7) var<storage, read_write> tallies: array<Tally>;
-@group(0) @binding(8) var<storage, read_write> unfinished: array<vec2<u32>>;
+var<storage, read> ranked: array<Ranked>;
+var<storage, read> places: array<vec2<u32>>;
+var<storage, read> order: array<vec2<u32>>;
+var<storage, read> nodes: array<Node>;
+var<storage, read_write> verdicts: array<atomic<u32>>;
+var<storage, read_write> tallies: array<Tally>;
+var<storage, read_write> unfinished: array<vec2<u32>>;
 
 // Whether the node may hold a box that suppresses `own`, and ranks before `best`.
 fn may_suppress(node: Node, own: Node, best: u32) -> bool {

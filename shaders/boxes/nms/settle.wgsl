@@ -2,10 +2,11 @@
 //
 // A box is dropped once a box that it links to is kept, and kept once all of those are dropped. Both facts stay true,
 // so any order of looking, and any stale view of the verdicts, leads to the one right answer.
+#import boxes/nms/state
 
-@group(0) @binding(2) var<storage, read> tallies: array<Tally>;
-@group(0) @binding(3) var<storage, read> links: array<Link>;
-@group(0) @binding(4) var<storage, read_write> verdicts: array<atomic<u32>>;
+var<storage, read> tallies: array<Tally>;
+var<storage, read> links: array<Link>;
+var<storage, read_write> verdicts: array<atomic<u32>>;
 
 // The chunk's kept (x) and dropped (y) bits, as this workgroup last saw them.
 var<workgroup> seen: array<vec2<u32>, MAX_CHUNK_WORDS>;

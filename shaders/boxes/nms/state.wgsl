@@ -10,14 +10,14 @@
 struct Params {
     count: u32,
     rows_slot: u32,
-    iou_threshold: u32,
+    iou_threshold: FloatBits,
     inclusive: u32,
-    offset: u32,
+    offset: FloatBits,
     has_scores: u32,
     has_groups: u32,
     has_candidate_cap: u32,
     has_score_threshold: u32,
-    score_threshold: u32,
+    score_threshold: FloatBits,
     max_output: u32,
     wants_owner: u32,
     // Four words for place.wgsl, if it runs: the extent of the boxes' centres, each side as a key that grows outwards.

@@ -2,6 +2,7 @@
 //
 // Workgroups see each other's verdicts as they come, but none can wait for another. So each gives up after ROUNDS
 // looks, and walk.wgsl settles what is left: on a detector's output, nothing.
+#import boxes/nms/settle, boxes/nms/state
 
 const ROUNDS = 24u;
 

@@ -1,4 +1,5 @@
 // upright.wgsl: whether one upright box suppresses another, decided as on the CPU, and two ways to spare that work.
+#import boxes/iou/upright, boxes/nms/state, common/exact
 
 const BOX_COLUMNS = 4u;
 // 2^-30.

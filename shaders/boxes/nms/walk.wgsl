@@ -3,6 +3,7 @@
 // One workgroup goes through the chunk in rank order, THREADS boxes at a time. Each invocation weighs its box against
 // the earlier blocks, which are settled; then one invocation walks the block. An invocation's loops stay under
 // 35,000 iterations even if every box links to every better one.
+#import boxes/nms/settle, boxes/nms/state
 
 const BLOCK_WORDS = THREADS / 32u;
 

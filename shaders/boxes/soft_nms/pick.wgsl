@@ -2,27 +2,28 @@
 //
 // An invocation looks after every THREADSth box. In a round it lowers their scores by the last pick and offers its best;
 // the best offer is the next pick.
+#import boxes/iou/upright, common/exact
 
 struct Params {
     count: u32,
     rows_slot: u32,
     is_gaussian: u32,
-    iou_threshold: u32,
-    sigma: u32,
-    min_score: u32,
-    offset: u32,
+    iou_threshold: FloatBits,
+    sigma: FloatBits,
+    min_score: FloatBits,
+    offset: FloatBits,
     // The rounds of this dispatch. If an earlier one ran out of boxes, it does nothing.
     first_pick: u32,
     end_pick: u32,
     picked_slot: u32,
 }
 
-@group(0) @binding(2) var<storage, read> boxes: array<vec4<u32>>;
-@group(0) @binding(3) var<storage, read> scores: array<u32>;
+var<storage, read> boxes: array<vec4<u32>>;
+var<storage, read> scores: array<u32>;
 // Each box's score so far (x), and its rank key or, once it is picked or discarded, NONE (y).
-@group(0) @binding(4) var<storage, read_write> standing: array<vec2<u32>>;
-@group(0) @binding(5) var<storage, read_write> keep: array<u32>;
-@group(0) @binding(6) var<storage, read_write> kept_scores: array<u32>;
+var<storage, read_write> standing: array<vec2<u32>>;
+var<storage, read_write> keep: array<u32>;
+var<storage, read_write> kept_scores: array<u32>;
 
 var<workgroup> best_key: atomic<u32>;
 var<workgroup> best_row: atomic<u32>;

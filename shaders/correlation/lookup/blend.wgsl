@@ -7,10 +7,11 @@
 //
 // The client says where the cells are, with `column_of`, `load_column` and `load`, and where a pixel goes, with
 // `image_and_pixel`.
+#import element/*/store
 
 const PIXELS = 16u;
 
-override SIDE: u32;
+override SIDE: u32; // 1, 9
 // An odd stride spreads the pixels over the banks.
 override PIXEL_STRIDE: u32 = (SIDE * (SIDE + 1u)) | 1u;
 
@@ -71,14 +72,10 @@ fn store_column(level: u32, pixel: u32, corner: vec2<u32>, seat: u32, column: u3
 }
 
 @compute @workgroup_size(PIXELS * (SIDE + 1u))
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     let window = 2u * params.radius + 1u;
     let tiles = ceil_div(window, SIDE);
-    let index = workgroup_index(workgroup, workgroups);
+    let index = index_of(workgroup);
     let level = index % params.levels;
     var block = index / params.levels;
     var corner = vec2(0u);

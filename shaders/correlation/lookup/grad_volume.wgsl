@@ -1,4 +1,5 @@
 // grad_volume.wgsl: writes whole planes of one level's gradient: a window's cells, and zeros around them.
+#import correlation/lookup/position, element/*/store
 
 struct Params {
     radius: u32,
@@ -17,9 +18,8 @@ struct Params {
 // The cells of one plane that an invocation writes.
 const ROUNDS = 8u;
 
-@group(0) @binding(2) var<storage, read> coords: array<u32>;
-@group(0) @binding(3) var<storage, read> windows: array<f32>;
-@group(0) @binding(4) var<storage, read_write> output: array<OutputWord>;
+var<storage, read> coords: array<u32>;
+var<storage, read> windows: array<f32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -1,4 +1,5 @@
 // lookup.wgsl: the client of blend.wgsl that reads windows from up to four levels of volumes.
+#import correlation/lookup/blend, correlation/lookup/position, element/*/load
 
 struct Params {
     // For each bound level: the size of a plane, and the pixel whose plane comes first in the binding.
@@ -19,12 +20,11 @@ struct Params {
     outputs: u32,
 }
 
-@group(0) @binding(2) var<storage, read_write> output: array<OutputWord>;
-@group(0) @binding(3) var<storage, read> coords: array<u32>;
-@group(0) @binding(4) var<storage, read> volume0: array<Word>;
-@group(0) @binding(5) var<storage, read> volume1: array<Word>;
-@group(0) @binding(6) var<storage, read> volume2: array<Word>;
-@group(0) @binding(7) var<storage, read> volume3: array<Word>;
+var<storage, read> coords: array<u32>;
+var<storage, read> volume0: array<Word>;
+var<storage, read> volume1: array<Word>;
+var<storage, read> volume2: array<Word>;
+var<storage, read> volume3: array<Word>;
 
 fn load(level: u32, index: u32) -> f32 {
     switch level {

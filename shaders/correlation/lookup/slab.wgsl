@@ -2,6 +2,7 @@
 //
 // Its `windows` are f32 [edges * band, levels, span, span]: a value for each cell that a window touches, row by row.
 // The values of cells off the plane are never used.
+#import correlation/lookup/position
 
 struct Params {
     // The slab's rows of `edges`, its band, and the product of their lengths.
@@ -41,8 +42,8 @@ struct Edge {
     pooled: u32,
 }
 
-@group(0) @binding(2) var<storage, read> edges: array<Edge>;
-@group(0) @binding(3) var<storage, read> coords: array<u32>;
+var<storage, read> edges: array<Edge>;
+var<storage, read> coords: array<u32>;
 
 fn edge_of(pixel: u32) -> Edge {
     return edges[params.first_edge + pixel / params.band];

@@ -2,9 +2,10 @@
 //
 // A workgroup takes 32 pixels by 32 cells through workgroup memory, so that loads and stores both coalesce.
 // Where the gradient spans buffers there is a dispatch for each; all but the `first` add to the windows.
+#import common/raw_floats, correlation/lookup/position, correlation/lookup/slab
 
-@group(0) @binding(4) var<storage, read_write> windows: array<f32>;
-@group(0) @binding(5) var<storage, read> grad_output: array<u32>;
+var<storage, read_write> windows: array<f32>;
+var<storage, read> grad_output: array<u32>;
 
 var<workgroup> tile: array<f32, 32 * 33>;
 
@@ -30,13 +31,9 @@ fn cell_gradient(place: vec2<u32>, position: vec2<f32>, index: u32) -> f32 {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     let cells = window_start(1u, 0u);
-    let index = workgroup_index(workgroup, workgroups);
+    let index = index_of(workgroup);
     let first_cell = index % ceil_div(cells, 32u) * 32u;
     let first_pixel = index / ceil_div(cells, 32u) * 32u;
     let lane = thread % 32u;

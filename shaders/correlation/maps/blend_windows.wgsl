@@ -1,7 +1,7 @@
 // blend_windows.wgsl: the client of blend.wgsl that reads a slab's windows.
+#import correlation/lookup/blend, correlation/lookup/position, correlation/lookup/slab, correlation/maps/levels
 
-@group(0) @binding(4) var<storage, read> windows: array<f32>;
-@group(0) @binding(5) var<storage, read_write> output: array<OutputWord>;
+var<storage, read> windows: array<f32>;
 
 // The last tile of a wide window may reach past it. What it loads there is never stored.
 fn load(level: u32, index: u32) -> f32 {

@@ -1,6 +1,7 @@
 // corners.wgsl: numbers the places where a window that touches its plane can start, by edge, level, row and column.
 //
 // With the windows sorted by these keys, those that touch a cell are one run of entries for each row of a window.
+#import correlation/lookup/position, correlation/lookup/slab, correlation/maps/levels
 
 // A corner can lie up to span - 1 cells before the plane, and is counted from there.
 fn corner_grid(level: u32) -> vec2<u32> {

@@ -3,6 +3,7 @@
 // The boxes from `first_level` to `end_level` make one list of cells, which `count` workgroups share in chunks.
 // An invocation keeps the sums of all 32 pixels for two cells in registers. It reads the cells' channels straight
 // from the map, a step ahead of their use; the pixels' channels pass through workgroup memory.
+#import common/raw_floats, correlation/lookup/slab, correlation/maps/levels, correlation/maps/tiles
 
 const LANES = 128u;
 const CHUNK = 2u * LANES;
@@ -12,8 +13,8 @@ const STAGE = 8u;
 // Whether `second` holds f16: pooled levels never do.
 override HALF_SECOND: bool;
 
-@group(0) @binding(6) var<storage, read> second: array<u32>;
-@group(0) @binding(7) var<storage, read> boxes: array<vec4<u32>>;
+var<storage, read> second: array<u32>;
+var<storage, read> boxes: array<vec4<u32>>;
 
 var<workgroup> staged: array<vec4<f32>, STAGE * SEATS>;
 
@@ -114,12 +115,8 @@ fn multiply(thread: u32, cells: array<Cell, 2>, has_cells: bool) {
 }
 
 @compute @workgroup_size(LANES)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let index = workgroup_index(workgroup, workgroups);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    let index = index_of(workgroup);
     let tile = index / params.count;
     if tile >= params.pixels / params.band * tiles_per_edge() {
         return;

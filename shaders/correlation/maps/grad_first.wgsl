@@ -2,10 +2,11 @@
 //
 // An invocation takes four channels of one pixel, and walks that pixel's windows. No two edges of a slab have the
 // same frame, so each sum has one writer.
+#import correlation/lookup/position, correlation/lookup/slab, correlation/maps/levels
 
-@group(0) @binding(4) var<storage, read> windows: array<f32>;
-@group(0) @binding(5) var<storage, read> second: array<vec4<f32>>;
-@group(0) @binding(6) var<storage, read_write> grad_first: array<vec4<f32>>;
+var<storage, read> windows: array<f32>;
+var<storage, read> second: array<vec4<f32>>;
+var<storage, read_write> grad_first: array<vec4<f32>>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

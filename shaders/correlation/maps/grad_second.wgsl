@@ -3,15 +3,16 @@
 // A workgroup takes a strip of four cells and LANES quads of channels, and gathers from the windows that touch the
 // strip. Its teams take turns along the sorted windows and then add up in a fixed order, so every run agrees. No
 // two edges of a slab have the same frame. `count` is the number of strips in all levels.
+#import correlation/lookup/position, correlation/lookup/slab, correlation/maps/corners, correlation/maps/levels
 
 const LANES = 32u;
 const TEAMS = THREADS / LANES;
 
-@group(0) @binding(4) var<storage, read> windows: array<f32>;
-@group(0) @binding(5) var<storage, read> first: array<vec4<f32>>;
-@group(0) @binding(6) var<storage, read> sorted: array<vec2<u32>>;
-@group(0) @binding(7) var<storage, read> starts: array<u32>;
-@group(0) @binding(8) var<storage, read_write> grad_second: array<vec4<f32>>;
+var<storage, read> windows: array<f32>;
+var<storage, read> first: array<vec4<f32>>;
+var<storage, read> sorted: array<vec2<u32>>;
+var<storage, read> starts: array<u32>;
+var<storage, read_write> grad_second: array<vec4<f32>>;
 
 var<workgroup> team_sums: array<vec4<f32>, THREADS>;
 
@@ -74,12 +75,8 @@ fn add_teams(thread: u32, sum: vec4<f32>, at: u32, is_wanted: bool) {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let index = workgroup_index(workgroup, workgroups);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    let index = index_of(workgroup);
     let blocks = ceil_div(params.depth, LANES);
     let edge_count = params.pixels / params.band;
     if index / blocks / edge_count >= params.count {

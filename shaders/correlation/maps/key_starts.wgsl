@@ -5,8 +5,8 @@ struct Params {
     entries: u32,
 }
 
-@group(0) @binding(2) var<storage, read> sorted: array<vec2<u32>>;
-@group(0) @binding(3) var<storage, read_write> starts: array<u32>;
+var<storage, read> sorted: array<vec2<u32>>;
+var<storage, read_write> starts: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

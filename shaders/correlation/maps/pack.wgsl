@@ -1,8 +1,9 @@
 // pack.wgsl: copies frames, with all their levels, to where each cell's channels lie side by side.
+#import common/raw_floats, correlation/maps/frames, correlation/maps/levels
 
-@group(0) @binding(2) var<storage, read> maps: array<u32>;
-@group(0) @binding(3) var<storage, read> pooled: array<f32>;
-@group(0) @binding(4) var<storage, read_write> packed: array<vec4<f32>>;
+var<storage, read> maps: array<u32>;
+var<storage, read> pooled: array<f32>;
+var<storage, read_write> packed: array<vec4<f32>>;
 
 fn feature(share: Share, channel: u32) -> f32 {
     if channel >= params.depth {

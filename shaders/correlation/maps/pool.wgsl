@@ -1,7 +1,8 @@
 // pool.wgsl: makes one level of each frame from the level before. An invocation averages one block of 2 by 2.
+#import common/raw_floats, correlation/maps/frames, correlation/maps/levels
 
-@group(0) @binding(2) var<storage, read> maps: array<u32>;
-@group(0) @binding(3) var<storage, read_write> pooled: array<f32>;
+var<storage, read> maps: array<u32>;
+var<storage, read_write> pooled: array<f32>;
 
 fn map_at(index: u32) -> f32 {
     return float_in(maps[word_at(index, HALF)], index, HALF);

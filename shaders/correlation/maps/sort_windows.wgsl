@@ -1,6 +1,5 @@
 // sort_windows.wgsl: the client of the sort that orders a slab's `count` windows by corner. The value is the pixel.
-
-@group(0) @binding(4) var<storage, read_write> sorted: array<vec2<u32>>;
+#import correlation/lookup/position, correlation/lookup/slab, correlation/maps/corners, primitives/sort_tiles
 
 fn sort_entry(index: u32) -> vec2<u32> {
     let level = index / params.pixels;

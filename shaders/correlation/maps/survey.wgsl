@@ -2,15 +2,17 @@
 //
 // Where the windows lie so far apart that the box would be mostly waste, it leaves the box empty and forms the dot
 // products itself, one to an invocation. A workgroup takes a tile. `count` is the number of tiles.
+#import common/raw_floats, correlation/lookup/position, correlation/lookup/slab, correlation/maps/levels
+#import correlation/maps/tiles
 
 // The largest box, in windows: about how much faster dense.wgsl forms a product.
 const MAX_BOX_WINDOWS = 12u;
 const MAX_BOX_SPARE = 128u;
 
-@group(0) @binding(6) var<storage, read> fmap2: array<u32>;
-@group(0) @binding(7) var<storage, read> pooled: array<f32>;
+var<storage, read> fmap2: array<u32>;
+var<storage, read> pooled: array<f32>;
 // x, y, width and height.
-@group(0) @binding(8) var<storage, read_write> boxes: array<vec4<u32>>;
+var<storage, read_write> boxes: array<vec4<u32>>;
 
 var<workgroup> is_scattered: array<u32, 16>;
 
@@ -88,12 +90,8 @@ fn fill_windows(level: u32, thread: u32) {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let tile = workgroup_index(workgroup, workgroups);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    let tile = index_of(workgroup);
     if tile >= params.count {
         return;
     }

@@ -1,9 +1,10 @@
 // tiles.wgsl: a slab's pixels in tiles of 8 by 4, whose windows mostly touch the same cells.
+#import common/raw_floats, correlation/lookup/position, correlation/lookup/slab
 
 const SEATS = 32u;
 
-@group(0) @binding(4) var<storage, read_write> windows: array<f32>;
-@group(0) @binding(5) var<storage, read> fmap1: array<u32>;
+var<storage, read_write> windows: array<f32>;
+var<storage, read> fmap1: array<u32>;
 
 struct Seat {
     // The whole part of the position. A seat outside the band is far from every plane.

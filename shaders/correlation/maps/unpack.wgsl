@@ -1,9 +1,9 @@
 // unpack.wgsl: turns packed gradients of all levels into the gradient of the maps.
 //
 // A cell gets its own gradient, a quarter of that of the level-1 cell above it, and so on.
+#import correlation/maps/frames, correlation/maps/levels, element/*/store
 
-@group(0) @binding(2) var<storage, read> packed: array<vec4<f32>>;
-@group(0) @binding(3) var<storage, read_write> output: array<OutputWord>;
+var<storage, read> packed: array<vec4<f32>>;
 
 fn put(share: Share, channel: u32, value: f32) {
     if channel < params.depth {

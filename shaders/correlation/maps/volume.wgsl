@@ -3,6 +3,7 @@
 // A workgroup makes a block of 128 by 128, and an invocation 8 by 8 of it in registers. Channels pass through
 // workgroup memory STEP at a time, and the next are loaded meanwhile. A vec4 holds rows or columns that are 32
 // apart, so that loads and stores coalesce whatever the alignment of the maps.
+#import common/raw_floats, correlation/maps/levels, element/*/store
 
 struct Params {
     // The rows of `edges`, and the band of each one's pixels.
@@ -29,10 +30,9 @@ const APART = vec4(0u, 32u, 64u, 96u);
 override HALF_SECOND: bool;
 
 // As `Edge` in slab.wgsl.
-@group(0) @binding(2) var<storage, read> edges: array<vec4<u32>>;
-@group(0) @binding(3) var<storage, read> fmap1: array<u32>;
-@group(0) @binding(4) var<storage, read> second: array<u32>;
-@group(0) @binding(5) var<storage, read_write> output: array<OutputWord>;
+var<storage, read> edges: array<vec4<u32>>;
+var<storage, read> fmap1: array<u32>;
+var<storage, read> second: array<u32>;
 
 var<workgroup> staged_pixels: array<vec4<f32>, THREADS>;
 var<workgroup> staged_cells: array<vec4<f32>, THREADS>;
@@ -78,12 +78,8 @@ fn put_block(edge: u32, pixel: u32, cell: u32, sums: mat4x4<f32>) {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let index = workgroup_index(workgroup, workgroups);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    let index = index_of(workgroup);
     let across = ceil_div(plane_cells(params.level), BLOCK);
     let down = ceil_div(params.band, BLOCK);
     let edge = index / across / down;

@@ -1,4 +1,8 @@
-// epilogue.wgsl: stores a finished sum. The kernel declares `scale`, `bias` and `output`.
+// epilogue.wgsl: what is done to a sum before it is stored.
+#import sparse/common/pass
+
+var<storage, read> scale: array<f32>;
+var<storage, read> bias: array<f32>;
 
 fn finished(sum: f32, column: u32) -> f32 {
     // The sign of a sum that underflowed could depend on the zeros that other rows of its tile had it add.
@@ -13,8 +17,4 @@ fn finished(sum: f32, column: u32) -> f32 {
         value = 0.0;
     }
     return value;
-}
-
-fn emit(row: u32, column: u32, sum: f32) {
-    store((row - params.row_base) * params.out_channels + column, finished(sum, column));
 }

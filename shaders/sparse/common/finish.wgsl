@@ -1,9 +1,7 @@
 // finish.wgsl: adds up the slices of each sum in a fixed order, and stores it.
+#import sparse/common/pass, sparse/common/to_output
 
-@group(0) @binding(2) var<storage, read> sums: array<f32>;
-@group(0) @binding(3) var<storage, read> scale: array<f32>;
-@group(0) @binding(4) var<storage, read> bias: array<f32>;
-@group(0) @binding(5) var<storage, read_write> output: array<OutputWord>;
+var<storage, read> sums: array<f32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -1,6 +1,7 @@
 // table.wgsl: reads the table of a pass.
+#import sparse/common/pass
 
-@group(0) @binding(2) var<storage, read> table: array<u32>;
+var<storage, read> table: array<u32>;
 
 fn table_entry(line: u32, row: u32) -> u32 {
     return table[(line - params.line_base) * params.line_length + row];

@@ -1,7 +1,8 @@
 // grad_bias.wgsl: an invocation adds one channel of every `slices`-th row to its slice's sum.
+#import element/*/load, sparse/common/pass
 
-@group(0) @binding(2) var<storage, read> grad_output: array<Word>;
-@group(0) @binding(3) var<storage, read_write> sums: array<f32>;
+var<storage, read> grad_output: array<Word>;
+var<storage, read_write> sums: array<f32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

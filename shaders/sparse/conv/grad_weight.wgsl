@@ -2,14 +2,15 @@
 //
 // A workgroup owns TILE x TILE weights, and an invocation 4 x 4. A slice takes every `slices`-th batch of THREADS
 // rows, lists the links among them in order, and stages STAGE links at a time.
+#import common/workgroup_scan, element/*/load, sparse/common/pass, sparse/common/table, sparse/conv/quads
 
 const TILE = 64u;
 const STAGE = 16u;
 const TILE_QUADS = TILE / 4u;
 
-@group(0) @binding(3) var<storage, read> features: array<Quad>;
-@group(0) @binding(4) var<storage, read> grad_output: array<Quad>;
-@group(0) @binding(5) var<storage, read_write> sums: array<f32>;
+var<storage, read> features: array<Quad>;
+var<storage, read> grad_output: array<Quad>;
+var<storage, read_write> sums: array<f32>;
 
 // Where each link's rows start in `features` and `grad_output`.
 var<workgroup> links: array<vec2<u32>, THREADS>;
@@ -50,14 +51,10 @@ fn fetch(link: u32, count: u32, channels: vec2<u32>) -> mat2x4<f32> {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     let tiles = vec2(ceil_div(params.in_channels, TILE), ceil_div(params.out_channels, TILE));
     let lines = params.end_line - params.first_line;
-    let index = workgroup_index(workgroup, workgroups);
+    let index = index_of(workgroup);
     let corner = vec2(index, index / tiles.x) % tiles * TILE;
     let line = params.first_line + index / (tiles.x * tiles.y) % lines;
     let slice = index / (tiles.x * tiles.y * lines);

@@ -2,6 +2,7 @@
 //
 // An invocation sums up to four rows of the tile, in four columns that are LANES apart. The weights come from
 // pack_columns.wgsl.
+#import element/*/load, sparse/common/pass, sparse/common/table, sparse/conv/quads, sparse/conv/tile
 
 override LANES = TILE_COLUMNS / 4u;
 override ROWS = TILE_ROWS * LANES / WORKERS;
@@ -15,8 +16,8 @@ override WEIGHT_TURNS = (WEIGHT_CELLS + WORKERS - 1u) / WORKERS;
 override ROW_PITCH = TILE_ROWS + 8u / DEPTH_QUADS;
 override FEATURE_CELLS = DEPTH_QUADS * ROW_PITCH;
 
-@group(0) @binding(4) var<storage, read> features: array<Quad>;
-@group(0) @binding(5) var<storage, read> weight: array<vec4<f32>>;
+var<storage, read> features: array<Quad>;
+var<storage, read> weight: array<vec4<f32>>;
 
 var<workgroup> staged_features: array<vec4<f32>, FEATURE_CELLS>;
 var<workgroup> staged_weights: array<vec4<f32>, WEIGHT_CELLS>;
@@ -137,10 +138,6 @@ fn write_sums(tile: Tile) {
 }
 
 @compute @workgroup_size(WORKERS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    run_tile(workgroup_index(workgroup, workgroups), thread);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    run_tile(index_of(workgroup), thread);
 }

@@ -5,6 +5,7 @@
 // repeat those. Both channel counts are multiples of SIDE, and the input's of DEPTH.
 //
 // Matrices are named and their loops written out, as compilers move arrays of them to memory.
+#import element/*/load, matrices/*, sparse/common/epilogue, sparse/common/pass, sparse/common/table, sparse/conv/tile
 
 // Features move in loads of 16 bytes.
 override DEPTH_LOADS = DEPTH / 8u;
@@ -17,11 +18,9 @@ override STAGED_CELLS = TILE_ROWS * PITCH;
 const SUMS_QUADS = SIDE / 2u;
 const SUMS_PITCH = SUMS_QUADS + 1u;
 
-@group(0) @binding(4) var<storage, read> features: array<vec4<u32>>;
-@group(0) @binding(5) var<storage, read> weight: array<Quad>;
-@group(0) @binding(6) var<storage, read_write> output_quads: array<Quad>;
-@group(0) @binding(7) var<storage, read> scale: array<f32>;
-@group(0) @binding(8) var<storage, read> bias: array<f32>;
+var<storage, read> features: array<vec4<u32>>;
+var<storage, read> weight: array<Quad>;
+var<storage, read_write> output: array<Quad>;
 
 var<workgroup> staged: array<Quad, STAGED_CELLS>;
 var<workgroup> staged_sums: array<vec4<f32>, SIDE * SUMS_PITCH>;
@@ -110,7 +109,7 @@ fn write_pair(tile: Tile, top: u32, left: u32) {
     let sums = staged_sums[below % SIDE * SUMS_PITCH + tile.thread % SUMS_QUADS];
     workgroupBarrier();
     if below < SIDE && row != NONE && column < params.out_channels {
-        output_quads[((row - params.row_base) * params.out_channels + column) / 4u] = Quad(vec4(
+        output[((row - params.row_base) * params.out_channels + column) / 4u] = Quad(vec4(
             finished(sums.x, column),
             finished(sums.y, column + 1u),
             finished(sums.z, column + 2u),
@@ -130,12 +129,7 @@ fn write_sums(tile: Tile) {
 }
 
 @compute @workgroup_size(WORKERS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-    @builtin(subgroup_id) subgroup: u32,
-) {
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) subgroup: u32) {
     own_column = subgroup % 4u * SIDE;
-    run_tile(workgroup_index(workgroup, workgroups), thread);
+    run_tile(index_of(workgroup), thread);
 }

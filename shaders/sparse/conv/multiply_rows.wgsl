@@ -5,12 +5,13 @@
 // to registers. A tile is 32 rows by 64 columns, and DEPTH is 16 and divides the input's channels.
 //
 // Rows are written out. With wgpu's checks on, a loop over them is not unrolled, and the sums leave registers.
+#import element/*/load, sparse/common/pass, sparse/common/table, sparse/conv/tile
 
 const LANES = 32u;
 const TEAM_ROWS = 16u;
 
-@group(0) @binding(4) var<storage, read> features: array<Quad>;
-@group(0) @binding(5) var<storage, read> weight: array<vec4<f32>>;
+var<storage, read> features: array<Quad>;
+var<storage, read> weight: array<vec4<f32>>;
 
 // Four quads for each row, and a bit for each row that has a source.
 var<workgroup> staged: array<vec4<f32>, 128>;
@@ -107,10 +108,6 @@ fn write_sums(tile: Tile) {
 }
 
 @compute @workgroup_size(WORKERS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    run_tile(workgroup_index(workgroup, workgroups), thread);
+fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
+    run_tile(index_of(workgroup), thread);
 }

@@ -1,6 +1,7 @@
 // pack.wgsl: reads a weight for the kernels that copy it into the order in which a product loads it.
+#import element/*/load, sparse/common/pass
 
-@group(0) @binding(2) var<storage, read> weight: array<Word>;
+var<storage, read> weight: array<Word>;
 
 // A non-finite weight becomes `largest`: see tile.wgsl.
 fn finite_weight(column: u32, offset: u32, channel: u32, largest: f32) -> f32 {

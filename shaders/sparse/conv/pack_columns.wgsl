@@ -1,11 +1,12 @@
 // pack_columns.wgsl: copies a weight as f32 [offsets, Cin, quads of columns].
 //
 // A quad holds the four columns, LANES apart, that one invocation of multiply.wgsl sums. The last tile is padded.
+#import sparse/common/pass, sparse/conv/pack
 
-override TILE_COLUMNS: u32;
+override TILE_COLUMNS: u32; // 16, 64
 override LANES = TILE_COLUMNS / 4u;
 
-@group(0) @binding(3) var<storage, read_write> packed: array<f32>;
+var<storage, read_write> packed: array<f32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -1,6 +1,7 @@
 // pack_matrices.wgsl: copies a weight as [Cout / SIDE, offsets, Cin / SIDE, SIDE, SIDE], each matrix in one piece.
+#import matrices/*, sparse/common/pass, sparse/conv/pack
 
-@group(0) @binding(3) var<storage, read_write> packed: array<f16>;
+var<storage, read_write> packed: array<f16>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

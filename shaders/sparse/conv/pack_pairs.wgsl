@@ -1,8 +1,9 @@
 // pack_pairs.wgsl: copies a weight as f32 [tiles of 64 columns, offsets, Cin / 2, 32, 2 channels, 2 columns].
 //
 // The two columns are 32 apart: those that one invocation of multiply_rows.wgsl sums. The last tile is padded.
+#import sparse/common/pass, sparse/conv/pack
 
-@group(0) @binding(3) var<storage, read_write> packed: array<f32>;
+var<storage, read_write> packed: array<f32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -1,4 +1,5 @@
 // quads.wgsl: loads four channels at once from rows of any length.
+#import element/*/load
 
 // Every row starts at a multiple of four elements.
 override IS_ALIGNED: bool;

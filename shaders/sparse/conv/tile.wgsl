@@ -5,19 +5,20 @@
 // Workgroup memory is kept small, as it limits how many tiles run at once.
 //
 // A missing source counts as zeros. So that a non-finite weight cannot reach a row through them, the client reads
-// a packed copy, at binding 5, in which it is the largest finite number.
+// a packed copy, in which it is the largest finite number.
 //
-// The client declares `features` at binding 4, and supplies:
+// The client supplies:
 // - `fetch(tile, step)`, which loads a step into private variables;
 // - `stage(tile, step)`, which moves those to workgroup memory;
 // - `multiply(tile, step)`, which adds the staged products to its sums;
 // - `write_sums(tile)`.
+#import sparse/common/pass, sparse/common/table
 
 // WORKERS is a multiple of TILE_ROWS.
-override WORKERS: u32;
-override TILE_ROWS: u32;
-override TILE_COLUMNS: u32;
-override DEPTH: u32;
+override WORKERS: u32; // 128, 128, 256, 64
+override TILE_ROWS: u32; // 32, 64, 32, 32
+override TILE_COLUMNS: u32; // 16, 32, 64, 64
+override DEPTH: u32; // 16, 16, 32, 16
 
 // The lines that are surveyed at once: all of a 3x3x3 kernel's.
 const GROUP = 27u;
@@ -26,7 +27,7 @@ override LINES_PER_TURN = WORKERS / TILE_ROWS;
 override NOTE_CELLS = 2u * TILE_ROWS;
 
 // See site_map/order.wgsl.
-@group(0) @binding(3) var<storage, read> order: array<vec2<u32>>;
+var<storage, read> order: array<vec2<u32>>;
 
 // The rows' sources for two steps, each in a half. At the end, the first half holds the rows themselves.
 var<workgroup> notes: array<u32, NOTE_CELLS>;

@@ -1,12 +1,12 @@
 // copy.wgsl: copies some channels of a row to its cell, or back. A row that is passed over gets zeros.
+#import element/*/load, element/*/store, sparse/dense/grid
 
 const CHANNELS_PER_THREAD = 16u;
 
-@group(0) @binding(2) var<storage, read> coords: array<u32>;
+var<storage, read> coords: array<u32>;
 // NONE for a duplicate, and for a row outside the grid.
-@group(0) @binding(3) var<storage, read> first_rows: array<u32>;
-@group(0) @binding(4) var<storage, read> input: array<Word>;
-@group(0) @binding(5) var<storage, read_write> output: array<OutputWord>;
+var<storage, read> first_rows: array<u32>;
+var<storage, read> input: array<Word>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -1,8 +1,8 @@
 // list.wgsl: a scan's client. It writes the coordinates of the bitmap's set bits, and reports their number.
+#import sparse/dense/grid
 
-@group(0) @binding(2) var<storage, read> bitmap: array<u32>;
-@group(0) @binding(3) var<storage, read_write> block_totals: array<u32>;
-@group(0) @binding(4) var<storage, read_write> coords: array<u32>;
+var<storage, read> bitmap: array<u32>;
+var<storage, read_write> coords: array<u32>;
 
 fn scan_item(segment: u32, item: u32) -> u32 {
     return countOneBits(bitmap[item]);

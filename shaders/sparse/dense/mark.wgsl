@@ -1,7 +1,8 @@
 // mark.wgsl: sets the bit of each cell in which a channel is not zero. The bitmap must start clear.
+#import element/*/load, sparse/dense/grid
 
-@group(0) @binding(2) var<storage, read> dense: array<Word>;
-@group(0) @binding(3) var<storage, read_write> bitmap: array<atomic<u32>>;
+var<storage, read> dense: array<Word>;
+var<storage, read_write> bitmap: array<atomic<u32>>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

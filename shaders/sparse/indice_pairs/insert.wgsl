@@ -1,7 +1,8 @@
 // insert.wgsl: checks each voxel and puts it in the hash, where the lowest row of each voxel stays.
+#import sparse/indice_pairs/sites
 
-@group(0) @binding(3) var<storage, read_write> slots: array<atomic<u32>>;
-@group(0) @binding(4) var<storage, read_write> sieve: array<atomic<u32>>;
+var<storage, read_write> slots: array<atomic<u32>>;
+var<storage, read_write> sieve: array<atomic<u32>>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

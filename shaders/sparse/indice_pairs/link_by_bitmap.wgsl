@@ -1,7 +1,8 @@
 // link_by_bitmap.wgsl: finds each link's output row as the number of set bits before its site's.
+#import sparse/indice_pairs/links, sparse/indice_pairs/put_link, sparse/indice_pairs/sites
 
-@group(0) @binding(4) var<storage, read> bitmap: array<vec4<u32>>;
-@group(0) @binding(5) var<storage, read> ranks: array<u32>;
+var<storage, read> bitmap: array<vec4<u32>>;
+var<storage, read> ranks: array<u32>;
 
 fn rank_of(cell: u32) -> u32 {
     let words = vec4(0u, 1u, 2u, 3u);

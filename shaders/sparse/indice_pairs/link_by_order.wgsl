@@ -1,8 +1,9 @@
 // link_by_order.wgsl: a scan's client. In the sorted links, it counts the places where a new site starts.
+#import sparse/indice_pairs/links, sparse/indice_pairs/put_link, sparse/indice_pairs/put_site
+#import sparse/indice_pairs/sites
 
-@group(0) @binding(4) var<storage, read> order: array<vec2<u32>>;
-@group(0) @binding(5) var<storage, read_write> block_totals: array<u32>;
-@group(0) @binding(7) var<storage, read_write> out_coords: array<u32>;
+var<storage, read> order: array<vec2<u32>>;
+var<storage, read_write> out_coords: array<u32>;
 
 fn scan_item(segment: u32, item: u32) -> u32 {
     let entry = order[item];

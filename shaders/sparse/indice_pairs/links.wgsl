@@ -3,8 +3,9 @@
 // Along an axis, the taps that meet the stride are every `tap_step`th from a first one, and the output positions
 // that they reach are `site_step` apart. So a voxel has at most `reach` links each way: 8 in all, not 27, for a
 // 3x3x3 kernel of stride 2. A step is the row-major index of one of them.
+#import sparse/indice_pairs/sites
 
-@group(0) @binding(3) var<storage, read> slots: array<u32>;
+var<storage, read> slots: array<u32>;
 
 // The first row of a voxel, or NONE.
 fn find_row(site: Site) -> u32 {

@@ -1,9 +1,10 @@
 // list_sites.wgsl: writes the output sites. Each row searches the bitmap's `count` quads for its bit, which keeps the
 // work even and the stores together.
+#import sparse/indice_pairs/put_site, sparse/indice_pairs/sites
 
-@group(0) @binding(4) var<storage, read> bitmap: array<vec4<u32>>;
-@group(0) @binding(5) var<storage, read> ranks: array<u32>;
-@group(0) @binding(6) var<storage, read_write> out_coords: array<u32>;
+var<storage, read> bitmap: array<vec4<u32>>;
+var<storage, read> ranks: array<u32>;
+var<storage, read_write> out_coords: array<u32>;
 
 fn site_at(cell: u32) -> Site {
     // Axes that the call lacks have no weight, and are not written.

@@ -11,10 +11,9 @@ struct Params {
     lists: u32,
 }
 
-@group(0) @binding(2) var<storage, read> table: array<u32>;
-@group(0) @binding(3) var<storage, read_write> block_totals: array<u32>;
-@group(0) @binding(4) var<storage, read_write> pairs: array<u32>;
-@group(0) @binding(5) var<storage, read_write> pair_counts: array<u32>;
+var<storage, read> table: array<u32>;
+var<storage, read_write> pairs: array<u32>;
+var<storage, read_write> pair_counts: array<u32>;
 
 fn scan_item(segment: u32, item: u32) -> u32 {
     return u32(table[segment * params.items + item] != NONE);

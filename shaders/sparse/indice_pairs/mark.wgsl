@@ -1,6 +1,7 @@
 // mark.wgsl: sets the bit of each output site that has a link. The bitmap must start clear.
+#import sparse/indice_pairs/links, sparse/indice_pairs/sites
 
-@group(0) @binding(4) var<storage, read_write> bitmap: array<atomic<u32>>;
+var<storage, read_write> bitmap: array<atomic<u32>>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

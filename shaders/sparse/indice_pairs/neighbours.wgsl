@@ -2,13 +2,14 @@
 //
 // A workgroup takes ROWS rows and LINES offsets. Few cells pass the sieve, so those that do are queued and shared
 // out, and no invocation idles while another searches the hash. With COUNTS_LINKS it also sums the blocks of a scan.
+#import common/workgroup_scan, sparse/indice_pairs/links, sparse/indice_pairs/sites
 
 const ROWS = 128u;
 const LINES = 9u;
 
-@group(0) @binding(4) var<storage, read> sieve: array<u32>;
-@group(0) @binding(5) var<storage, read_write> table: array<u32>;
-@group(0) @binding(6) var<storage, read_write> block_totals: array<atomic<u32>>;
+var<storage, read> sieve: array<u32>;
+var<storage, read_write> table: array<u32>;
+var<storage, read_write> block_totals: array<atomic<u32>>;
 
 // What each offset adds to a site, and to its key.
 var<workgroup> shifts: array<vec4<u32>, LINES>;

@@ -1,6 +1,7 @@
 // put_link.wgsl: writes a link to the table, whose entries must start as NONE.
+#import sparse/indice_pairs/links, sparse/indice_pairs/sites
 
-@group(0) @binding(6) var<storage, read_write> table: array<u32>;
+var<storage, read_write> table: array<u32>;
 
 fn put_link(link: Link, row: u32, out_row: u32) {
     let offset = link.offset - params.first_offset;

@@ -1,4 +1,5 @@
 // put_site.wgsl: writes an output site to the kernel's `out_coords`, if the bound part has its row.
+#import sparse/indice_pairs/sites
 
 fn put_site(site: Site, out_row: u32) {
     if out_row - params.first_out_row < params.out_rows {

@@ -6,9 +6,8 @@ struct Params {
     total_slot: u32,
 }
 
-@group(0) @binding(2) var<storage, read> bitmap: array<vec4<u32>>;
-@group(0) @binding(3) var<storage, read_write> block_totals: array<u32>;
-@group(0) @binding(4) var<storage, read_write> ranks: array<u32>;
+var<storage, read> bitmap: array<vec4<u32>>;
+var<storage, read_write> ranks: array<u32>;
 
 fn scan_item(segment: u32, item: u32) -> u32 {
     return dot(countOneBits(bitmap[item]), vec4(1u));

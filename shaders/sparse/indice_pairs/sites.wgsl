@@ -60,7 +60,7 @@ fn has_flag(flag: u32) -> bool {
 }
 
 // Kernels that are slow to compile leave this at 0, so that one variant serves every number of axes.
-override AXES = 0u;
+override AXES: u32 = 0u; // 1, 4
 
 fn axes() -> u32 {
     return select(AXES, params.axes, AXES == 0u);
@@ -69,7 +69,7 @@ fn axes() -> u32 {
 // No voxel lies further than this from its first slot. Chance never comes near it; if it did, the call would fail.
 const MAX_PROBES = 1024u;
 
-@group(0) @binding(2) var<storage, read> coords: array<u32>;
+var<storage, read> coords: array<u32>;
 
 struct Site {
     batch: u32,

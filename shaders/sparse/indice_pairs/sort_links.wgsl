@@ -1,7 +1,7 @@
 // sort_links.wgsl: the entries that sort_tiles.wgsl sorts to order the links by one key of their sites.
+#import primitives/sort_tiles, sparse/indice_pairs/links, sparse/indice_pairs/sites
 
-@group(0) @binding(4) var<storage, read> order: array<vec2<u32>>;
-@group(0) @binding(5) var<storage, read_write> sorted: array<vec2<u32>>;
+var<storage, read> order: array<vec2<u32>>;
 
 fn sort_entry(index: u32) -> vec2<u32> {
     var id = index;

@@ -1,9 +1,10 @@
 // collect.wgsl: for each element of the input, adds the gradients of the outputs that it won.
+#import element/*/load, sparse/common/pass, sparse/common/table
 
-@group(0) @binding(3) var<storage, read> grad_output: array<Word>;
+var<storage, read> grad_output: array<Word>;
 // From the first source of this pass on.
-@group(0) @binding(4) var<storage, read> winners: array<u32>;
-@group(0) @binding(5) var<storage, read_write> sums: array<f32>;
+var<storage, read> winners: array<u32>;
+var<storage, read_write> sums: array<f32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -1,9 +1,10 @@
 // winners.wgsl: for each element of the output, the largest linked input so far, and its offset or NONE.
+#import element/*/load, sparse/common/pass, sparse/common/table
 
-@group(0) @binding(3) var<storage, read> features: array<Word>;
+var<storage, read> features: array<Word>;
 // The bits of f32s.
-@group(0) @binding(4) var<storage, read_write> values: array<u32>;
-@group(0) @binding(5) var<storage, read_write> winners: array<u32>;
+var<storage, read_write> values: array<u32>;
+var<storage, read_write> winners: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

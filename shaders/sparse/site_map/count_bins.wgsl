@@ -1,8 +1,9 @@
 // count_bins.wgsl: notes each row's absences, and after the table's last part its rank in its bin.
+#import sparse/site_map/order
 
-@group(0) @binding(2) var<storage, read> table: array<u32>;
-@group(0) @binding(3) var<storage, read_write> ranked: array<vec2<u32>>;
-@group(0) @binding(4) var<storage, read_write> bins: array<atomic<u32>>;
+var<storage, read> table: array<u32>;
+var<storage, read_write> ranked: array<vec2<u32>>;
+var<storage, read_write> bins: array<atomic<u32>>;
 
 // Past the bound lines it is 0. No load is in a branch, so that several are in flight at once.
 fn link_bit(line: u32, row: u32) -> u32 {

@@ -14,8 +14,8 @@ struct Params {
 
 const LINES_PER_THREAD = 9u;
 
-@group(0) @binding(2) var<storage, read> table: array<u32>;
-@group(0) @binding(3) var<storage, read_write> inverse: array<u32>;
+var<storage, read> table: array<u32>;
+var<storage, read_write> inverse: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

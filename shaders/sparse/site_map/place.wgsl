@@ -1,8 +1,9 @@
 // place.wgsl: moves each row to its position in the order.
+#import sparse/site_map/order
 
-@group(0) @binding(2) var<storage, read> ranked: array<vec2<u32>>;
-@group(0) @binding(3) var<storage, read> bins: array<u32>;
-@group(0) @binding(4) var<storage, read_write> order: array<vec2<u32>>;
+var<storage, read> ranked: array<vec2<u32>>;
+var<storage, read> bins: array<u32>;
+var<storage, read_write> order: array<vec2<u32>>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

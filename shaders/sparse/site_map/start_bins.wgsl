@@ -1,7 +1,7 @@
 // start_bins.wgsl: a scan's client. It replaces each bin's count with its first position.
+#import sparse/site_map/order
 
-@group(0) @binding(2) var<storage, read_write> bins: array<u32>;
-@group(0) @binding(3) var<storage, read_write> block_totals: array<u32>;
+var<storage, read_write> bins: array<u32>;
 
 fn scan_item(segment: u32, item: u32) -> u32 {
     return bins[item];

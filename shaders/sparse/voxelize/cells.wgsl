@@ -1,7 +1,8 @@
 // cells.wgsl: each point's cell as (0, z, y, x), with NONE along an axis on which the point is not in the grid.
+#import common/exact, sparse/voxelize/points
 
-@group(0) @binding(2) var<storage, read> points: array<u32>;
-@group(0) @binding(3) var<storage, read_write> cells: array<vec4<u32>>;
+var<storage, read> points: array<u32>;
+var<storage, read_write> cells: array<vec4<u32>>;
 
 const TWO_TO_THE_31 = 0x4f000000u;
 

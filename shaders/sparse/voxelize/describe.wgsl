@@ -1,11 +1,12 @@
 // describe.wgsl: each voxel's cell, and the number of points that it stores.
+#import sparse/voxelize/points
 
-@group(0) @binding(2) var<storage, read> sorted: array<vec2<u32>>;
-@group(0) @binding(3) var<storage, read> starts: array<u32>;
-@group(0) @binding(4) var<storage, read> cells: array<vec4<u32>>;
-@group(0) @binding(5) var<storage, read_write> coords: array<u32>;
-@group(0) @binding(6) var<storage, read_write> site_coords: array<vec4<u32>>;
-@group(0) @binding(7) var<storage, read_write> counts: array<u32>;
+var<storage, read> sorted: array<vec2<u32>>;
+var<storage, read> starts: array<u32>;
+var<storage, read> cells: array<vec4<u32>>;
+var<storage, read_write> coords: array<u32>;
+var<storage, read_write> site_coords: array<vec4<u32>>;
+var<storage, read_write> counts: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -1,6 +1,7 @@
 // gather.wgsl: an invocation writes one element of the voxels' points.
+#import sparse/voxelize/points, sparse/voxelize/stored
 
-@group(0) @binding(6) var<storage, read_write> voxels: array<u32>;
+var<storage, read_write> voxels: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -1,7 +1,6 @@
 // group.wgsl: the entries that sort_tiles.wgsl sorts. A point's key is the first point of its cell, so cells come
 // in order of first appearance, each with its points in order. Dropped points come last.
-
-@group(0) @binding(4) var<storage, read_write> sorted: array<vec2<u32>>;
+#import primitives/sort_tiles, sparse/indice_pairs/links, sparse/indice_pairs/sites
 
 fn sort_entry(point: u32) -> vec2<u32> {
     let cell = site_of(point);

@@ -1,6 +1,7 @@
 // mean.wgsl: an invocation averages one column of one voxel's points.
+#import sparse/voxelize/points, sparse/voxelize/stored
 
-@group(0) @binding(6) var<storage, read_write> means: array<f32>;
+var<storage, read_write> means: array<f32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {

@@ -2,8 +2,8 @@
 
 struct Params {
     // For x, y and z. The first two are the bits of f32s.
-    low: vec4<u32>,
-    size: vec4<u32>,
+    low: vec4<FloatBits>,
+    size: vec4<FloatBits>,
     grid: vec4<u32>,
     points: u32,
     columns: u32,

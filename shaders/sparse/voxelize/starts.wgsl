@@ -1,10 +1,10 @@
 // starts.wgsl: a scan's client. It notes where each voxel starts among the sorted points, and counts the voxels.
 //
 // After the last voxel that there is room for, it notes the first point that finds no room, or NONE.
+#import sparse/voxelize/points
 
-@group(0) @binding(2) var<storage, read> sorted: array<vec2<u32>>;
-@group(0) @binding(3) var<storage, read_write> block_totals: array<u32>;
-@group(0) @binding(4) var<storage, read_write> starts: array<u32>;
+var<storage, read> sorted: array<vec2<u32>>;
+var<storage, read_write> starts: array<u32>;
 
 fn scan_item(segment: u32, item: u32) -> u32 {
     return u32(sorted[item].x == sorted[item].y);

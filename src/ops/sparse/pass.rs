@@ -9,44 +9,11 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::sparse::site_map::gpu::Table;
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, Dispatch, LOAD, Recording, kernel, params};
+use crate::runtime::{Buffer, Dispatch, LOAD, Recording, kernel};
 use crate::tensor::{Rows, Tensor};
+pub use crate::wgsl::sparse::common::pass::Params as PassParams;
 
-params! {
-    /// See `pass.wgsl`.
-    pub struct PassParams {
-        rows: u32,
-        rows_slot: u32,
-        first_row: u32,
-        end_row: u32,
-        row_base: u32,
-        first_position: u32,
-        end_position: u32,
-        first_source: u32,
-        end_source: u32,
-        source_base: u32,
-        first_line: u32,
-        end_line: u32,
-        line_base: u32,
-        line_length: u32,
-        offsets: u32,
-        is_mirrored: u32,
-        is_ordered: u32,
-        has_all_sources: u32,
-        is_first: u32,
-        in_channels: u32,
-        out_channels: u32,
-        weight_column_step: u32,
-        weight_offset_step: u32,
-        weight_channel_step: u32,
-        has_scale: u32,
-        has_bias: u32,
-        has_relu: u32,
-        slices: u32,
-    }
-}
-
-kernel!(FINISH: PassParams = ["sparse/common/pass", "sparse/common/epilogue", "sparse/common/finish"] for Float);
+kernel!(FINISH: PassParams = "sparse/common/finish");
 
 /// Consecutive rows of a matrix that lie in one buffer.
 #[derive(Clone)]
@@ -185,7 +152,10 @@ pub fn finish<T: Float>(
     epilogue: Epilogue<'_>,
     output: &Buffer,
 ) -> Result<()> {
-    let finish = FINISH.with(epilogue.describe(params)).element::<T>().read(sums);
-    let finish = finish.read(epilogue.scale.unwrap_or(sums)).read(epilogue.bias.unwrap_or(sums)).write(output);
+    let finish = FINISH.with(epilogue.describe(params)).element::<T>().read("sums", sums);
+    let finish = finish
+        .read("scale", epilogue.scale.unwrap_or(sums))
+        .read("bias", epilogue.bias.unwrap_or(sums))
+        .write("output", output);
     finish.run(recording, params.elements().div_ceil(THREADS))
 }

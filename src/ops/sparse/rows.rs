@@ -2,14 +2,11 @@
 
 use crate::error::{Error, Result, invalid};
 use crate::ops::sparse::indice_pairs::geometry::too_many_sites;
-use crate::runtime::{Recording, Slot, kernel, params};
+use crate::runtime::{Recording, Slot, kernel};
 use crate::tensor::{Rows, Tensor};
+use crate::wgsl::sparse::common::check_count::Params as CountParams;
 
-params! {
-    struct CountParams { count_slot: u32, other: u32, other_slot: u32, may_be_less: u32, fault_slot: u32 }
-}
-
-kernel!(CHECK_COUNT: CountParams = ["sparse/common/check_count"]);
+kernel!(CHECK_COUNT: CountParams = "sparse/common/check_count");
 
 pub fn check_rows(name: &str, rows: usize, sites: usize) -> Result<()> {
     if rows == sites { Ok(()) } else { Err(wrong_rows(name, rows, sites)) }

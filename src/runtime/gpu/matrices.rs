@@ -8,22 +8,6 @@ pub(crate) enum MatrixSide {
     Sixteen = 16,
 }
 
-impl MatrixSide {
-    /// What a kernel's source starts with.
-    pub fn source(self) -> String {
-        let types = match self {
-            Self::Eight => include_str!("../../../shaders/matrices/side_8.wgsl"),
-            Self::Sixteen => include_str!("../../../shaders/matrices/side_16.wgsl"),
-        };
-        [
-            include_str!("../../../shaders/matrices/enable.wgsl"),
-            include_str!("../../../shaders/element/f16.wgsl"),
-            types,
-        ]
-        .join("\n")
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Matrices {
     pub side: MatrixSide,

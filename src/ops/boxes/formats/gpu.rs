@@ -1,14 +1,11 @@
 use crate::error::Result;
 use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
-use crate::runtime::{Recording, kernel, params};
+use crate::runtime::{Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};
+use crate::wgsl::boxes::formats::convert::Params as ConvertParams;
 
-params! {
-    struct ConvertParams { count: u32, has_images: u32, skipped_boxes: u32, skipped_images: u32, skipped_output: u32 }
-}
-
-kernel!(CONVERT: ConvertParams = ["common/exact", "boxes/formats/convert"]);
+kernel!(CONVERT: ConvertParams = "boxes/formats/convert");
 
 /// Makes corners from centres if `columns` is 4, and ROIs from corners if it is 5.
 pub fn convert(
@@ -35,9 +32,12 @@ pub fn convert(
                     skipped_images,
                     skipped_output,
                 };
-                let convert =
-                    CONVERT.with(params).constant("MAKES_ROIS", columns == 5).read(&boxes.buffer).read(&images.buffer);
-                convert.write(&converted.buffer).run(recording, shared.len().div_ceil(THREADS))?;
+                let convert = CONVERT
+                    .with(params)
+                    .constant("MAKES_ROIS", columns == 5)
+                    .read("boxes", &boxes.buffer)
+                    .read("images", &images.buffer);
+                convert.write("output", &converted.buffer).run(recording, shared.len().div_ceil(THREADS))?;
             }
         }
     }

@@ -3,27 +3,11 @@ use crate::element::Element;
 use crate::error::Result;
 use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
-use crate::runtime::{Recording, kernel, params};
+use crate::runtime::{Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};
+use crate::wgsl::boxes::gather_rows::gather::Params as GatherParams;
 
-params! {
-    struct GatherParams {
-        source_start: [u32; 2],
-        source_end: [u32; 2],
-        row_elements: u32,
-        source_rows: u32,
-        source_slot: u32,
-        output_rows: u32,
-        output_slot: u32,
-        first_entry: u32,
-        first_output: u32,
-        start: u32,
-        end: u32,
-        fault_slot: u32,
-    }
-}
-
-kernel!(GATHER: GatherParams = ["boxes/gather_rows/gather"]);
+kernel!(GATHER: GatherParams = "boxes/gather_rows/gather");
 
 pub fn gather_rows<T: Element>(
     recording: &mut Recording,
@@ -65,9 +49,9 @@ pub fn gather_rows<T: Element>(
                 let words = end.div_ceil(elements_in_word) - start / elements_in_word;
                 recording.spend(2 * elements.len() as u64);
                 gather
-                    .read(&source.buffer)
-                    .read(&entries.buffer)
-                    .write(&output.buffer)
+                    .read("source", &source.buffer)
+                    .read("rows", &entries.buffer)
+                    .write("output", &output.buffer)
                     .run(recording, words.div_ceil(THREADS))?;
             }
         }

@@ -2,27 +2,12 @@ use super::Measure;
 use crate::error::Result;
 use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
-use crate::runtime::{Recording, kernel, params};
+use crate::runtime::{Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};
+use crate::wgsl::boxes::iou::all_pairs::Params as PairParams;
 
-params! {
-    struct PairParams {
-        offset: f32,
-        wants_common_area: u32,
-        columns: u32,
-        first_entry: u32,
-        entries: u32,
-        first_row: u32,
-        rows: u32,
-        first_bound_row: u32,
-        first_column: u32,
-        bound_columns: u32,
-        first_workgroup: u32,
-    }
-}
-
-kernel!(UPRIGHT: PairParams = ["common/exact", "boxes/iou/upright", "boxes/iou/measure_upright", "boxes/iou/all_pairs"]);
-kernel!(ROTATED: PairParams = ["common/exact", "common/trigonometry", "boxes/iou/rotated", "boxes/iou/measure_rotated", "boxes/iou/all_pairs"]);
+kernel!(UPRIGHT: PairParams = "boxes/iou/measure_upright");
+kernel!(ROTATED: PairParams = "boxes/iou/measure_rotated");
 
 pub fn measure_pairs(
     recording: &mut Recording,
@@ -59,9 +44,9 @@ pub fn measure_pairs(
             recording.run_paced(pairs.div_ceil(THREADS), pairs as u64 * work_of_entry, |first_workgroup| {
                 kernel
                     .with(PairParams { first_workgroup, ..params })
-                    .read(&a.buffer)
-                    .read(&b.buffer)
-                    .write(&part.buffer)
+                    .read("row_boxes", &a.buffer)
+                    .read("column_boxes", &b.buffer)
+                    .write("output", &part.buffer)
             })?;
         }
     }

@@ -2,29 +2,15 @@
 
 use super::NmsOptions;
 use crate::error::Result;
-use crate::primitives::{Scan, THREADS, sort};
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::primitives::{THREADS, scan, sort};
+use crate::runtime::{Buffer, Recording, kernel};
 use crate::tensor::{Rows, Tensor};
+use crate::wgsl::boxes::nms::caps::Params as CapParams;
 
-params! {
-    struct CapParams {
-        count: u32,
-        rows_slot: u32,
-        entry_words: u32,
-        has_groups: u32,
-        cap: u32,
-        max_output: u32,
-        output_slot: u32,
-        segments: u32,
-        items: u32,
-    }
-}
-
-kernel!(BY_GROUP: CapParams = ["boxes/nms/caps", "boxes/nms/caps_sort", "primitives/sort_tiles"]);
-kernel!(MARK: CapParams = ["boxes/nms/caps", "boxes/nms/caps_mark"]);
-kernel!(KEEP_TOTALS: CapParams = ["common/workgroup_scan", "boxes/nms/caps", "boxes/nms/caps_keep", "primitives/scan_totals"]);
-kernel!(KEEP: CapParams = ["common/workgroup_scan", "boxes/nms/caps", "boxes/nms/caps_keep", "primitives/scan_apply"]);
-kernel!(DISOWN: CapParams = ["boxes/nms/caps", "boxes/nms/caps_disown"]);
+kernel!(BY_GROUP: CapParams = "boxes/nms/caps_sort");
+kernel!(MARK: CapParams = "boxes/nms/caps_mark");
+scan!(KEEP: CapParams = "boxes/nms/caps_keep");
+kernel!(DISOWN: CapParams = "boxes/nms/caps_disown");
 
 /// Boxes in rank order, with room for all of them.
 pub struct List<'a> {
@@ -51,13 +37,13 @@ impl List<'_> {
     pub fn within_cap(&self, recording: &mut Recording, groups: Option<&Buffer>, cap: usize) -> Result<Buffer> {
         let count = self.length.capacity;
         let params = CapParams { has_groups: groups.is_some().into(), cap: cap.min(count) as u32, ..self.params() };
-        let tiles = BY_GROUP.with(params).read(self.entries).read(groups.unwrap_or(self.entries));
+        let tiles = BY_GROUP.with(params).read("list", self.entries).read("groups", groups.unwrap_or(self.entries));
         let by_group = sort(recording, "boxes", tiles, count)?;
         let is_allowed = recording.scratch("boxes", 4 * count)?;
         MARK.with(params)
-            .read(self.entries)
-            .read(&by_group)
-            .write(&is_allowed)
+            .read("list", self.entries)
+            .read("by_group", &by_group)
+            .write("is_allowed", &is_allowed)
             .run(recording, count.div_ceil(THREADS))?;
         Ok(is_allowed)
     }
@@ -75,15 +61,16 @@ impl List<'_> {
         let (max_output, kept) = (options.max_output.min(count), recording.slots(1));
         let keep = recording.output(&[max_output])?.counted_by(0, Some(kept));
         let params = CapParams { max_output: max_output as u32, output_slot: kept.index(), ..self.params() };
-        let scan = Scan::start(recording, KEEP_TOTALS.with(params).read(self.entries).write(&is_allowed), 1, count)?;
-        let compact = KEEP.with(params).read(self.entries).write(&is_allowed).write(scan.block_totals());
-        scan.apply(recording, compact.write(keep.whole("keep")?))?;
+        let kept = keep.whole("keep")?;
+        KEEP.run(recording, 1, count, |kernel| {
+            kernel.with(params).read("list", self.entries).write("is_allowed", &is_allowed).write("keep", kept)
+        })?;
         if let Some(owner) = owner {
             DISOWN
                 .with(params)
-                .read(self.entries)
-                .read(&is_allowed)
-                .write(owner)
+                .read("list", self.entries)
+                .read("is_allowed", &is_allowed)
+                .write("owner", owner)
                 .run(recording, count.div_ceil(THREADS))?;
         }
         Ok(keep)

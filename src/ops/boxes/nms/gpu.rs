@@ -11,8 +11,9 @@ use super::{NmsOptions, NmsOutput};
 use crate::error::{Result, within_limit};
 use crate::ops::boxes::BoxKind;
 use crate::primitives::{THREADS, sort_runs};
-use crate::runtime::{Buffer, Device, Recording, kernel, params};
+use crate::runtime::{Buffer, Device, Recording, kernel};
 use crate::tensor::{Rows, Tensor};
+pub use crate::wgsl::boxes::nms::state::Params as NmsParams;
 
 /// The lengths of a chunk, each a run that the sort can stop at. The first is `MAX_CHUNK` in `state.wgsl`.
 const CHUNKS: [usize; 3] = [16_384, 2048, 256];
@@ -27,48 +28,15 @@ const WORTH_PLACING: usize = 10_000;
 /// Under a low `max_output`, a first chunk of this many boxes for each that is wanted usually fills the output.
 const FIRST_CHUNK_PER_OUTPUT: usize = 4;
 
-params! {
-    pub struct NmsParams {
-        count: u32,
-        rows_slot: u32,
-        iou_threshold: f32,
-        inclusive: u32,
-        offset: f32,
-        has_scores: u32,
-        has_groups: u32,
-        has_candidate_cap: u32,
-        has_score_threshold: u32,
-        score_threshold: f32,
-        max_output: u32,
-        wants_owner: u32,
-        extent_slot: u32,
-        is_placed: u32,
-        chunk_start: u32,
-        chunk_length: u32,
-        kept_slot: u32,
-        span: u32,
-        span_step: u32,
-        first_workgroup: u32,
-        first_leaf: u32,
-        key_part: u32,
-        worth_searching: u32,
-        unfinished_slot: u32,
-    }
-}
-
-kernel!(RANK: NmsParams = ["boxes/nms/state", "boxes/nms/rank", "primitives/sort_tiles"]);
-kernel!(PREPARE: NmsParams = ["common/exact", "boxes/iou/upright", "boxes/nms/state", "boxes/nms/upright", "boxes/nms/prepare"]);
-kernel!(PREPARE_ROTATED: NmsParams = [
-    "common/exact", "common/trigonometry", "boxes/iou/rotated", "boxes/nms/state", "boxes/nms/rotated", "boxes/nms/prepare",
-]);
-kernel!(PLACE: NmsParams = ["boxes/nms/state", "boxes/nms/place", "primitives/sort_tiles"]);
-kernel!(OVERLAP: NmsParams = ["common/exact", "boxes/iou/upright", "boxes/nms/state", "boxes/nms/upright", "boxes/nms/overlap"]);
-kernel!(OVERLAP_ROTATED: NmsParams = [
-    "common/exact", "common/trigonometry", "boxes/iou/rotated", "boxes/nms/state", "boxes/nms/rotated", "boxes/nms/overlap",
-]);
-kernel!(SWEEP: NmsParams = ["boxes/nms/state", "boxes/nms/settle", "boxes/nms/sweep"]);
-kernel!(WALK: NmsParams = ["boxes/nms/state", "boxes/nms/settle", "boxes/nms/walk"]);
-kernel!(EMIT: NmsParams = ["common/workgroup_scan", "boxes/nms/state", "boxes/nms/emit"]);
+kernel!(RANK: NmsParams = "boxes/nms/rank");
+kernel!(PREPARE: NmsParams = "boxes/nms/prepare" + "boxes/nms/upright");
+kernel!(PREPARE_ROTATED: NmsParams = "boxes/nms/prepare" + "boxes/nms/rotated");
+kernel!(PLACE: NmsParams = "boxes/nms/place");
+kernel!(OVERLAP: NmsParams = "boxes/nms/overlap" + "boxes/nms/upright");
+kernel!(OVERLAP_ROTATED: NmsParams = "boxes/nms/overlap" + "boxes/nms/rotated");
+kernel!(SWEEP: NmsParams = "boxes/nms/sweep");
+kernel!(WALK: NmsParams = "boxes/nms/walk");
+kernel!(EMIT: NmsParams = "boxes/nms/emit");
 
 pub struct Inputs<'a> {
     pub kind: BoxKind,
@@ -139,7 +107,7 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
     };
 
     // The boxes stand in for absent inputs, which the kernels do not read. Without scores the rows need no merging.
-    let tiles = RANK.with(params).read(inputs.scores.unwrap_or(inputs.boxes));
+    let tiles = RANK.with(params).read("scores", inputs.scores.unwrap_or(inputs.boxes));
     let ranking = sort_runs(recording, "boxes", tiles, count, if inputs.scores.is_some() { count } else { THREADS })?;
     let params = NmsParams { count: settled as u32, ..params };
     let state = State::new(recording, inputs, &ranking, params, chunk, options.max_candidates_per_group)?;
@@ -209,18 +177,21 @@ impl State {
         let verdicts = recording.scratch("boxes", 8 * count.div_ceil(32))?;
         let tallies = recording.scratch("boxes", 8 * count)?;
         let prepare = if inputs.kind == BoxKind::Rotated { &PREPARE_ROTATED } else { &PREPARE }.with(params);
-        let prepare = prepare.read(inputs.boxes).read(inputs.groups.unwrap_or(inputs.boxes)).read(ranking);
+        let prepare = prepare
+            .read("boxes", inputs.boxes)
+            .read("groups", inputs.groups.unwrap_or(inputs.boxes))
+            .read("ranking", ranking);
         prepare
-            .write(&ranked)
-            .write(&verdicts)
-            .write(&tallies)
-            .read(&is_allowed)
+            .write("ranked", &ranked)
+            .write("verdicts", &verdicts)
+            .write("tallies", &tallies)
+            .read("is_allowed", &is_allowed)
             .run(recording, count.div_ceil(THREADS))?;
         let index = (params.first_leaf != 0).then(|| Index::new(recording, &ranked, params)).transpose()?;
         let places = match &index {
             Some(index) => index.places(recording, params, chunk)?,
             None if params.is_placed == 0 => ranking.clone(),
-            None => sort_runs(recording, "boxes", PLACE.with(params).read(&ranked), count, chunk)?,
+            None => sort_runs(recording, "boxes", PLACE.with(params).read("ranked", &ranked), count, chunk)?,
         };
         let links = recording.scratch("boxes", link_bytes(chunk.min(count)))?;
         let kept_ranks = recording.scratch("boxes", 4 * params.max_output as usize)?;
@@ -259,8 +230,9 @@ impl State {
             let overlap = kernel.with(NmsParams { first_workgroup, ..params });
             let overlap =
                 overlap.constant("AGAINST_KEPT", rivals == Rivals::Kept).constant("GROUPED", params.has_groups);
-            let overlap = overlap.read(&self.ranked).read(places).read(&self.kept_ranks);
-            overlap.write(&self.verdicts).write(&self.tallies).write(&self.links)
+            let overlap =
+                overlap.read("ranked", &self.ranked).read("places", places).read("kept_ranks", &self.kept_ranks);
+            overlap.write("verdicts", &self.verdicts).write("tallies", &self.tallies).write("links", &self.links)
         })
     }
 
@@ -269,12 +241,17 @@ impl State {
         for (kernel, workgroups) in [(&SWEEP, blocks), (&WALK, 1)] {
             kernel
                 .with(params)
-                .read(&self.tallies)
-                .read(&self.links)
-                .write(&self.verdicts)
+                .read("tallies", &self.tallies)
+                .read("links", &self.links)
+                .write("verdicts", &self.verdicts)
                 .run(recording, workgroups)?;
         }
-        let emit = EMIT.with(params).read(&self.ranked).read(&self.tallies).read(&self.links).read(&self.verdicts);
-        emit.write(&self.kept_ranks).write(keep).write(owner).run(recording, blocks)
+        let emit = EMIT
+            .with(params)
+            .read("ranked", &self.ranked)
+            .read("tallies", &self.tallies)
+            .read("links", &self.links)
+            .read("verdicts", &self.verdicts);
+        emit.write("kept_ranks", &self.kept_ranks).write("keep", keep).write("owner", owner).run(recording, blocks)
     }
 }

@@ -12,17 +12,13 @@ const NODE_WORDS: usize = 12;
 /// `MAX_STEPS` in `search.wgsl`.
 const MAX_STEPS: u64 = 2048;
 
-kernel!(ORDER: NmsParams = ["boxes/nms/state", "boxes/nms/index_order", "primitives/sort_tiles"]);
-kernel!(LEAVES: NmsParams = ["boxes/nms/state", "boxes/nms/index_leaves"]);
-kernel!(PLACE: NmsParams = ["boxes/nms/state", "boxes/nms/index_place", "primitives/sort_tiles"]);
-kernel!(INSERT: NmsParams = ["common/exact", "boxes/iou/upright", "boxes/nms/state", "boxes/nms/upright", "boxes/nms/index", "boxes/nms/index_insert"]);
-kernel!(INSERT_ROTATED: NmsParams = [
-    "common/exact", "common/trigonometry", "boxes/iou/rotated", "boxes/nms/state", "boxes/nms/rotated", "boxes/nms/index", "boxes/nms/index_insert",
-]);
-kernel!(SEARCH: NmsParams = ["common/exact", "boxes/iou/upright", "boxes/nms/state", "boxes/nms/upright", "boxes/nms/index", "boxes/nms/search"]);
-kernel!(SEARCH_ROTATED: NmsParams = [
-    "common/exact", "common/trigonometry", "boxes/iou/rotated", "boxes/nms/state", "boxes/nms/rotated", "boxes/nms/index", "boxes/nms/search",
-]);
+kernel!(ORDER: NmsParams = "boxes/nms/index_order");
+kernel!(LEAVES: NmsParams = "boxes/nms/index_leaves");
+kernel!(PLACE: NmsParams = "boxes/nms/index_place");
+kernel!(INSERT: NmsParams = "boxes/nms/index_insert" + "boxes/nms/upright");
+kernel!(INSERT_ROTATED: NmsParams = "boxes/nms/index_insert" + "boxes/nms/rotated");
+kernel!(SEARCH: NmsParams = "boxes/nms/search" + "boxes/nms/upright");
+kernel!(SEARCH_ROTATED: NmsParams = "boxes/nms/search" + "boxes/nms/rotated");
 
 pub struct Index {
     order: Buffer,
@@ -43,11 +39,11 @@ impl Index {
         let count = params.count as usize;
         let mut order = ranked.clone();
         for key_part in 0..2 + params.has_groups {
-            let tiles = ORDER.with(NmsParams { key_part, ..params }).read(ranked).read(&order);
+            let tiles = ORDER.with(NmsParams { key_part, ..params }).read("ranked", ranked).read("order", &order);
             order = sort(recording, "boxes", tiles, count)?;
         }
         let leaves = recording.scratch("boxes", 4 * count)?;
-        LEAVES.with(params).read(&order).write(&leaves).run(recording, count.div_ceil(THREADS))?;
+        LEAVES.with(params).read("order", &order).write("leaves", &leaves).run(recording, count.div_ceil(THREADS))?;
         // The parent of the last leaf is the last node in use.
         let words = NODE_WORDS * (params.first_leaf as usize + count - 1).div_ceil(FAN_OUT).max(1);
         let nodes = recording.scratch("boxes", 4 * words)?;
@@ -57,7 +53,7 @@ impl Index {
 
     /// The `places` of `state.wgsl`.
     pub fn places(&self, recording: &mut Recording, params: NmsParams, chunk: usize) -> Result<Buffer> {
-        sort_runs(recording, "boxes", PLACE.with(params).read(&self.leaves), params.count as usize, chunk)
+        sort_runs(recording, "boxes", PLACE.with(params).read("leaves", &self.leaves), params.count as usize, chunk)
     }
 
     /// Drops the chunk's boxes that kept ones suppress, and returns the list of those whose search was too long.
@@ -65,19 +61,27 @@ impl Index {
         let length = params.chunk_length as usize;
         let unfinished = recording.scratch("boxes", 8 * length)?;
         let search = if state.kind == BoxKind::Rotated { &SEARCH_ROTATED } else { &SEARCH }.with(params);
-        let search = search.read(&state.ranked).read(&state.places).read(&self.order).read(&self.nodes);
+        let search = search
+            .read("ranked", &state.ranked)
+            .read("places", &state.places)
+            .read("order", &self.order)
+            .read("nodes", &self.nodes);
         recording.spend(length as u64 * MAX_STEPS * NODE_WORDS as u64);
         search
-            .write(&state.verdicts)
-            .write(&state.tallies)
-            .write(&unfinished)
+            .write("verdicts", &state.verdicts)
+            .write("tallies", &state.tallies)
+            .write("unfinished", &unfinished)
             .run(recording, length.div_ceil(THREADS))?;
         Ok(unfinished)
     }
 
     pub fn insert_kept(&self, recording: &mut Recording, state: &State, params: NmsParams) -> Result<()> {
         let insert = if state.kind == BoxKind::Rotated { &INSERT_ROTATED } else { &INSERT }.with(params);
-        let insert = insert.read(&state.ranked).read(&state.kept_ranks).read(&self.leaves).write(&self.nodes);
+        let insert = insert
+            .read("ranked", &state.ranked)
+            .read("kept_ranks", &state.kept_ranks)
+            .read("leaves", &self.leaves)
+            .write("nodes", &self.nodes);
         insert.run(recording, (params.chunk_length as usize).div_ceil(THREADS))
     }
 }

@@ -1,28 +1,14 @@
 use super::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput, SoftNmsTensors};
 use crate::error::Result;
 use crate::primitives::THREADS;
-use crate::runtime::{Recording, kernel, params};
+use crate::runtime::{Recording, kernel};
 use crate::tensor::{Rows, Tensor};
+use crate::wgsl::boxes::soft_nms::pick::Params as PickParams;
 
 /// The loop iterations of one dispatch: tens of milliseconds, after which a new submission starts.
 const STEPS: usize = 1 << 15;
 
-params! {
-    struct PickParams {
-        count: u32,
-        rows_slot: u32,
-        is_gaussian: u32,
-        iou_threshold: f32,
-        sigma: f32,
-        min_score: f32,
-        offset: f32,
-        first_pick: u32,
-        end_pick: u32,
-        picked_slot: u32,
-    }
-}
-
-kernel!(PICK: PickParams = ["common/exact", "boxes/iou/upright", "boxes/soft_nms/pick"]);
+kernel!(PICK: PickParams = "boxes/soft_nms/pick");
 
 pub fn soft_nms(
     recording: &mut Recording,
@@ -52,8 +38,12 @@ pub fn soft_nms(
             end_pick: count.min(first_pick + picks_at_once) as u32,
             picked_slot: picked.index(),
         };
-        let pick = PICK.with(params).read(boxes.whole("boxes")?).read(scores.whole("scores")?).write(&standing);
-        pick.write(keep.whole("keep")?).write(kept_scores.whole("scores")?).run(recording, 1)?;
+        let pick = PICK
+            .with(params)
+            .read("boxes", boxes.whole("boxes")?)
+            .read("scores", scores.whole("scores")?)
+            .write("standing", &standing);
+        pick.write("keep", keep.whole("keep")?).write("kept_scores", kept_scores.whole("scores")?).run(recording, 1)?;
     }
     Ok(SoftNmsOutput { keep, scores: kept_scores })
 }

@@ -4,28 +4,14 @@ use super::{Sizes, slabs};
 use crate::element::Float;
 use crate::error::Result;
 use crate::primitives::THREADS;
-use crate::runtime::{LOAD, Recording, kernel, params};
+use crate::runtime::{LOAD, Recording, kernel};
 use crate::tensor::{Part, Tensor};
+use crate::wgsl::correlation::lookup::grad_volume::Params as GradParams;
 
 /// `ROUNDS` in `grad_volume.wgsl`.
 const ROUNDS: usize = 8;
 
-params! {
-    struct GradParams {
-        radius: u32,
-        level: u32,
-        levels: u32,
-        plane_width: u32,
-        plane_height: u32,
-        image_pixels: u32,
-        in_coords: u32,
-        in_windows: u32,
-        in_output: u32,
-        pixels: u32,
-    }
-}
-
-kernel!(GRAD_VOLUME: GradParams = ["correlation/lookup/position", "correlation/lookup/grad_volume"] for Float);
+kernel!(GRAD_VOLUME: GradParams = "correlation/lookup/grad_volume");
 
 pub fn correlation_lookup_backward<T: Float>(
     recording: &mut Recording,
@@ -60,9 +46,10 @@ pub fn correlation_lookup_backward<T: Float>(
                     pixels: pixels.len() as u32,
                 };
                 recording.make_room(pixels.len(), (h * w) as u64 * LOAD);
-                let write = GRAD_VOLUME.with(params).element::<T>().read(slab.coords()).read(&windows);
+                let write =
+                    GRAD_VOLUME.with(params).element::<T>().read("coords", slab.coords()).read("windows", &windows);
                 write
-                    .write(&part.buffer)
+                    .write("output", &part.buffer)
                     .run(recording, (pixels.len() * (h * w).div_ceil(ROUNDS)).div_ceil(THREADS))?;
             }
         }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::Sizes;
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{Dispatch, LOAD, Params, Recording, kernel, params};
+use crate::runtime::{Dispatch, LOAD, Params, Recording, kernel};
 use crate::tensor::{Part, Tensor};
+use crate::wgsl::correlation::lookup::lookup::Params as LookupParams;
 
 const LEVELS_AT_ONCE: usize = 4;
 /// Wider windows are read in tiles of this side, which fit workgroup memory.
@@ -14,25 +15,7 @@ const MAX_TILE_SIDE: usize = 9;
 /// `PIXELS` in `blend.wgsl`.
 const TILE_PIXELS: usize = 16;
 
-params! {
-    struct LookupParams {
-        heights: [u32; 4],
-        widths: [u32; 4],
-        first_planes: [u32; 4],
-        first_level: u32,
-        levels: u32,
-        radius: u32,
-        image_pixels: u32,
-        channels: u32,
-        first_pixel: u32,
-        pixels: u32,
-        first_coords: u32,
-        first_output: u32,
-        outputs: u32,
-    }
-}
-
-kernel!(LOOKUP: LookupParams = ["correlation/lookup/position", "correlation/lookup/lookup", "correlation/lookup/blend"] for Float);
+kernel!(LOOKUP: LookupParams = "correlation/lookup/lookup");
 
 pub fn correlation_lookup<T: Float>(
     recording: &mut Recording,
@@ -84,8 +67,10 @@ pub fn correlation_lookup<T: Float>(
                     first_output: output.range.start as u32,
                     outputs: output.range.len() as u32,
                 };
-                let lookup = LOOKUP.with(params).element::<T>().write(&output.buffer).read(&coords.buffer);
-                let lookup = volumes.iter().fold(lookup, |lookup, part| lookup.read(&part.buffer));
+                let lookup =
+                    LOOKUP.with(params).element::<T>().write("output", &output.buffer).read("coords", &coords.buffer);
+                let named = ["volume0", "volume1", "volume2", "volume3"].into_iter().zip(volumes);
+                let lookup = named.fold(lookup, |lookup, (name, part)| lookup.read(name, &part.buffer));
                 blend(recording, lookup, sizes.side, pixels.len(), levels.len())?;
             }
         }

@@ -6,8 +6,9 @@ use std::ops::Range;
 use super::Sizes;
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel, params};
+use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel};
 use crate::tensor::{Part, Tensor};
+pub use crate::wgsl::correlation::lookup::slab::Params as SlabParams;
 
 const MAX_WINDOW_BYTES: usize = 192 << 20;
 /// A workgroup may have to walk all the windows of a band, and software adapters cut long loops short.
@@ -15,33 +16,7 @@ const MAX_BAND: usize = 1 << 17;
 /// The height of a tile in `tiles.wgsl`.
 pub const TILE_ROWS: usize = 4;
 
-params! {
-    pub struct SlabParams {
-        first_edge: u32,
-        first_pixel: u32,
-        band: u32,
-        pixels: u32,
-        image_width: u32,
-        image_pixels: u32,
-        first_coords: u32,
-        radius: u32,
-        levels: u32,
-        channels: u32,
-        first_output: u32,
-        outputs: u32,
-        plane_width: u32,
-        plane_height: u32,
-        cells: u32,
-        depth: u32,
-        scale: f32,
-        first_level: u32,
-        end_level: u32,
-        first: u32,
-        count: u32,
-    }
-}
-
-kernel!(SPREAD: SlabParams = ["common/raw_floats", "correlation/lookup/position", "correlation/lookup/slab", "correlation/lookup/spread"]);
+kernel!(SPREAD: SlabParams = "correlation/lookup/spread");
 
 /// One band of pixels of each of some edges. An edge is an entry of the batch.
 pub struct Slab {
@@ -149,7 +124,7 @@ impl Slab {
 
     /// A kernel with the bindings of `slab.wgsl`.
     pub fn bind(&self, kernel: &'static Kernel<SlabParams>, params: SlabParams) -> Dispatch<'_, SlabParams> {
-        kernel.with(params).read(&self.table).read(&self.coords)
+        kernel.with(params).read("edges", &self.table).read("coords", &self.coords)
     }
 
     /// Each buffer of the output that holds some of the slab, and the parameters that place it.
@@ -172,7 +147,10 @@ impl Slab {
         let windows = self.windows(recording)?;
         for (index, (grad_output, params)) in self.outputs().enumerate() {
             let spread = self.bind(&SPREAD, SlabParams { first: (index == 0).into(), ..params });
-            let spread = spread.constant("HALF", size_of::<T>() == 2).write(&windows).read(grad_output);
+            let spread = spread
+                .constant("HALF", size_of::<T>() == 2)
+                .write("windows", &windows)
+                .read("grad_output", grad_output);
             spread.run(recording, self.pixels().div_ceil(32) * self.cells_per_pixel().div_ceil(32))?;
         }
         Ok(windows)

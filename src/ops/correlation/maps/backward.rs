@@ -12,31 +12,20 @@ use crate::error::Result;
 use crate::ops::correlation::lookup::Sizes;
 use crate::ops::correlation::lookup::slabs::{self, Slab, SlabParams};
 use crate::primitives::{THREADS, sort, zeros};
-use crate::runtime::{Buffer, LOAD, Recording, kernel, params};
+use crate::runtime::{Buffer, LOAD, Recording, kernel};
 use crate::tensor::Tensor;
+use crate::wgsl::correlation::maps::key_starts::Params as StartsParams;
 
 /// The cells and the quads of channels that a workgroup of `grad_second.wgsl` takes.
 const STRIP: usize = 4;
 const LANES: usize = 32;
 
-params! {
-    struct StartsParams { keys: u32, entries: u32 }
-}
-
-kernel!(PACK: FrameParams = ["common/raw_floats", "correlation/maps/frames", "correlation/maps/levels", "correlation/maps/pack"]);
-kernel!(UNPACK: FrameParams = ["correlation/maps/frames", "correlation/maps/levels", "correlation/maps/unpack"] for Float);
-kernel!(GRAD_FIRST: SlabParams = [
-    "correlation/lookup/position", "correlation/lookup/slab", "correlation/maps/levels", "correlation/maps/grad_first",
-]);
-kernel!(SORT_WINDOWS: SlabParams = [
-    "correlation/lookup/position", "correlation/lookup/slab",
-    "correlation/maps/levels", "correlation/maps/corners", "correlation/maps/sort_windows", "primitives/sort_tiles",
-]);
-kernel!(KEY_STARTS: StartsParams = ["correlation/maps/key_starts"]);
-kernel!(GRAD_SECOND: SlabParams = [
-    "correlation/lookup/position", "correlation/lookup/slab",
-    "correlation/maps/levels", "correlation/maps/corners", "correlation/maps/grad_second",
-]);
+kernel!(PACK: FrameParams = "correlation/maps/pack");
+kernel!(UNPACK: FrameParams = "correlation/maps/unpack");
+kernel!(GRAD_FIRST: SlabParams = "correlation/maps/grad_first");
+kernel!(SORT_WINDOWS: SlabParams = "correlation/maps/sort_windows");
+kernel!(KEY_STARTS: StartsParams = "correlation/maps/key_starts");
+kernel!(GRAD_SECOND: SlabParams = "correlation/maps/grad_second");
 
 pub fn gradients<T: Float>(
     recording: &mut Recording,
@@ -73,8 +62,13 @@ pub fn gradients<T: Float>(
             slab.params = SlabParams { depth: quads.len() as u32, ..layout.complete(slab.params) };
             let [i, j] = slots[slab.lead];
             let windows = slab.spread::<T>(recording)?;
-            let gather = slab.bind(&GRAD_FIRST, slab.params).read(&windows).read(&second.features[j].buffer);
-            gather.write(&first.sums[i].buffer).run(recording, (slab.pixels() * quads.len()).div_ceil(THREADS))?;
+            let gather = slab
+                .bind(&GRAD_FIRST, slab.params)
+                .read("windows", &windows)
+                .read("second", &second.features[j].buffer);
+            gather
+                .write("grad_first", &first.sums[i].buffer)
+                .run(recording, (slab.pixels() * quads.len()).div_ceil(THREADS))?;
             add_to_second(recording, layout, &slab, &windows, &first.features[i].buffer, &second.sums[j].buffer)?;
         }
         first.unpack(recording, &grads[0], 1, layout.scale)?;
@@ -119,11 +113,16 @@ fn add_to_second(
     let keys = slab.edges * corner_keys(layout) + 1;
     let starts = recording.scratch("an index of the cells of fmap2", 4 * keys)?;
     let search = KEY_STARTS.with(StartsParams { keys: keys as u32, entries: entries as u32 });
-    search.read(&sorted).write(&starts).run(recording, keys.div_ceil(THREADS))?;
+    search.read("sorted", &sorted).write("starts", &starts).run(recording, keys.div_ceil(THREADS))?;
 
     let strips: usize = layout.planes().map(|[h, w]| h * w.div_ceil(STRIP)).sum();
     let gather = slab.bind(&GRAD_SECOND, SlabParams { count: strips as u32, ..slab.params });
-    let gather = gather.read(windows).read(first).read(&sorted).read(&starts).write(sums);
+    let gather = gather
+        .read("windows", windows)
+        .read("first", first)
+        .read("sorted", &sorted)
+        .read("starts", &starts)
+        .write("grad_second", sums);
     gather.run(recording, strips * slab.edges * (slab.params.depth as usize).div_ceil(LANES))
 }
 
@@ -153,8 +152,12 @@ impl<'a> Packed<'a> {
                 ..params
             };
             recording.make_room(count * floats, 2 * LOAD);
-            let pack = PACK.with(params).constant("HALF", size_of::<T>() == 2).read(&map.buffer).read(&pooled.buffer);
-            pack.write(&packed.buffer).run(recording, workgroups(&params, params.cells))?;
+            let pack = PACK
+                .with(params)
+                .constant("HALF", size_of::<T>() == 2)
+                .read("maps", &map.buffer)
+                .read("pooled", &pooled.buffer);
+            pack.write("packed", &packed.buffer).run(recording, workgroups(&params, params.cells))?;
         }
         Ok(Self { frames, features, sums, params })
     }
@@ -173,7 +176,8 @@ impl<'a> Packed<'a> {
                 ..self.params
             };
             recording.make_room(workgroups(&params, params.cells), 8 * THREADS as u64 * LOAD);
-            let unpack = UNPACK.with(params).element::<T>().read(&sums.buffer).write(&output.buffer);
+            let unpack =
+                UNPACK.with(params).element::<T>().read("packed", &sums.buffer).write("output", &output.buffer);
             unpack.run(recording, workgroups(&params, params.plane_width * params.plane_height))?;
         }
         Ok(())

@@ -5,27 +5,11 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::correlation::lookup::slabs::SlabParams;
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, LOAD, Recording, kernel, params};
+use crate::runtime::{Buffer, LOAD, Recording, kernel};
 use crate::tensor::{Part, Tensor};
+pub use crate::wgsl::correlation::maps::frames::Params as FrameParams;
 
-params! {
-    pub struct FrameParams {
-        frames: u32,
-        first_map: u32,
-        first_pooled: u32,
-        first_packed: u32,
-        plane_width: u32,
-        plane_height: u32,
-        cells: u32,
-        depth: u32,
-        level: u32,
-        first_channel: u32,
-        quads: u32,
-        scale: f32,
-    }
-}
-
-kernel!(POOL: FrameParams = ["common/raw_floats", "correlation/maps/frames", "correlation/maps/levels", "correlation/maps/pool"]);
+kernel!(POOL: FrameParams = "correlation/maps/pool");
 
 /// Where a frame is: a buffer of whole frames, and its number among them.
 #[derive(Clone)]
@@ -118,8 +102,8 @@ impl Frames {
                     ..params
                 };
                 recording.make_room(frames * channels * h * w, 5 * LOAD);
-                let pool = POOL.with(params).constant("HALF", size_of::<T>() == 2).read(&map.buffer);
-                pool.write(&pooled.buffer).run(recording, (frames * channels * h * w).div_ceil(THREADS))?;
+                let pool = POOL.with(params).constant("HALF", size_of::<T>() == 2).read("maps", &map.buffer);
+                pool.write("pooled", &pooled.buffer).run(recording, (frames * channels * h * w).div_ceil(THREADS))?;
             }
         }
         Ok(Self { numbers, maps, pooled, params })

@@ -21,18 +21,9 @@ const CHUNK: usize = 256;
 const MAX_BOX_WINDOWS: usize = 12;
 const MAX_BOX_SPARE: usize = 128;
 
-kernel!(SURVEY: SlabParams = [
-    "common/raw_floats", "correlation/lookup/position", "correlation/lookup/slab",
-    "correlation/maps/levels", "correlation/maps/tiles", "correlation/maps/survey",
-]);
-kernel!(DENSE: SlabParams = [
-    "common/raw_floats", "correlation/lookup/position", "correlation/lookup/slab",
-    "correlation/maps/levels", "correlation/maps/tiles", "correlation/maps/dense",
-]);
-kernel!(BLEND: SlabParams = [
-    "correlation/lookup/position", "correlation/lookup/slab",
-    "correlation/maps/levels", "correlation/maps/blend_windows", "correlation/lookup/blend",
-] for Float);
+kernel!(SURVEY: SlabParams = "correlation/maps/survey");
+kernel!(DENSE: SlabParams = "correlation/maps/dense");
+kernel!(BLEND: SlabParams = "correlation/maps/blend_windows");
 
 pub fn lookup<T: Float>(
     recording: &mut Recording,
@@ -52,7 +43,11 @@ pub fn lookup<T: Float>(
         recording.make_room(slab.pixels(), work);
         let windows = multiply(recording, layout, &slab, &edges[slab.lead], size_of::<T>() == 2)?;
         for (output, params) in slab.outputs() {
-            let kernel = slab.bind(&BLEND, layout.complete(params)).element::<T>().read(&windows).write(output);
+            let kernel = slab
+                .bind(&BLEND, layout.complete(params))
+                .element::<T>()
+                .read("windows", &windows)
+                .write("output", output);
             blend(recording, kernel, sizes.side, slab.pixels(), layout.levels)?;
         }
     }
@@ -67,17 +62,24 @@ fn multiply(recording: &mut Recording, layout: &Layout, slab: &Slab, lead: &Edge
     let windows = slab.windows(recording)?;
     let boxes = recording.scratch("the boxes of the tiles of fmap1", 16 * tiles * layout.levels)?;
     let params = layout.complete(slab.params);
-    let bind =
-        |kernel, params| slab.bind(kernel, params).constant("HALF", is_half).write(&windows).read(&lead.first.buffer);
+    let bind = |kernel, params| {
+        slab.bind(kernel, params).constant("HALF", is_half).write("windows", &windows).read("fmap1", &lead.first.buffer)
+    };
 
     let survey = bind(&SURVEY, SlabParams { count: tiles as u32, ..params });
-    survey.read(&lead.second.buffer).read(&lead.pooled.buffer).write(&boxes).run(recording, tiles)?;
+    survey
+        .read("fmap2", &lead.second.buffer)
+        .read("pooled", &lead.pooled.buffer)
+        .write("boxes", &boxes)
+        .run(recording, tiles)?;
     for levels in [0..1, 1..layout.levels].into_iter().filter(|levels| !levels.is_empty()) {
         let shares = workgroups_per_tile(layout, levels.clone(), recording.device().adapter().loop_budget());
         let (first_level, end_level) = (levels.start as u32, levels.end as u32);
         let dense = bind(&DENSE, SlabParams { first_level, end_level, count: shares as u32, ..params });
-        let dense = dense.constant("HALF_SECOND", is_half && levels.start == 0).read(lead.holding_level(levels.start));
-        dense.read(&boxes).run(recording, tiles * shares)?;
+        let dense = dense
+            .constant("HALF_SECOND", is_half && levels.start == 0)
+            .read("second", lead.holding_level(levels.start));
+        dense.read("boxes", &boxes).run(recording, tiles * shares)?;
     }
     Ok(windows)
 }

@@ -8,30 +8,14 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::correlation::lookup::slabs::upload_edges;
 use crate::primitives::zeros;
-use crate::runtime::{Recording, kernel, params};
+use crate::runtime::{Recording, kernel};
 use crate::tensor::Tensor;
+use crate::wgsl::correlation::maps::volume::Params as VolumeParams;
 
 /// `BLOCK` in `volume.wgsl`.
 const BLOCK: usize = 128;
 
-params! {
-    struct VolumeParams {
-        first_edge: u32,
-        edges: u32,
-        first_pixel: u32,
-        band: u32,
-        image_pixels: u32,
-        first_plane: u32,
-        plane_width: u32,
-        plane_height: u32,
-        cells: u32,
-        depth: u32,
-        level: u32,
-        scale: f32,
-    }
-}
-
-kernel!(VOLUME: VolumeParams = ["common/raw_floats", "correlation/maps/levels", "correlation/maps/volume"] for Float);
+kernel!(VOLUME: VolumeParams = "correlation/maps/volume");
 
 /// Volumes of `V` from maps of `T`.
 pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edges: &[Edge]) -> Result<Vec<Tensor<V>>> {
@@ -69,8 +53,11 @@ pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edg
                 };
                 let lead = &edges[start / image_pixels];
                 let product = VOLUME.with(params).element::<V>().constant("HALF", is_half);
-                let product = product.constant("HALF_SECOND", is_half && level == 0).read(&table);
-                let product = product.read(&lead.first.buffer).read(lead.holding_level(level)).write(&part.buffer);
+                let product = product.constant("HALF_SECOND", is_half && level == 0).read("edges", &table);
+                let product = product
+                    .read("fmap1", &lead.first.buffer)
+                    .read("second", lead.holding_level(level))
+                    .write("output", &part.buffer);
                 recording.make_room(count * band, products_per_pixel);
                 product.run(recording, count * band.div_ceil(BLOCK) * (h * w).div_ceil(BLOCK))?;
                 start += count * band;

@@ -25,15 +25,11 @@ const CELL_BYTES: usize = 256 << 20;
 /// The work that a GPU could do while one invocation takes one step alone.
 const LONE_STEP_WORK: u64 = 1 << 13;
 
-kernel!(BANDS: RoiParams = ["roi/tables", "roi/strips", "roi/tiles", "roi/spans", "roi/bands"]);
-kernel!(ROTATED_BANDS: RoiParams = [
-    "common/trigonometry", "roi/tables", "roi/tiles_rotated", "roi/tiles", "roi/frame", "roi/spans_rotated", "roi/bands",
-]);
-kernel!(INVERT: RoiParams = ["roi/tables", "roi/strips", "roi/tiles", "roi/spans", "roi/invert"]);
-kernel!(GATHER: RoiParams = ["roi/tables", "roi/strips", "roi/tiles", "roi/share_upright", "roi/gather"] for Float);
-kernel!(ROTATED_GATHER: RoiParams = [
-    "common/trigonometry", "roi/tables", "roi/tiles_rotated", "roi/tiles", "roi/frame", "roi/share_rotated", "roi/gather",
-] for Float);
+kernel!(BANDS: RoiParams = "roi/bands" + "roi/spans");
+kernel!(ROTATED_BANDS: RoiParams = "roi/bands" + "roi/spans_rotated");
+kernel!(INVERT: RoiParams = "roi/invert");
+kernel!(GATHER: RoiParams = "roi/gather" + "roi/share_upright");
+kernel!(ROTATED_GATHER: RoiParams = "roi/gather" + "roi/share_rotated");
 
 /// Consecutive planes of one level's gradient, few enough that their running sums fit a buffer.
 struct Window {
@@ -168,8 +164,10 @@ impl Job<'_> {
         let (params, rois) = (tables.params, tables.params.rois as usize);
         let (map, is_rotated) = (params.map(), self.spec.sampling == Sampling::Rotated);
         let bands = recording.scratch("the images of features", 4 * self.band_count(map) * rois.div_ceil(32))?;
-        let find_bands =
-            if is_rotated { &ROTATED_BANDS } else { &BANDS }.with(params).read(&tables.headers).write(&bands);
+        let find_bands = if is_rotated { &ROTATED_BANDS } else { &BANDS }
+            .with(params)
+            .read("headers", &tables.headers)
+            .write("bands", &bands);
         find_bands.run(recording, self.band_count(map) * rois.div_ceil(THREADS))?;
         if is_rotated {
             return Ok(Sources { gradients, bands, geometry: tables.headers.clone(), winners: None });
@@ -177,7 +175,11 @@ impl Job<'_> {
 
         let inverse = recording.scratch("the weights of the ROIs' gradients", rois * self.spec.inverse_bytes(map))?;
         let invert = INVERT.with(params).constant("NEEDS_WEIGHTS", features.is_none());
-        let invert = invert.read(&tables.headers).read(&tables.taps).read(&bands).write(&inverse);
+        let invert = invert
+            .read("headers", &tables.headers)
+            .read("taps", &tables.taps)
+            .read("bands", &bands)
+            .write("inverse", &inverse);
         let positions = map[0].next_multiple_of(STRIP) + map[1].next_multiple_of(STRIP);
         invert.run(recording, (rois * positions).div_ceil(THREADS))?;
         let winners = features.map(|features| {
@@ -217,13 +219,16 @@ impl Job<'_> {
         recording.run_paced(end - first, work, |skipped| {
             let params = RoiParams { first_workgroup: first as u32 + skipped, ..params };
             let gather = match self.spec.sampling {
-                Sampling::Rotated => ROTATED_GATHER.with(params),
-                _ => GATHER.with(params).constant("HAS_WINNERS", sources.winners.is_some()),
+                Sampling::Rotated => ROTATED_GATHER.with(params).read("headers", &sources.geometry),
+                _ => {
+                    let gather = GATHER.with(params).constant("HAS_WINNERS", sources.winners.is_some());
+                    // Without winners the kernel reads none, but it still has the binding.
+                    let winners = sources.winners.as_ref().unwrap_or(sources.gradients);
+                    gather.read("inverse", &sources.geometry).read("winners", winners)
+                }
             };
-            let gather = gather.element::<T>().read(&sources.bands).read(sources.gradients);
-            let gather = gather.write(&window.running_sums).write(&window.output).read(&sources.geometry);
-            // Without winners the kernel reads none, but it still has the binding.
-            gather.read(sources.winners.as_ref().unwrap_or(sources.gradients))
+            let gather = gather.element::<T>().read("bands", &sources.bands).read("gradients", sources.gradients);
+            gather.write("running_sums", &window.running_sums).write("output", &window.output)
         })
     }
 }

@@ -28,27 +28,20 @@ struct Reduction {
     of_large_cells: &'static Kernel<RoiParams>,
 }
 
-macro_rules! pooling_kernels {
-    ($($file:literal),+ => $($name:ident: $($walk:literal)+),+) => {
-        pooling_kernels!(@ [$($file),+] $($name [$($walk),+])+);
-    };
-    (@ [$($file:literal),+] $name:ident [$($walk:literal),+] $($rest:tt)*) => {
-        kernel!($name: RoiParams = ["roi/tables", "roi/pool", $($file,)+ $($walk),+] for Float);
-        pooling_kernels!(@ [$($file),+] $($rest)*);
-    };
-    (@ $files:tt) => {};
-}
-
-pooling_kernels!("roi/sums", "roi/reduce_sum", "roi/put_output" =>
-    SUM_PLANES: "roi/words" "roi/pool_planes", SUM_PIXELS: "roi/pool_pixels", SUM_LARGE: "roi/pool_large",
-    SUM_ROWS: "roi/pool_rows", SUM_STACKS: "roi/words" "roi/pool_stacks");
-pooling_kernels!("roi/reduce_max", "roi/put_output" =>
-    MAX_PLANES: "roi/words" "roi/pool_planes", MAX_PIXELS: "roi/pool_pixels", MAX_LARGE: "roi/pool_large");
-pooling_kernels!("common/trigonometry", "roi/frame", "roi/sums", "roi/reduce_rotated", "roi/put_output" =>
-    ROTATED_PLANES: "roi/words" "roi/pool_planes", ROTATED_PIXELS: "roi/pool_pixels", ROTATED_LARGE: "roi/pool_large");
-pooling_kernels!("roi/reduce_max", "roi/put_winners" =>
-    WINNERS_PLANES: "roi/words" "roi/pool_planes", WINNERS_LARGE: "roi/pool_large");
-kernel!(COUNT_LARGE: RoiParams = ["roi/tables", "roi/count_large"]);
+kernel!(SUM_PLANES: RoiParams = "roi/pool_planes" + "roi/reduce_sum" + "roi/put_output");
+kernel!(SUM_PIXELS: RoiParams = "roi/pool_pixels" + "roi/reduce_sum" + "roi/put_output");
+kernel!(SUM_LARGE: RoiParams = "roi/pool_large" + "roi/reduce_sum" + "roi/put_output");
+kernel!(MAX_PLANES: RoiParams = "roi/pool_planes" + "roi/reduce_max" + "roi/put_output");
+kernel!(MAX_PIXELS: RoiParams = "roi/pool_pixels" + "roi/reduce_max" + "roi/put_output");
+kernel!(MAX_LARGE: RoiParams = "roi/pool_large" + "roi/reduce_max" + "roi/put_output");
+kernel!(ROTATED_PLANES: RoiParams = "roi/pool_planes" + "roi/reduce_rotated" + "roi/put_output");
+kernel!(ROTATED_PIXELS: RoiParams = "roi/pool_pixels" + "roi/reduce_rotated" + "roi/put_output");
+kernel!(ROTATED_LARGE: RoiParams = "roi/pool_large" + "roi/reduce_rotated" + "roi/put_output");
+kernel!(WINNERS_PLANES: RoiParams = "roi/pool_planes" + "roi/put_winners");
+kernel!(WINNERS_LARGE: RoiParams = "roi/pool_large" + "roi/put_winners");
+kernel!(SUM_ROWS: RoiParams = "roi/pool_rows");
+kernel!(SUM_STACKS: RoiParams = "roi/pool_stacks");
+kernel!(COUNT_LARGE: RoiParams = "roi/count_large");
 
 static SUM: Reduction = Reduction { by_planes: &SUM_PLANES, by_pixels: Some(&SUM_PIXELS), of_large_cells: &SUM_LARGE };
 static MAX: Reduction = Reduction { by_planes: &MAX_PLANES, by_pixels: Some(&MAX_PIXELS), of_large_cells: &MAX_LARGE };
@@ -216,7 +209,9 @@ impl Job<'_> {
         let workgroups = params.rois as usize * self.sizes.channels.div_ceil(SLICE) * tiles;
         recording.run_paced(workgroups, pooling.work, |first_workgroup| {
             let by_pixels = self.bind::<T>(kernel, RoiParams { first_workgroup, ..params }, pooling);
-            self.for_output_size(by_pixels).constant("TILE_CELLS", self.spec.cells().div_ceil(tiles) as u32).read(maps)
+            self.for_output_size(by_pixels)
+                .constant("TILE_CELLS", self.spec.cells().div_ceil(tiles) as u32)
+                .read("features", maps)
         })
     }
 
@@ -235,7 +230,8 @@ impl Job<'_> {
             let by_rows = self.bind::<T>(&SUM_ROWS, RoiParams { first_workgroup, ..params }, pooling);
             let by_rows = self.for_output_size(by_rows).constant("IS_PYRAMID", maps.len() > 1);
             let by_rows = by_rows.constant("ROWS_OF_CELLS", rows.div_ceil(tiles) as u32);
-            (0..LEVELS_AT_ONCE).fold(by_rows, |by_rows, level| by_rows.read(maps[level.min(maps.len() - 1)]))
+            let levels = (0..).zip(["level_0", "level_1", "level_2", "level_3"]);
+            levels.fold(by_rows, |by_rows, (level, name)| by_rows.read(name, maps[level.min(maps.len() - 1)]))
         })
     }
 
@@ -249,7 +245,8 @@ impl Job<'_> {
         let quads = (params.end_channel - params.first_channel).div_ceil(4) as usize;
         let workgroups = quads * (params.rois as usize * self.spec.cells()).div_ceil(THREADS);
         recording.run_paced(workgroups, pooling.work, |first_workgroup| {
-            self.bind::<T>(pooling.reduction.by_planes, RoiParams { first_workgroup, ..params }, pooling).read(maps)
+            self.bind::<T>(pooling.reduction.by_planes, RoiParams { first_workgroup, ..params }, pooling)
+                .read("features", maps)
         })
     }
 
@@ -265,7 +262,7 @@ impl Job<'_> {
         let rounds = (stacks * blocks / ENOUGH_WORKGROUPS).clamp(1, MAX_ROUNDS);
         recording.run_paced(stacks * blocks.div_ceil(rounds), pooling.work, |first_workgroup| {
             let params = RoiParams { first_workgroup, rounds: rounds as u32, ..params };
-            self.for_output_size(self.bind::<T>(&SUM_STACKS, params, pooling)).read(maps)
+            self.for_output_size(self.bind::<T>(&SUM_STACKS, params, pooling)).read("features", maps)
         })
     }
 
@@ -278,13 +275,16 @@ impl Job<'_> {
         maps: &[&Buffer],
     ) -> Result<()> {
         let counts = recording.scratch("workgroup counts", 12)?;
-        COUNT_LARGE.with(params).write(&counts).run(recording, 1)?;
+        COUNT_LARGE.with(params).write("workgroup_counts", &counts).run(recording, 1)?;
         for (level, maps) in maps.iter().enumerate() {
             let (height, width) = (params.heights[level], params.widths[level]);
             let channel_stride = if level == 0 { params.channel_stride } else { height * width };
             let params = RoiParams { level: level as u32, height, width, channel_stride, ..params };
             let large = self.bind::<T>(pooling.reduction.of_large_cells, params, pooling);
-            large.read(maps).read(&pooling.tables.large_rois).run_indirect(recording, &counts)?;
+            large
+                .read("features", maps)
+                .read("large_rois", &pooling.tables.large_rois)
+                .run_indirect(recording, &counts)?;
         }
         Ok(())
     }
@@ -301,7 +301,12 @@ impl Job<'_> {
         pooling: &Pooling<'b>,
     ) -> Dispatch<'b, RoiParams> {
         let Pooling { tables, output, .. } = *pooling;
-        let dispatch = kernel.with(params).element::<T>().read(&tables.headers).read(&tables.taps).write(output);
+        let dispatch = kernel
+            .with(params)
+            .element::<T>()
+            .read("headers", &tables.headers)
+            .read("taps", &tables.taps)
+            .write("output", output);
         match self.spec.sampling {
             Sampling::Max | Sampling::Pool => dispatch.constant("INTERPOLATES", self.spec.sampling == Sampling::Max),
             _ => dispatch,

@@ -16,64 +16,20 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, Recording, kernel, params};
+use crate::runtime::{Buffer, Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};
+pub use crate::wgsl::roi::tables::Params as RoiParams;
 
 /// The levels of a pyramid that one set of tables can serve.
 const LEVELS_AT_ONCE: usize = 4;
 /// `ordered(0)` in `prelude.wgsl`. The key of a positive float is its bits more.
 const ZERO_AREA: u32 = 1 << 31;
 
-params! {
-    pub struct RoiParams {
-        scales: [f32; 4],
-        heights: [u32; 4],
-        widths: [u32; 4],
-        last_areas: [u32; 4],
-        first_area: u32,
-        least_area: u32,
-        level: u32,
-        batch: u32,
-        channels: u32,
-        height: u32,
-        width: u32,
-        rows: u32,
-        columns: u32,
-        sampling_ratio: u32,
-        aligned: u32,
-        header_words: u32,
-        pairs_per_line: u32,
-        cell_height: u32,
-        cell_width: u32,
-        capacity: u32,
-        rows_slot: u32,
-        first_roi: u32,
-        first_bound_roi: u32,
-        rois: u32,
-        first_channel: u32,
-        end_channel: u32,
-        first_output: u32,
-        first_plane: u32,
-        planes: u32,
-        channel_stride: u32,
-        pixel_stride: u32,
-        fault_slot: u32,
-        large_slot: u32,
-        first_workgroup: u32,
-        rounds: u32,
-        first_row: u32,
-        end_row: u32,
-        continues: u32,
-        is_continued: u32,
-        zero: u32,
-    }
-}
-
-kernel!(MEAN_LINES: RoiParams = ["common/exact", "roi/tables", "roi/rois", "roi/lines", "roi/samples", "roi/lines_mean"]);
-kernel!(MAX_LINES: RoiParams = ["common/exact", "roi/tables", "roi/rois", "roi/lines", "roi/samples", "roi/lines_max"]);
-kernel!(POOL_LINES: RoiParams = ["common/exact", "roi/tables", "roi/rois", "roi/lines", "roi/lines_pool"]);
-kernel!(CROP_LINES: RoiParams = ["common/exact", "roi/tables", "roi/rois", "roi/lines", "roi/lines_crop"]);
-kernel!(FRAMES: RoiParams = ["common/exact", "common/trigonometry", "roi/tables", "roi/rois", "roi/frames"]);
+kernel!(MEAN_LINES: RoiParams = "roi/lines_mean");
+kernel!(MAX_LINES: RoiParams = "roi/lines_max");
+kernel!(POOL_LINES: RoiParams = "roi/lines_pool");
+kernel!(CROP_LINES: RoiParams = "roi/lines_crop");
+kernel!(FRAMES: RoiParams = "roi/frames");
 
 /// A checked call, with the ROIs on the device.
 pub struct Job<'a> {
@@ -193,10 +149,11 @@ impl<'a> Job<'a> {
             }
             Sampling::Rotated => FRAMES.with(params),
         };
-        let lines = lines.read(&chunk.source.part.buffer).write(&headers).write(&large_rois);
+        let lines =
+            lines.read("rois", &chunk.source.part.buffer).write("headers", &headers).write("large_rois", &large_rois);
         let (lines, invocations) = match self.spec.sampling {
             Sampling::Rotated => (lines, count),
-            _ => (lines.write(&taps), lines_in_chunk),
+            _ => (lines.write("taps", &taps), lines_in_chunk),
         };
         recording.spend(invocations as u64 * self.spec.line_work([params.cell_height, params.cell_width]));
         lines.run(recording, invocations.div_ceil(THREADS))?;

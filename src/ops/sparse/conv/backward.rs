@@ -19,11 +19,8 @@ const WEIGHT_WORKGROUPS: usize = 4096;
 const MIN_SLICE_ROWS: usize = 512;
 const MAX_SLICES: usize = 1024;
 
-kernel!(GRAD_WEIGHT: PassParams = [
-    "common/workgroup_scan", "sparse/common/pass", "sparse/common/table", "sparse/common/no_output", "sparse/conv/quads",
-    "sparse/conv/grad_weight",
-] for Float);
-kernel!(GRAD_BIAS: PassParams = ["sparse/common/pass", "sparse/common/no_output", "sparse/conv/grad_bias"] for Float);
+kernel!(GRAD_WEIGHT: PassParams = "sparse/conv/grad_weight");
+kernel!(GRAD_BIAS: PassParams = "sparse/conv/grad_bias");
 
 pub fn gradients<T: Float>(
     recording: &mut Recording,
@@ -59,10 +56,15 @@ pub fn gradients<T: Float>(
         for band in Band::cut(grad_output, layer.outputs.capacity, most_rows)? {
             let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
             for Pass { params, table, source } in passes(params, &map.by_output, &sources, offsets) {
-                let dispatch = GRAD_WEIGHT.with(params).element::<T>().constant("IS_ALIGNED", is_aligned).read(table);
+                let dispatch =
+                    GRAD_WEIGHT.with(params).element::<T>().constant("IS_ALIGNED", is_aligned).read("table", table);
                 let workgroups = params.lines() * tiles * slices;
                 recording.make_room(band.rows.len(), params.lines() as u64 * line_work);
-                dispatch.read(&sources[source].buffer).read(&band.buffer).write(sums).run(recording, workgroups)?;
+                dispatch
+                    .read("features", &sources[source].buffer)
+                    .read("grad_output", &band.buffer)
+                    .write("sums", sums)
+                    .run(recording, workgroups)?;
             }
         }
         Ok(())
@@ -70,7 +72,7 @@ pub fn gradients<T: Float>(
     let grad_bias = sum_in_slices(recording, &[out_channels], rows.div_ceil(64), |recording, slices, sums| {
         for band in Band::cut(grad_output, layer.outputs.capacity, slices.saturating_mul(slice_rows))? {
             let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
-            let dispatch = GRAD_BIAS.with(params).element::<T>().read(&band.buffer).write(sums);
+            let dispatch = GRAD_BIAS.with(params).element::<T>().read("grad_output", &band.buffer).write("sums", sums);
             dispatch.run(recording, (slices * out_channels).div_ceil(THREADS))?;
         }
         Ok(())

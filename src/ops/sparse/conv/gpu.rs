@@ -59,10 +59,14 @@ impl<T: Float> Product<'_, T> {
                 let [order, scale, bias] =
                     [order, self.epilogue.scale, self.epilogue.bias].map(|buffer| buffer.unwrap_or(table));
                 tiling.run::<T>(recording, params, |kernel| {
-                    let kernel = kernel.read(table).read(order).read(&sources[source].buffer).read(&weight);
+                    let kernel = kernel
+                        .read("table", table)
+                        .read("order", order)
+                        .read("features", &sources[source].buffer)
+                        .read("weight", &weight);
                     match &sums {
-                        Some(sums) => kernel.write(sums),
-                        None => kernel.write(&band.buffer).read(scale).read(bias),
+                        Some(sums) => kernel.write("output", sums),
+                        None => kernel.write("output", &band.buffer).read("scale", scale).read("bias", bias),
                     }
                 })?;
             }

@@ -10,35 +10,14 @@ use crate::runtime::{Buffer, Device, Dispatch, Matrices, Recording, kernel};
 /// Fewer rows fill a large GPU only if each tile is short and has many invocations.
 const MANY_ROWS: usize = 1 << 15;
 
-kernel!(MULTIPLY: PassParams = [
-    "sparse/common/pass", "sparse/common/table", "sparse/common/epilogue", "sparse/conv/tile", "sparse/conv/to_output",
-    "sparse/conv/quads", "sparse/conv/multiply",
-] for Float);
-kernel!(MULTIPLY_PART: PassParams = [
-    "sparse/common/pass", "sparse/common/table", "sparse/common/no_output", "sparse/conv/tile", "sparse/conv/to_sums",
-    "sparse/conv/quads", "sparse/conv/multiply",
-] for Float);
-kernel!(MULTIPLY_ROWS: PassParams = [
-    "sparse/common/pass", "sparse/common/table", "sparse/common/epilogue", "sparse/conv/tile", "sparse/conv/to_output",
-    "sparse/conv/multiply_rows",
-] for Float);
-kernel!(MULTIPLY_ROWS_PART: PassParams = [
-    "sparse/common/pass", "sparse/common/table", "sparse/common/no_output", "sparse/conv/tile", "sparse/conv/to_sums",
-    "sparse/conv/multiply_rows",
-] for Float);
-kernel!(MULTIPLY_MATRICES: PassParams = [
-    "sparse/common/pass", "sparse/common/table", "sparse/common/no_output", "sparse/common/epilogue", "sparse/conv/tile",
-    "sparse/conv/multiply_matrices",
-] for Matrices);
-kernel!(PACK_COLUMNS: PassParams = [
-    "sparse/common/pass", "sparse/common/no_output", "sparse/conv/pack", "sparse/conv/pack_columns",
-] for Float);
-kernel!(PACK_PAIRS: PassParams = [
-    "sparse/common/pass", "sparse/common/no_output", "sparse/conv/pack", "sparse/conv/pack_pairs",
-] for Float);
-kernel!(PACK_MATRICES: PassParams = [
-    "sparse/common/pass", "sparse/common/no_output", "sparse/conv/pack", "sparse/conv/pack_matrices",
-] for Matrices);
+kernel!(MULTIPLY: PassParams = "sparse/conv/multiply" + "sparse/common/to_output");
+kernel!(MULTIPLY_PART: PassParams = "sparse/conv/multiply" + "sparse/conv/to_sums");
+kernel!(MULTIPLY_ROWS: PassParams = "sparse/conv/multiply_rows" + "sparse/common/to_output");
+kernel!(MULTIPLY_ROWS_PART: PassParams = "sparse/conv/multiply_rows" + "sparse/conv/to_sums");
+kernel!(MULTIPLY_MATRICES: PassParams = "sparse/conv/multiply_matrices");
+kernel!(PACK_COLUMNS: PassParams = "sparse/conv/pack_columns");
+kernel!(PACK_PAIRS: PassParams = "sparse/conv/pack_pairs");
+kernel!(PACK_MATRICES: PassParams = "sparse/conv/pack_matrices");
 
 #[derive(Clone, Copy)]
 enum Method {
@@ -107,7 +86,7 @@ impl Tiling {
         };
         let elements = (params.offsets * params.in_channels * columns) as usize;
         let packed = recording.scratch("the packed weight", bytes * elements)?;
-        pack.read(weight).write(&packed).run(recording, elements.div_ceil(THREADS))?;
+        pack.read("weight", weight).write("packed", &packed).run(recording, elements.div_ceil(THREADS))?;
         Ok(packed)
     }
 

@@ -9,40 +9,17 @@ use crate::ops::sparse::indice_pairs::gpu::{Purpose, check_room, link};
 use crate::ops::sparse::indice_pairs::hash::Trust;
 use crate::ops::sparse::rows::count_sites;
 use crate::ops::sparse::site_map::Ancestry;
-use crate::primitives::{Scan, THREADS, fill, zeros};
-use crate::runtime::{Buffer, LOAD, Recording, kernel, params};
+use crate::primitives::{THREADS, fill, scan, zeros};
+use crate::runtime::{Buffer, LOAD, Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};
+use crate::wgsl::sparse::dense::grid::Params as GridParams;
 
 /// `CHANNELS_PER_THREAD` in `copy.wgsl`.
 const CHANNELS_PER_THREAD: usize = 16;
 
-params! {
-    struct GridParams {
-        sizes: [u32; 4],
-        axes: u32,
-        cells: u32,
-        channels: u32,
-        first_element: u32,
-        elements: u32,
-        rows: u32,
-        rows_slot: u32,
-        first_row: u32,
-        end_row: u32,
-        has_first_rows: u32,
-        is_to_dense: u32,
-        segments: u32,
-        items: u32,
-    }
-}
-
-kernel!(COPY: GridParams = ["sparse/dense/grid", "sparse/dense/copy"] for Float);
-kernel!(MARK: GridParams = ["sparse/dense/grid", "sparse/common/no_output", "sparse/dense/mark"] for Float);
-kernel!(SITE_TOTALS: GridParams = [
-    "common/workgroup_scan", "sparse/dense/grid", "sparse/dense/list", "primitives/scan_totals",
-]);
-kernel!(LIST_SITES: GridParams = [
-    "common/workgroup_scan", "sparse/dense/grid", "sparse/dense/list", "primitives/scan_apply",
-]);
+kernel!(COPY: GridParams = "sparse/dense/copy");
+kernel!(MARK: GridParams = "sparse/dense/mark");
+scan!(LIST_SITES: GridParams = "sparse/dense/list");
 
 impl GridParams {
     /// For a dense tensor of this shape.
@@ -131,10 +108,13 @@ impl<'a> CheckedSites<'a> {
                 let params =
                     GridParams { first_row: live.start as u32, end_row: live.end as u32, ..params.for_part(&cells) };
                 let [from, to] = if is_to_dense { [&rows, &cells] } else { [&cells, &rows] };
-                let copy =
-                    COPY.with(params).element::<T>().read(coords).read(self.first_rows.as_ref().unwrap_or(coords));
+                let copy = COPY
+                    .with(params)
+                    .element::<T>()
+                    .read("coords", coords)
+                    .read("first_rows", self.first_rows.as_ref().unwrap_or(coords));
                 recording.make_room(live.len() * shape[1], 4 * LOAD);
-                copy.read(&from.buffer).write(&to.buffer).run(recording, workgroups)?;
+                copy.read("input", &from.buffer).write("output", &to.buffer).run(recording, workgroups)?;
             }
         }
         Ok(())
@@ -149,7 +129,8 @@ pub fn find_sites<T: Float>(recording: &mut Recording, dense: &Tensor<T>) -> Res
     let bitmap = recording.scratch("the bitmap of the cells of dense", 4 * words)?;
     fill(recording, &bitmap, 0..words, 0)?;
     for part in dense.parts("an element", 1)? {
-        let mark = MARK.with(params.for_part(&part)).element::<T>().read(&part.buffer).write(&bitmap);
+        let mark =
+            MARK.with(params.for_part(&part)).element::<T>().read("dense", &part.buffer).write("bitmap", &bitmap);
         recording.make_room(part.range.len(), 2 * LOAD);
         mark.run(recording, part.range.len().div_ceil(THREADS))?;
     }
@@ -163,11 +144,9 @@ pub fn find_sites<T: Float>(recording: &mut Recording, dense: &Tensor<T>) -> Res
             rows_slot: count.index(),
             ..params
         };
-        let scan = Scan::start(recording, SITE_TOTALS.with(params).read(&bitmap), 1, words)?;
-        scan.apply(
-            recording,
-            LIST_SITES.with(params).read(&bitmap).write(scan.block_totals()).write(coords.whole("coords")?),
-        )
+        let coords = coords.whole("coords")?;
+        LIST_SITES
+            .run(recording, 1, words, |kernel| kernel.with(params).read("bitmap", &bitmap).write("coords", coords))
     })?;
     let mut sites = Sites::new(coords, shape[0], &shape[2..]);
     sites.ancestry = Some(Ancestry::start(cells.min(limit)));

@@ -5,23 +5,17 @@ use super::geometry::Geometry;
 use super::hash::{COUNTS_LINKS, SiteParams, Trust, Voxels, for_rows};
 use super::{ConvKind, PairsOutput, PairsTensors, new_sites};
 use crate::error::Result;
-use crate::primitives::{Scan, fill};
-use crate::runtime::{Device, Recording, kernel, params};
+use crate::primitives::{Scan, fill, scan};
+use crate::runtime::{Device, Kernel, Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};
+use crate::wgsl::sparse::indice_pairs::lists::Params as ListParams;
 
 /// `ROWS` and `LINES` in `neighbours.wgsl`.
 const ROWS_PER_WORKGROUP: usize = 128;
 const LINES_PER_WORKGROUP: u32 = 9;
 
-params! {
-    struct ListParams { segments: u32, items: u32, first_offset: u32, offsets: u32, first_list: u32, lists: u32 }
-}
-
-kernel!(NEIGHBOURS: SiteParams = [
-    "common/workgroup_scan", "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/neighbours",
-]);
-kernel!(LIST_TOTALS: ListParams = ["common/workgroup_scan", "sparse/indice_pairs/lists", "primitives/scan_totals"]);
-kernel!(LISTS: ListParams = ["common/workgroup_scan", "sparse/indice_pairs/lists", "primitives/scan_apply"]);
+kernel!(NEIGHBOURS: SiteParams = "sparse/indice_pairs/neighbours");
+scan!(LISTS: ListParams = "sparse/indice_pairs/lists");
 
 /// Refuses voxels whose links this device has no buffers to find.
 pub fn check_room(device: &Device, rows: usize, geometry: &Geometry, trust: Trust) -> Result<()> {
@@ -109,7 +103,10 @@ impl Voxels<'_> {
         };
         let totals = scan.as_ref().map_or(&no_totals, Scan::block_totals);
         for_rows(recording, params, ROWS_PER_WORKGROUP, |params| {
-            self.bind(&NEIGHBOURS, params).read(&self.sieve).write(&table.buffer).write(totals)
+            self.bind(&NEIGHBOURS, params)
+                .read("sieve", &self.sieve)
+                .write("table", &table.buffer)
+                .write("block_totals", totals)
         })?;
         Ok(scan)
     }
@@ -122,7 +119,7 @@ fn list_pairs(
     pair_counts: &Tensor<i32>,
     pairs: &Tensor<i32>,
 ) -> Result<()> {
-    let offsets = pair_counts.shape()[0];
+    let (offsets, pair_counts) = (pair_counts.shape()[0], pair_counts.whole("pair_counts")?);
     let lists = pairs.parts("one list", rows)?;
     for (index, part) in links.table.parts("one list", rows)?.iter().enumerate() {
         let params = ListParams {
@@ -132,16 +129,19 @@ fn list_pairs(
             offsets: offsets as u32,
             ..Default::default()
         };
+        let bind = |kernel: &'static Kernel<ListParams>, lists: &Part| {
+            let params = ListParams { first_list: lists.range.start as u32, lists: lists.range.len() as u32, ..params };
+            kernel.with(params).read("table", &part.buffer).write("pair_counts", pair_counts)
+        };
+        let totals = || bind(LISTS.totals, &lists[0]).write("pairs", &lists[0].buffer);
         let scan = match links.scans.get(index) {
             Some(scan) => scan,
-            None => &Scan::start(recording, LIST_TOTALS.with(params).read(&part.buffer), part.range.len(), rows)?,
+            None => &Scan::start(recording, totals(), part.range.len(), rows)?,
         };
         let meets =
             |lists: &Part, side| side + part.range.start < lists.range.end && lists.range.start < side + part.range.end;
         for lists in lists.iter().filter(|lists| meets(lists, 0) || meets(lists, offsets)) {
-            let params = ListParams { first_list: lists.range.start as u32, lists: lists.range.len() as u32, ..params };
-            let list = LISTS.with(params).read(&part.buffer).write(scan.block_totals());
-            scan.apply(recording, list.write(&lists.buffer).write(pair_counts.whole("pair_counts")?))?;
+            scan.apply(recording, bind(LISTS.apply, lists).write("pairs", &lists.buffer))?;
         }
     }
     Ok(())

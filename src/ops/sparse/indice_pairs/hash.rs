@@ -7,8 +7,9 @@ use super::geometry::{Axis, Geometry, MAX_AXES, duplicate_voxel};
 use super::{ConvKind, Duplicates};
 use crate::error::{Error, ErrorKind, Result};
 use crate::primitives::{NONE, THREADS, fill};
-use crate::runtime::{Buffer, Device, Dispatch, Kernel, LOAD, Recording, kernel, params};
+use crate::runtime::{Buffer, Device, Dispatch, Kernel, LOAD, Recording, kernel};
 use crate::tensor::Rows;
+pub use crate::wgsl::sparse::indice_pairs::sites::Params as SiteParams;
 
 /// Unknown in advance, so that no input can be made to collide. The answers do not depend on it.
 static HASH_SEED: LazyLock<u32> = LazyLock::new(|| RandomState::new().hash_one(0) as u32);
@@ -24,43 +25,7 @@ pub const IS_FIRST_KEY: u32 = 32;
 /// The work of a step of a row: a few loads from anywhere.
 const STEP_WORK: u64 = 16 * LOAD;
 
-params! {
-    pub struct SiteParams {
-        sizes: [u32; 4],
-        out_sizes: [u32; 4],
-        kernel: [u32; 4],
-        stride: [u32; 4],
-        padding: [u32; 4],
-        dilation: [u32; 4],
-        reach: [u32; 4],
-        tap_step: [u32; 4],
-        site_step: [u32; 4],
-        inverse: [u32; 4],
-        key_weights: [u32; 4],
-        key_batch_weight: u32,
-        batch_size: u32,
-        rows: u32,
-        rows_slot: u32,
-        axes: u32,
-        flags: u32,
-        hash_seed: u32,
-        hash_mask: u32,
-        fault_slot: u32,
-        steps: u32,
-        steps_per_thread: u32,
-        first_row: u32,
-        first_offset: u32,
-        offsets: u32,
-        first_out_row: u32,
-        out_rows: u32,
-        out_rows_slot: u32,
-        count: u32,
-        segments: u32,
-        items: u32,
-    }
-}
-
-kernel!(INSERT: SiteParams = ["sparse/indice_pairs/sites", "sparse/indice_pairs/insert"]);
+kernel!(INSERT: SiteParams = "sparse/indice_pairs/insert");
 
 /// What the caller knows about the rows of `coords`.
 #[derive(Clone, Copy, PartialEq)]
@@ -214,7 +179,12 @@ impl<'a> Voxels<'a> {
         let sieve = recording.scratch("the sieve of coords", 4 * sieve_words)?;
         fill(recording, &sieve, 0..sieve_words, 0)?;
         for_rows(recording, SiteParams { steps: 1, steps_per_thread: 1, ..params }, THREADS, |params| {
-            INSERT.with(params).constant("AXES", params.axes).read(coords).write(&hash).write(&sieve)
+            INSERT
+                .with(params)
+                .constant("AXES", params.axes)
+                .read("coords", coords)
+                .write("slots", &hash)
+                .write("sieve", &sieve)
         })?;
         Ok(Self { coords, hash, sieve, geometry, params })
     }
@@ -228,7 +198,7 @@ impl<'a> Voxels<'a> {
         kernel: &'static Kernel<SiteParams>,
         params: SiteParams,
     ) -> Dispatch<'_, SiteParams> {
-        kernel.with(params).read(self.coords).read(&self.hash)
+        kernel.with(params).read("coords", self.coords).read("slots", &self.hash)
     }
 }
 

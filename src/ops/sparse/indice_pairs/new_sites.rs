@@ -5,9 +5,10 @@ use super::geometry::Geometry;
 use super::hash::{CLEARS_TABLE, IS_FIRST_KEY, SiteParams, Voxels, for_rows, steps};
 use crate::error::{Result, within_limit};
 use crate::ops::sparse::rows::count_sites;
-use crate::primitives::{NONE, Scan, THREADS, fill, sort};
-use crate::runtime::{Device, LOAD, Recording, Slot, kernel, params};
+use crate::primitives::{NONE, Scan, THREADS, fill, scan, sort};
+use crate::runtime::{Device, LOAD, Recording, Slot, kernel};
 use crate::tensor::{Part, Tensor};
+use crate::wgsl::sparse::indice_pairs::rank_bits::Params as RankParams;
 
 /// A bitmap serves grids of up to this many cells for each link that the voxels might have.
 const BITMAP_CELLS_PER_LINK: usize = 1024;
@@ -21,30 +22,12 @@ const MAX_STEPS_PER_THREAD: usize = 32;
 const LISTING_WORKGROUPS: usize = 2048;
 const SORTED_LINKS: &str = "the links of coords on a grid this sparse";
 
-params! {
-    struct RankParams { segments: u32, items: u32, total_slot: u32 }
-}
-
-kernel!(MARK: SiteParams = ["sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/mark"]);
-kernel!(RANK_TOTALS: RankParams = ["common/workgroup_scan", "sparse/indice_pairs/rank_bits", "primitives/scan_totals"]);
-kernel!(RANK_BITS: RankParams = ["common/workgroup_scan", "sparse/indice_pairs/rank_bits", "primitives/scan_apply"]);
-kernel!(LINK_BY_BITMAP: SiteParams = [
-    "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/put_link", "sparse/indice_pairs/link_by_bitmap",
-]);
-kernel!(LIST_SITES: SiteParams = [
-    "sparse/indice_pairs/sites", "sparse/indice_pairs/put_site", "sparse/indice_pairs/list_sites",
-]);
-kernel!(SORT_LINKS: SiteParams = [
-    "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/sort_links", "primitives/sort_tiles",
-]);
-kernel!(SITE_TOTALS: SiteParams = [
-    "common/workgroup_scan", "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/put_link",
-    "sparse/indice_pairs/put_site", "sparse/indice_pairs/link_by_order", "primitives/scan_totals",
-]);
-kernel!(LINK_BY_ORDER: SiteParams = [
-    "common/workgroup_scan", "sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/indice_pairs/put_link",
-    "sparse/indice_pairs/put_site", "sparse/indice_pairs/link_by_order", "primitives/scan_apply",
-]);
+kernel!(MARK: SiteParams = "sparse/indice_pairs/mark");
+scan!(RANK_BITS: RankParams = "sparse/indice_pairs/rank_bits");
+kernel!(LINK_BY_BITMAP: SiteParams = "sparse/indice_pairs/link_by_bitmap");
+kernel!(LIST_SITES: SiteParams = "sparse/indice_pairs/list_sites");
+kernel!(SORT_LINKS: SiteParams = "sparse/indice_pairs/sort_links");
+scan!(LINK_BY_ORDER: SiteParams = "sparse/indice_pairs/link_by_order");
 
 fn suits_bitmap(device: &Device, links: usize, geometry: &Geometry) -> bool {
     let worth = links.saturating_mul(BITMAP_CELLS_PER_LINK).max(SMALL_BITMAP_CELLS);
@@ -104,19 +87,23 @@ impl Voxels<'_> {
         let shares = steps.min(BUSY_THREADS.div_ceil(key.rows as usize)).max(steps.div_ceil(MAX_STEPS_PER_THREAD));
         let params = SiteParams { steps_per_thread: steps.div_ceil(shares) as u32, ..key };
         fill(recording, &bitmap, 0..4 * quads, 0)?;
-        for_rows(recording, params, THREADS, |params| self.bind(&MARK, params).write(&bitmap))?;
+        for_rows(recording, params, THREADS, |params| self.bind(&MARK, params).write("bitmap", &bitmap))?;
 
         let rank = RankParams { segments: 1, items: quads as u32, total_slot: count.index() };
-        let scan = Scan::start(recording, RANK_TOTALS.with(rank).read(&bitmap), 1, quads)?;
-        scan.apply(recording, RANK_BITS.with(rank).read(&bitmap).write(scan.block_totals()).write(&ranks))?;
+        RANK_BITS
+            .run(recording, 1, quads, |kernel| kernel.with(rank).read("bitmap", &bitmap).write("ranks", &ranks))?;
         for lines in table {
             for_rows(recording, params.for_lines(lines), THREADS, |params| {
-                self.bind(&LINK_BY_BITMAP, params).read(&bitmap).read(&ranks).write(&lines.buffer)
+                self.bind(&LINK_BY_BITMAP, params)
+                    .read("bitmap", &bitmap)
+                    .read("ranks", &ranks)
+                    .write("table", &lines.buffer)
             })?;
         }
         for sites in sites {
             let params = SiteParams { count: quads as u32, out_rows_slot: count.index(), ..key.for_sites(sites) };
-            let list = self.bind(&LIST_SITES, params).read(&bitmap).read(&ranks).write(&sites.buffer);
+            let list = LIST_SITES.with(params).constant("AXES", params.axes).read("coords", self.coords);
+            let list = list.read("bitmap", &bitmap).read("ranks", &ranks).write("out_coords", &sites.buffer);
             recording.make_room(sites.range.len(), 16 * LOAD);
             list.run(recording, sites.range.len().div_ceil(THREADS).min(LISTING_WORKGROUPS))?;
         }
@@ -136,17 +123,22 @@ impl Voxels<'_> {
         for (index, &key) in keys.iter().enumerate() {
             let flags = key.flags | if index == 0 { IS_FIRST_KEY } else { 0 };
             let params = SiteParams { count: links as u32, flags, ..key };
-            order = sort(recording, SORTED_LINKS, self.bind_for_any_axes(&SORT_LINKS, params).read(&order), links)?;
+            order = sort(
+                recording,
+                SORTED_LINKS,
+                self.bind_for_any_axes(&SORT_LINKS, params).read("order", &order),
+                links,
+            )?;
         }
         let params = SiteParams { segments: 1, items: links as u32, out_rows_slot: count.index(), ..self.params };
-        let scan = Scan::start(recording, self.bind_for_any_axes(&SITE_TOTALS, params).read(&order), 1, links)?;
         // One dispatch writes a part of each. Where one runs out of parts, its last is written again.
-        for index in 0..table.len().max(sites.len()) {
+        let bind = |kernel, index: usize| {
             let [lines, sites] = [table, sites].map(|parts| &parts[index.min(parts.len() - 1)]);
-            let link = self.bind_for_any_axes(&LINK_BY_ORDER, params.for_lines(lines).for_sites(sites)).read(&order);
-            scan.apply(recording, link.write(scan.block_totals()).write(&lines.buffer).write(&sites.buffer))?;
-        }
-        Ok(())
+            let link = self.bind_for_any_axes(kernel, params.for_lines(lines).for_sites(sites)).read("order", &order);
+            link.write("table", &lines.buffer).write("out_coords", &sites.buffer)
+        };
+        let scan = Scan::start(recording, bind(LINK_BY_ORDER.totals, 0), 1, links)?;
+        (0..table.len().max(sites.len())).try_for_each(|index| scan.apply(recording, bind(LINK_BY_ORDER.apply, index)))
     }
 }
 

@@ -7,8 +7,8 @@ use crate::ops::sparse::site_map::{Layer, SiteMap};
 use crate::runtime::{Buffer, Recording, kernel};
 use crate::tensor::Tensor;
 
-kernel!(WINNERS: PassParams = ["sparse/common/pass", "sparse/common/table", "sparse/common/no_output", "sparse/max_pool/winners"] for Float);
-kernel!(COLLECT: PassParams = ["sparse/common/pass", "sparse/common/table", "sparse/common/no_output", "sparse/max_pool/collect"] for Float);
+kernel!(WINNERS: PassParams = "sparse/max_pool/winners");
+kernel!(COLLECT: PassParams = "sparse/max_pool/collect");
 
 pub fn max_pool<T: Float>(
     recording: &mut Recording,
@@ -43,8 +43,9 @@ pub fn gradient<T: Float>(
             passes(params, &map.by_input, &grads, recording.device().adapter().loop_budget())
         {
             params.for_elements(recording, |params| {
-                let collect = COLLECT.with(params).element::<T>().read(table).read(&grads[source].buffer);
-                collect.read(&winners[source]).write(&sums)
+                let collect =
+                    COLLECT.with(params).element::<T>().read("table", table).read("grad_output", &grads[source].buffer);
+                collect.read("winners", &winners[source]).write("sums", &sums)
             })?;
         }
         finish::<T>(recording, params, &sums, Epilogue::default(), &band.buffer)?;
@@ -74,8 +75,9 @@ impl Winners {
             passes(params, &map.by_output, &sources, recording.device().adapter().loop_budget())
         {
             params.for_elements(recording, |params| {
-                let find = WINNERS.with(params).element::<T>().read(table).read(&sources[source].buffer);
-                find.write(&values).write(&offsets)
+                let find =
+                    WINNERS.with(params).element::<T>().read("table", table).read("features", &sources[source].buffer);
+                find.write("values", &values).write("winners", &offsets)
             })?;
         }
         Ok(Self { params, values, offsets })

@@ -9,14 +9,11 @@ use crate::ops::sparse::indice_pairs::gpu::{Links, Purpose, check_room, link};
 use crate::ops::sparse::indice_pairs::hash::Trust;
 use crate::ops::sparse::indice_pairs::new_sites::most_sites;
 use crate::primitives::{NONE, THREADS, fill};
-use crate::runtime::{Buffer, Device, LOAD, Recording, kernel, params};
+use crate::runtime::{Buffer, Device, LOAD, Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};
+use crate::wgsl::sparse::site_map::invert::Params as InvertParams;
 
-params! {
-    struct InvertParams { lines: u32, rows: u32, rows_slot: u32, out_rows: u32, from_line: u32, to_line: u32 }
-}
-
-kernel!(INVERT: InvertParams = ["sparse/site_map/invert"]);
+kernel!(INVERT: InvertParams = "sparse/site_map/invert");
 
 /// For each offset a line, which holds each row's source row or `NONE`.
 #[derive(Clone)]
@@ -62,7 +59,11 @@ impl Table {
                 };
                 let workgroups = lines.len().div_ceil(9) * rows.capacity.div_ceil(THREADS);
                 recording.make_room(lines.len() * rows.capacity, 4 * LOAD);
-                INVERT.with(params).read(&from.buffer).write(&to.buffer).run(recording, workgroups)?;
+                INVERT
+                    .with(params)
+                    .read("table", &from.buffer)
+                    .write("inverse", &to.buffer)
+                    .run(recording, workgroups)?;
             }
         }
         Ok(inverse)

@@ -2,9 +2,10 @@
 
 use super::gpu::Table;
 use crate::error::Result;
-use crate::primitives::{Scan, THREADS, fill};
-use crate::runtime::{Device, Recording, kernel, params};
+use crate::primitives::{THREADS, fill, scan};
+use crate::runtime::{Device, Recording, kernel};
 use crate::tensor::Rows;
+use crate::wgsl::sparse::site_map::order::Params as OrderParams;
 
 /// See `KEY_BITS` in `order.wgsl`.
 const BINS_PER_CHUNK: usize = 1 << 15;
@@ -13,28 +14,9 @@ const MAX_OFFSETS: usize = 27;
 /// With fewer rows, sorting them takes longer than the products that it saves.
 const MIN_ROWS: usize = 1 << 15;
 
-params! {
-    struct OrderParams {
-        rows: u32,
-        rows_slot: u32,
-        offsets: u32,
-        chunk_bits: u32,
-        line_length: u32,
-        first_line: u32,
-        end_line: u32,
-        segments: u32,
-        items: u32,
-    }
-}
-
-kernel!(COUNT_BINS: OrderParams = ["sparse/site_map/order", "sparse/site_map/count_bins"]);
-kernel!(BIN_TOTALS: OrderParams = [
-    "common/workgroup_scan", "sparse/site_map/order", "sparse/site_map/start_bins", "primitives/scan_totals",
-]);
-kernel!(START_BINS: OrderParams = [
-    "common/workgroup_scan", "sparse/site_map/order", "sparse/site_map/start_bins", "primitives/scan_apply",
-]);
-kernel!(PLACE: OrderParams = ["sparse/site_map/order", "sparse/site_map/place"]);
+kernel!(COUNT_BINS: OrderParams = "sparse/site_map/count_bins");
+scan!(START_BINS: OrderParams = "sparse/site_map/start_bins");
+kernel!(PLACE: OrderParams = "sparse/site_map/place");
 
 /// A row's position in the order is in the row's own chunk. Larger chunks sort better, but a band of features takes
 /// whole ones, so a chunk of 256 channels is kept within a buffer.
@@ -67,12 +49,21 @@ impl Table {
         fill(recording, &bins, 0..count, 0)?;
         for part in &self.parts {
             let params = OrderParams { first_line: part.range.start as u32, end_line: part.range.end as u32, ..params };
-            COUNT_BINS.with(params).read(&part.buffer).write(&ranked).write(&bins).run(recording, workgroups)?;
+            COUNT_BINS
+                .with(params)
+                .read("table", &part.buffer)
+                .write("ranked", &ranked)
+                .write("bins", &bins)
+                .run(recording, workgroups)?;
         }
-        let scan = Scan::start(recording, BIN_TOTALS.with(params).write(&bins), 1, count)?;
-        scan.apply(recording, START_BINS.with(params).write(&bins).write(scan.block_totals()))?;
+        START_BINS.run(recording, 1, count, |kernel| kernel.with(params).write("bins", &bins))?;
         let order = recording.scratch(WHAT, 8 * rows.capacity)?;
-        PLACE.with(params).read(&ranked).read(&bins).write(&order).run(recording, workgroups)?;
+        PLACE
+            .with(params)
+            .read("ranked", &ranked)
+            .read("bins", &bins)
+            .write("order", &order)
+            .run(recording, workgroups)?;
         Ok(Self { order: Some(order), ..self.clone() })
     }
 }

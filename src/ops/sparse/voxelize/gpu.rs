@@ -5,37 +5,17 @@ use super::{AtCapacity, Sizes, VoxelTensors, VoxelizeOptions, VoxelizeOutput};
 use crate::error::Result;
 use crate::ops::sparse::indice_pairs::hash::{SiteParams, Trust, Voxels};
 use crate::ops::sparse::indice_pairs::{ConvKind, PairsOptions, geometry};
-use crate::primitives::{Scan, THREADS, sort};
-use crate::runtime::{Buffer, LOAD, Recording, kernel, params};
+use crate::primitives::{THREADS, scan, sort};
+use crate::runtime::{Buffer, LOAD, Recording, kernel};
 use crate::tensor::Rows;
+use crate::wgsl::sparse::voxelize::points::Params as PointParams;
 
-params! {
-    struct PointParams {
-        low: [f32; 4],
-        size: [f32; 4],
-        grid: [u32; 4],
-        points: u32,
-        columns: u32,
-        max_points: u32,
-        voxels: u32,
-        voxels_slot: u32,
-        stops: u32,
-        first_element: u32,
-        elements: u32,
-        segments: u32,
-        items: u32,
-    }
-}
-
-kernel!(CELLS: PointParams = ["common/exact", "sparse/voxelize/points", "sparse/voxelize/cells"]);
-kernel!(GROUP: SiteParams = ["sparse/indice_pairs/sites", "sparse/indice_pairs/links", "sparse/voxelize/group", "primitives/sort_tiles"]);
-kernel!(START_TOTALS: PointParams = [
-    "common/workgroup_scan", "sparse/voxelize/points", "sparse/voxelize/starts", "primitives/scan_totals",
-]);
-kernel!(STARTS: PointParams = ["common/workgroup_scan", "sparse/voxelize/points", "sparse/voxelize/starts", "primitives/scan_apply"]);
-kernel!(DESCRIBE: PointParams = ["sparse/voxelize/points", "sparse/voxelize/describe"]);
-kernel!(GATHER: PointParams = ["sparse/voxelize/points", "sparse/voxelize/stored", "sparse/voxelize/gather"]);
-kernel!(MEAN: PointParams = ["sparse/voxelize/points", "sparse/voxelize/stored", "sparse/voxelize/mean"]);
+kernel!(CELLS: PointParams = "sparse/voxelize/cells");
+kernel!(GROUP: SiteParams = "sparse/voxelize/group");
+scan!(STARTS: PointParams = "sparse/voxelize/starts");
+kernel!(DESCRIBE: PointParams = "sparse/voxelize/describe");
+kernel!(GATHER: PointParams = "sparse/voxelize/gather");
+kernel!(MEAN: PointParams = "sparse/voxelize/mean");
 
 pub fn voxelize(
     recording: &mut Recording,
@@ -71,27 +51,40 @@ pub fn voxelize(
     };
 
     let cells = recording.scratch("the cells of points", 16 * sizes.points)?;
-    CELLS.with(params).read(points).write(&cells).run(recording, sizes.points.div_ceil(THREADS))?;
+    CELLS.with(params).read("points", points).write("cells", &cells).run(recording, sizes.points.div_ceil(THREADS))?;
     let sorted = sort_by_cell(recording, &cells, sizes)?;
     let starts = recording.scratch("the starts of voxels", 4 * (sizes.voxels + 1))?;
-    let scan = Scan::start(recording, START_TOTALS.with(params).read(&sorted), 1, sizes.points)?;
-    scan.apply(recording, STARTS.with(params).read(&sorted).write(scan.block_totals()).write(&starts))?;
+    STARTS.run(recording, 1, sizes.points, |kernel| {
+        kernel.with(params).read("sorted", &sorted).write("starts", &starts)
+    })?;
 
     let counts = found.counts.whole("counts")?;
-    let describe = DESCRIBE.with(params).read(&sorted).read(&starts).read(&cells).write(found.coords.whole("coords")?);
+    let describe = DESCRIBE
+        .with(params)
+        .read("sorted", &sorted)
+        .read("starts", &starts)
+        .read("cells", &cells)
+        .write("coords", found.coords.whole("coords")?);
     describe
-        .write(found.site_coords.whole("site_coords")?)
-        .write(counts)
+        .write("site_coords", found.site_coords.whole("site_coords")?)
+        .write("counts", counts)
         .run(recording, sizes.voxels.div_ceil(THREADS))?;
     for part in found.voxels.parts("an element", 1)? {
         let params =
             PointParams { first_element: part.range.start as u32, elements: part.range.len() as u32, ..params };
-        let gather = GATHER.with(params).read(&sorted).read(&starts).read(counts).read(points);
+        let gather = GATHER
+            .with(params)
+            .read("sorted", &sorted)
+            .read("starts", &starts)
+            .read("counts", counts)
+            .read("points", points);
         recording.make_room(part.range.len(), 4 * LOAD);
-        gather.write(&part.buffer).run(recording, part.range.len().div_ceil(THREADS))?;
+        gather.write("voxels", &part.buffer).run(recording, part.range.len().div_ceil(THREADS))?;
     }
-    let mean = MEAN.with(params).read(&sorted).read(&starts).read(counts).read(points);
-    mean.write(found.means.whole("means")?).run(recording, (sizes.voxels * sizes.columns).div_ceil(THREADS))?;
+    let mean =
+        MEAN.with(params).read("sorted", &sorted).read("starts", &starts).read("counts", counts).read("points", points);
+    mean.write("means", found.means.whole("means")?)
+        .run(recording, (sizes.voxels * sizes.columns).div_ceil(THREADS))?;
     Ok(found)
 }
 

@@ -1,21 +1,7 @@
-// f16.wgsl: features held as f16, on a device that has the type. See f32.wgsl.
+// store.wgsl: a kernel's output, held as f16.
 enable f16;
 
-alias Word = f16;
-alias Quad = vec4<f16>;
-alias OutputWord = f16;
-
-fn word_of(index: u32) -> u32 {
-    return index;
-}
-
-fn widen(word: Word, index: u32) -> f32 {
-    return f32(word);
-}
-
-fn widen_quad(quad: Quad) -> vec4<f32> {
-    return vec4<f32>(quad);
-}
+var<storage, read_write> output: array<f16>;
 
 // A finite value past the largest f16 may convert to that or to an infinity, so the choice is made here.
 fn store(index: u32, value: f32) {

@@ -1,11 +1,9 @@
-// f32.wgsl: features held as f32. The files in this folder offer the same types and functions.
+// load.wgsl: features held as f32. The folders beside this one offer the same types and functions.
 //
 // Element i of `buffer: array<Word>` is `widen(buffer[word_of(i)], i)`. A `Quad` is four elements in one load.
-// `store` writes to the kernel's `output: array<OutputWord>`.
 
 alias Word = f32;
 alias Quad = vec4<f32>;
-alias OutputWord = f32;
 
 fn word_of(index: u32) -> u32 {
     return index;
@@ -17,8 +15,4 @@ fn widen(word: Word, index: u32) -> f32 {
 
 fn widen_quad(quad: Quad) -> vec4<f32> {
     return quad;
-}
-
-fn store(index: u32, value: f32) {
-    output[index] = value;
 }
