@@ -20,6 +20,8 @@
 
 #[cfg(feature = "case")]
 pub mod case;
+#[doc(hidden)]
+pub mod catalog;
 mod element;
 mod error;
 #[doc(hidden)]
@@ -28,6 +30,7 @@ pub mod fallible;
 pub mod interop;
 #[doc(hidden)]
 pub mod interrupt;
+mod op;
 mod ops;
 mod primitives;
 mod runtime;

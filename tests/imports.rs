@@ -24,7 +24,6 @@ const LAYERS: &[&str] = &[
 
 /// Imports that close a circle, and are still to go.
 const TO_UNTANGLE: &[(&str, &str)] = &[
-    ("case::ops", "case::run"),
     ("ops::boxes::nms::index", "ops::boxes::nms::gpu"),
     ("ops::sparse", "ops::sparse::site_map"),
     ("ops::sparse", "ops::sparse::indice_pairs"),

@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use anyops::case::{Case, Target};
-use anyops::{Adapter, Device, DeviceOptions};
+use anyops::catalog::OPS;
+use anyops::{Adapter, Device, DeviceOptions, Error};
 
-use crate::workloads::{differences_from_reference, for_self_test};
+use crate::workloads::differences_from_reference;
 use crate::{Status, refuse};
 
 pub fn run(out: &mut impl Write) -> io::Result<Status> {
@@ -13,7 +14,11 @@ pub fn run(out: &mut impl Write) -> io::Result<Status> {
         Ok(adapters) => adapters,
         Err(error) => return Ok(refuse(error)),
     };
-    let cases = for_self_test();
+    // An op's first sample stands for it, as each kernel takes time to compile.
+    let cases = match OPS.iter().map(|op| Ok(Case::samples(op)?.swap_remove(0))).collect::<Result<Vec<_>, Error>>() {
+        Ok(cases) => cases,
+        Err(error) => return Ok(refuse(error)),
+    };
     let mut status = Status::Matched;
     for (index, adapter) in adapters.into_iter().enumerate() {
         describe(out, &adapter, index == 0)?;

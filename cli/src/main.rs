@@ -7,6 +7,7 @@ mod replay;
 mod workloads;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -30,6 +31,9 @@ enum Command {
     /// Run case files and compare the outputs with what they expect
     #[command(after_help = "Exit status: 0 if every case matched, 1 on a mismatch, 2 if a call or file was refused.")]
     Replay(replay::Arguments),
+    /// Write every op's samples as case files, with the references' answers. It serves the project's own tests
+    #[command(hide = true)]
+    Samples { folder: PathBuf },
 }
 
 /// How a command ended, from best to worst. It is the exit status.
@@ -46,6 +50,7 @@ fn main() -> ExitCode {
         Command::Demo => demo::run(out),
         Command::Doctor => doctor::run(out),
         Command::Replay(arguments) => replay::run(&arguments, out),
+        Command::Samples { folder } => Ok(workloads::write_samples(&folder).map_or_else(refuse, |()| Status::Matched)),
     };
     let status = status.unwrap_or_else(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Status::Refused,

@@ -154,6 +154,44 @@ fn wide_integers_are_never_cut_short() {
 }
 
 #[test]
+fn an_answer_may_be_f64_and_one_number_a_size_on_every_axis() {
+    let folder = TempDir::new().unwrap();
+    let [features, rois] =
+        [&[0.1_f32][..], &[0., 0., 0., 1., 1.]].map(|all| all.iter().flat_map(|one| one.to_le_bytes()));
+    let (features, rois): (Vec<u8>, Vec<u8>) = (features.collect(), rois.collect());
+    for (answer, status) in [(0.1_f64, 0), (0.11, 1)] {
+        let answers = answer.to_le_bytes().repeat(4);
+        let view = |dtype, shape: &[usize], bytes| TensorView::new(dtype, shape.to_vec(), bytes).unwrap();
+        let tensors = [
+            ("features", view(Dtype::F32, &[1; 4], &features)),
+            ("rois", view(Dtype::F32, &[1, 5], &rois)),
+            ("expected.output", view(Dtype::F64, &[1, 1, 2, 2], &answers)),
+        ];
+        let metadata = [("format", "1"), ("op", "roi_align"), ("options", r#"{"output_size": 2}"#)];
+        let metadata = metadata.map(|(key, value)| (key.into(), value.into()));
+        safetensors::serialize_to_file(tensors, Some(metadata.into()), &folder.path().join("case")).unwrap();
+        assert_eq!(anyops(folder.path(), "replay --cpu case", &[]).status, status);
+    }
+    let options = r#"{"kind": "regular", "batch_size": 1, "spatial_shape": 8, "kernel_size": 2, "stride": 2}"#;
+    let pairs = Case::new("indice_pairs", options).with_input("coords", &array![[0, 7, 2]]);
+    let folder = folder_with(&[("case", pairs.with_expected("out_coords", &array![[0, 3, 1]]))]);
+    assert_eq!(anyops(folder.path(), "replay --cpu case", &[]).status, 0);
+}
+
+#[test]
+fn a_weight_in_the_layout_of_spconv_1_is_called_that() {
+    let options = r#"{"kind": "submanifold", "batch_size": 1, "spatial_shape": [8, 8]}"#;
+    for out_channels in [4, 6] {
+        let case = Case::new("sparse_conv", options)
+            .with_input("coords", &array![[0, 7, 2]])
+            .with_input("features", &array![[1.0_f32, 2., 3., 4.]])
+            .with_input("weight", &anyops::ndarray::Array4::<f32>::ones((3, 3, 4, out_channels)));
+        let run = anyops(folder_with(&[("case", case)]).path(), "replay --cpu case", &[]);
+        assert_has(&run.errors, &["weight", "spconv 1's layout"]);
+    }
+}
+
+#[test]
 fn json_has_a_line_for_each_case() {
     let run = anyops(folder_with(&[("good", good())]).path(), "replay --json --repeat 3 good missing", &[]);
     let lines: Vec<serde_json::Value> = run.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -232,6 +270,15 @@ fn a_write_that_fails_leaves_the_old_file() {
     assert_has(&run.errors, &["cannot write outputs", "too large"]);
     assert_eq!(std::fs::read_to_string(folder.path().join("outputs")).unwrap(), "old");
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode() {
+    let write = |file| format!(r#""$ANYOPS" replay --cpu good --out {file} >/dev/null"#);
+    let line =
+        format!("umask 027; touch old; chmod 604 old; {}; {}; stat -c %a new old; ls -A", write("new"), write("old"));
+    assert_eq!(in_shell(folder_with(&[("good", good())]).path(), &line).out, "640\n604\ngood\nnew\nold\n");
 }
 
 #[cfg(target_os = "linux")]

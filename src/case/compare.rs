@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use half::f16;
 use ndarray::{ArrayD, Dimension};
 
-use super::{Case, Outputs, Value};
+use super::contents::{Case, Outputs};
+use super::value::Value;
 use crate::error::{Result, invalid};
 
 const DEFAULT_TOLERANCE: f64 = 1e-5;
@@ -52,7 +52,9 @@ impl Case {
         let mut mismatches = vec![];
         for (name, wanted) in self.expected() {
             let got = outputs.get(name).ok_or_else(|| invalid!("expected.{name} is not an output of {}", self.op()))?;
-            let description = if let (Some(got), Some(wanted)) = (floats(got), floats(wanted)) {
+            let description = if let (Some(got), Some(wanted)) = (got.floats(), wanted.view_f64()) {
+                describe(&got.mapv(f64::from), &wanted.to_owned(), |&got, &wanted| is_close(got, wanted))
+            } else if let (Some(got), Some(wanted)) = (got.floats(), wanted.floats()) {
                 describe(&got, &wanted, |&got, &wanted| is_close(got.into(), wanted.into()))
             } else if let (Some(got), Some(wanted)) = (integers(got), integers(wanted)) {
                 describe(&got, &wanted, PartialEq::eq)
@@ -73,10 +75,6 @@ impl Case {
             bounds.ok_or_else(|| invalid!(r#"tolerance must be like {{"abs": 1e-5, "rel": 1e-5}}, but is {text}"#))?;
         Ok(["abs", "rel"].map(|key| bounds.get(key).copied().unwrap_or(DEFAULT_TOLERANCE)))
     }
-}
-
-fn floats(value: &Value) -> Option<ArrayD<f32>> {
-    value.view::<f32>().map(|view| view.to_owned()).or_else(|| Some(value.view::<f16>()?.mapv(f32::from)))
 }
 
 fn integers(value: &Value) -> Option<ArrayD<i64>> {

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
+use std::fs::{File, Permissions};
+use std::io;
 use std::path::Path;
 
 use safetensors::SafeTensors;
 
+use super::contents::{Case, FORMAT, Outputs};
 use super::value::{Stored, Value};
-use super::{Case, FORMAT, Outputs};
 use crate::error::{Error, ErrorKind, Result};
 
 fn file_error(message: impl Display) -> Error {
@@ -69,5 +71,18 @@ fn write(path: &Path, tensors: &BTreeMap<String, Value>, metadata: Option<HashMa
         return Err(failed(&"it is not a regular file"));
     }
     let tensors = tensors.iter().map(|(name, value)| (name, Stored(value)));
-    safetensors::serialize_to_file(tensors, metadata, path).map_err(|error| failed(&error))
+    let permissions = permissions_for(path).map_err(|error| failed(&error))?;
+    safetensors::serialize_to_file(tensors, metadata, path).map_err(|error| failed(&error))?;
+    // safetensors makes the file private. Some file systems have no permissions to set, and that is no failure.
+    _ = std::fs::set_permissions(path, permissions);
+    Ok(())
+}
+
+/// Those of the file that is replaced, or else those that any new file gets in its folder.
+fn permissions_for(path: &Path) -> io::Result<Permissions> {
+    let of_a_new_file = |_| {
+        let folder = path.parent().unwrap_or(path);
+        tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.as_file().metadata()
+    };
+    Ok(path.metadata().or_else(of_a_new_file)?.permissions())
 }

@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-use ndarray::{Array, ArrayRef4, Dimension};
-
-use super::{Case, Value};
-use crate::element::Element;
+use super::contents::{Case, Outputs};
+use super::passes::Passes;
+use super::value::Value;
 use crate::error::Result;
-use crate::runtime::{Device, Recording, Timestamps, Waiting, block_on};
-use crate::tensor::Tensor;
+use crate::op;
+use crate::runtime::{Device, Timestamps, Waiting, block_on};
 
 /// One short run is not enough for the clocks and caches to recover from loading a case.
 const WARM_UP: Duration = Duration::from_millis(100);
@@ -29,35 +27,6 @@ pub enum Target<'a> {
     ChannelsLast(&'a Device),
 }
 
-impl<'a> Target<'a> {
-    pub(super) fn device(self) -> Option<&'a Device> {
-        match self {
-            Self::Cpu => None,
-            Self::Device(device) | Self::ChannelsLast(device) => Some(device),
-        }
-    }
-
-    pub(super) fn upload_maps<T: Element>(self, device: &Device, maps: &ArrayRef4<T>) -> Result<Tensor<T>> {
-        if matches!(self, Self::ChannelsLast(_)) { device.upload_channels_last(maps) } else { device.upload(maps) }
-    }
-}
-
-/// The outputs of a case, by name.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Outputs(pub(super) BTreeMap<String, Value>);
-
-impl Outputs {
-    /// An output, if the op has it.
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(name)
-    }
-
-    /// Every output, in the order of their names.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value))
-    }
-}
-
 /// Median times of a call, in microseconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -68,55 +37,15 @@ pub struct Timing {
     pub device_us: Option<f64>,
 }
 
-/// An array or a tensor that an op returned.
-pub(super) trait Output: 'static {
-    fn to_value(&self, waiting: Waiting) -> Fetching<'_>;
-}
-
-type Fetching<'a> = Pin<Box<dyn Future<Output = Result<Value>> + 'a>>;
-
-impl<T: Element, D: Dimension + 'static> Output for Array<T, D> {
-    fn to_value(&self, _: Waiting) -> Fetching<'_> {
-        Box::pin(async move { Ok(self.into()) })
-    }
-}
-
-impl<T: Element> Output for Tensor<T> {
-    fn to_value(&self, waiting: Waiting) -> Fetching<'_> {
-        Box::pin(async move { Ok(Value::from(&self.read(waiting).await?)) })
-    }
-}
-
-pub(super) type Named = (String, Box<dyn Output>);
-
-pub(super) fn named(name: impl Into<String>, output: impl Output) -> Named {
-    (name.into(), Box::new(output))
-}
-
-type OnCpu<'a> = dyn Fn(bool) -> Result<Vec<Named>> + 'a;
-type OnDevice = dyn Fn(&mut Recording, bool) -> Result<Vec<Named>>;
-
-/// An op with its arguments in place. The flag says whether the run is timed.
-pub(super) enum Call<'a> {
-    Cpu(Box<OnCpu<'a>>),
-    Device(Device, Box<OnDevice>),
-}
-
-impl<'a> Call<'a> {
-    pub fn on_cpu(call: impl Fn(bool) -> Result<Vec<Named>> + 'a) -> Result<Self> {
-        Ok(Self::Cpu(Box::new(call)))
-    }
-
-    pub fn on(device: &Device, call: impl Fn(&mut Recording, bool) -> Result<Vec<Named>> + 'static) -> Result<Self> {
-        Ok(Self::Device(device.clone(), Box::new(call)))
-    }
-}
-
 /// A case whose inputs are where it runs. Each run does all of the op's work afresh.
-pub struct Prepared<'a>(Call<'a>);
+pub struct Prepared<'a> {
+    /// A call that its shapes refuse has nothing uploaded, and fails when it runs.
+    passes: Result<Passes<'a>>,
+    device: Option<Device>,
+}
 
 struct Run {
-    outputs: Vec<Named>,
+    outputs: Vec<(String, op::Value<'static>)>,
     spans: Vec<(&'static str, f64)>,
 }
 
@@ -127,7 +56,18 @@ impl Case {
     ///
     /// Fails if the op, an option or an input is unknown, missing or of the wrong type.
     pub fn prepare(&self, target: Target<'_>) -> Result<Prepared<'_>> {
-        super::ops::prepare(self, target).map(Prepared)
+        let (passes, device) = (
+            Passes::of(self)?,
+            match target {
+                Target::Cpu => None,
+                Target::Device(device) | Target::ChannelsLast(device) => Some(device),
+            },
+        );
+        let passes = match (passes.forward.check(device), device) {
+            (Ok(()), Some(device)) => Ok(passes.uploaded(device, matches!(target, Target::ChannelsLast(_)))?),
+            (checked, _) => checked.map(|()| passes),
+        };
+        Ok(Prepared { passes, device: device.cloned() })
     }
 }
 
@@ -145,12 +85,13 @@ impl Prepared<'_> {
     async fn fetch(&self, waiting: Waiting) -> Result<Outputs> {
         let mut values = BTreeMap::new();
         for (name, output) in self.run(false, Timestamps::Off, waiting).await?.outputs {
-            values.insert(name, output.to_value(waiting).await?);
+            values.insert(name, Value::of(&output.fetched(waiting).await?));
         }
         Ok(Outputs(values))
     }
 
-    /// Times `repeat` warm runs. NMS leaves out `owner` here, unless the case expects it.
+    /// Times `repeat` warm runs. An output that is made only on request, as NMS's `owner` is, is left out
+    /// here unless the case expects it.
     ///
     /// Timestamps cost wall time, so device time comes from as many runs again.
     pub fn time(&self, repeat: NonZeroUsize) -> Result<Timing> {
@@ -171,7 +112,7 @@ impl Prepared<'_> {
     }
 
     fn spans(&self, repeat: NonZeroUsize, timestamps: Timestamps) -> Result<Vec<(&'static str, f64)>> {
-        if matches!(self.0, Call::Cpu(_)) {
+        if self.device.is_none() {
             return Ok(vec![]);
         }
         let mut runs: Vec<Vec<_>> = vec![];
@@ -195,12 +136,11 @@ impl Prepared<'_> {
     }
 
     async fn run(&self, is_timed: bool, timestamps: Timestamps, waiting: Waiting) -> Result<Run> {
-        let (outputs, spans) = match &self.0 {
-            Call::Cpu(call) => (call(is_timed)?, vec![]),
-            Call::Device(device, call) => {
-                let mut recording = device.record();
-                (call(&mut recording, is_timed)?, recording.run(timestamps, waiting).await?)
-            }
+        let mut recording = self.device.as_ref().map(Device::record);
+        let outputs = self.passes.as_ref().map_err(Clone::clone)?.run(recording.as_mut(), is_timed)?;
+        let spans = match recording {
+            Some(recording) => recording.run(timestamps, waiting).await?,
+            None => vec![],
         };
         Ok(Run { outputs, spans })
     }

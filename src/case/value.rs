@@ -2,10 +2,11 @@ use std::borrow::Cow;
 use std::fmt;
 
 use half::f16;
-use ndarray::{ArrayBase, ArrayViewD, Data, Dimension};
+use ndarray::{ArrayBase, ArrayD, ArrayViewD, Data, Dimension};
 use safetensors::Dtype;
 
 use crate::element::Element;
+use crate::op;
 
 /// An array in a case file, of whatever element type the file gives it.
 #[derive(Clone, PartialEq)]
@@ -34,6 +35,22 @@ impl Value {
 
     pub(super) fn view_i64(&self) -> Option<ArrayViewD<'_, i64>> {
         self.view_as(Dtype::I64)
+    }
+
+    pub(super) fn view_f64(&self) -> Option<ArrayViewD<'_, f64>> {
+        self.view_as(Dtype::F64)
+    }
+
+    /// The array, if it is of either float type that ops have.
+    #[doc(hidden)]
+    pub fn floats(&self) -> Option<ArrayD<f32>> {
+        self.view::<f32>().map(|view| view.to_owned()).or_else(|| Some(self.view::<f16>()?.mapv(f32::from)))
+    }
+
+    /// The copy of an op's array, which must be on the host.
+    pub(super) fn of(value: &op::Value<'_>) -> Self {
+        use op::Value;
+        op::with_data!(value, data => Self::from(&data.view().expect("the array is on the host")), _ => unreachable!("a case holds only arrays"))
     }
 
     fn view_as<T: bytemuck::Pod>(&self, dtype: Dtype) -> Option<ArrayViewD<'_, T>> {

@@ -5,6 +5,7 @@ mod odd;
 mod sparse_common;
 
 mod box_iou;
+mod catalog;
 mod chains;
 mod correlation;
 mod correlation_lookup;

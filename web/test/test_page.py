@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from generated import write_cases
 from playwright.sync_api import expect
 from safetensors.numpy import save_file
 
@@ -86,13 +85,19 @@ def test_wrong_and_damaged_cases_are_reported_as_text(page, tmp_path):
 @pytest.mark.parametrize("plain", [False, True])
 def test_every_op_matches_its_reference(page, open_page, tmp_path, plain):
     page = open_page("?plain") if plain else page
-    paths = write_cases(tmp_path)
-    rows = replay(page, paths, reference=True)
+    paths = sorted((TOOLS / "samples").glob("*.safetensors"))
+    rows = replay(page, paths)
     assert_matched(rows)
     every_op = replay(page, [write_nms(tmp_path / "unknown", [0], "?")])[0][3].split("the ops are ")[1].split(", ")
     assert {row[1] for row in rows} == set(every_op)
     regions = [path for path in paths if "roi_" in path.name or "crop" in path.name]
-    assert_matched(replay(page, regions, reference=True, channels_last=True))
+    assert_matched(replay(page, regions, channels_last=True))
+
+
+def test_a_case_without_answers_gets_them_from_the_reference(page, tmp_path):
+    boxes = np.float32([[0, 0, 9, 9], [1, 0, 9, 9]])
+    save_file({"a": boxes, "b": boxes}, tmp_path / "open", {"format": "1", "op": "box_iou"})
+    assert [replay(page, [tmp_path / "open"], reference)[0][0] for reference in (False, True)] == ["ran", "matched"]
 
 
 def test_stored_cases_match(page):

@@ -3,6 +3,7 @@
 
 mod calls;
 mod cpu;
+pub mod description;
 mod gpu;
 mod options;
 mod spec;

@@ -1,5 +1,6 @@
 //! What the sparse ops share: their data types, the checks on those, and their way of going through split tensors.
 
+pub mod arguments;
 pub mod conv;
 pub mod dense;
 pub mod indice_pairs;

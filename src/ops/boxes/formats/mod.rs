@@ -1,6 +1,7 @@
 //! Boxes from the form that one op or model gives to the form that the next takes.
 
 pub mod cpu;
+pub mod description;
 mod gpu;
 
 use ndarray::{Array2, ArrayRef1, ArrayRef2};

@@ -1,5 +1,6 @@
 mod caps;
 pub mod cpu;
+pub mod description;
 mod gpu;
 mod index;
 mod kept;

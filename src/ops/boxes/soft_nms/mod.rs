@@ -1,4 +1,5 @@
 pub mod cpu;
+pub mod description;
 mod gpu;
 
 use ndarray::{Array1, ArrayRef1, ArrayRef2};

@@ -1,5 +1,6 @@
 mod backward;
 pub mod cpu;
+pub mod description;
 pub mod gpu;
 pub mod slabs;
 

@@ -3,6 +3,7 @@
 
 mod backward;
 pub mod cpu;
+pub mod description;
 mod frames;
 mod on_demand;
 mod options;

@@ -1,5 +1,6 @@
 mod backward;
 pub mod cpu;
+pub mod description;
 mod gpu;
 mod tiling;
 
@@ -14,6 +15,8 @@ use crate::element::Float;
 use crate::error::{Result, output_within_limit, require};
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
+
+const LAYOUT_HINT: &str = "one in spconv 1's layout, [*kernel_size, Cin, Cout], needs its last axis moved to the front";
 
 /// What [`Device::sparse_conv`] does to each sum: `relu(sum * scale + bias)`. All three start switched off.
 ///
@@ -232,7 +235,7 @@ fn check_weight(weight: &[usize], kernel_size: &[usize], channels: usize) -> Res
     require!(
         weight.get(1..) == Some(&[kernel_size, &[channels]].concat()),
         "weight must have the shape [Cout, *kernel_size, Cin], with the map's kernel_size {kernel_size:?} and the \
-         {channels} channels of features, but has {weight:?}"
+         {channels} channels of features, but has {weight:?} ({LAYOUT_HINT})"
     );
     let out_channels = check_channel_count("the output of weight", weight[0])?;
     output_within_limit("the gradient of weight", weight)?;

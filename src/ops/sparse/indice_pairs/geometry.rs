@@ -1,5 +1,7 @@
 //! The argument check, and the checked description of grid and kernel that it gives.
 
+use std::ops::{Add, Div, Mul, Sub};
+
 use super::{ConvKind, Duplicates, PairsOptions};
 use crate::error::{Error, ErrorKind, Result, invalid, output_within_limit, require, within_limit};
 
@@ -72,14 +74,10 @@ pub fn check(coords: &[usize], batch_size: usize, spatial_shape: &[usize], optio
         let within_length =
             |what, length| within_limit(what, usize::try_from(length).unwrap_or(usize::MAX), MAX_LENGTH);
         within_length("dilation times kernel_size", d * (k - 1))?;
-        let out_size = match kind {
-            ConvKind::Submanifold => n,
-            ConvKind::Regular => (n + 2 * p - d * (k - 1) - 1).div_euclid(s) + 1,
-            ConvKind::Transposed => {
-                within_length("spatial_shape times stride", (n - 1) * s)?;
-                (n - 1) * s - 2 * p + k + extra
-            }
-        };
+        if kind == ConvKind::Transposed {
+            within_length("spatial_shape times stride", (n - 1) * s)?;
+        }
+        let out_size = output_side(kind, [n, k, s, p, d, extra]);
         require!(
             out_size >= 1,
             "spatial_shape {sizes:?} leaves no output: with kernel_size {k}, stride {s}, padding {p} and dilation {d}, \
@@ -100,6 +98,19 @@ pub fn check(coords: &[usize], batch_size: usize, spatial_shape: &[usize], optio
     require!(max_sites > 0, "max_sites must be at least 1, but is 0");
     let max_sites = max_sites.min(MAX_LENGTH / (1 + count));
     Ok(Geometry { kind, duplicates: options.duplicates, batch_size, axes, offsets, max_sites })
+}
+
+/// The length of an axis of the output's grid. It is generic, so that Python can be given the formula.
+pub fn output_side<N>(kind: ConvKind, [size, kernel, stride, padding, dilation, output_padding]: [N; 6]) -> N
+where
+    N: Clone + From<i64> + Add<Output = N> + Sub<Output = N> + Mul<Output = N> + Div<Output = N>,
+{
+    let (one, paddings) = (|| N::from(1), N::from(2) * padding);
+    match kind {
+        ConvKind::Submanifold => size,
+        ConvKind::Regular => (size + paddings - dilation * (kernel - one()) - one() + stride.clone()) / stride,
+        ConvKind::Transposed => (size - one()) * stride - paddings + kernel + output_padding,
+    }
 }
 
 impl Geometry {

@@ -1,4 +1,5 @@
 pub mod cpu;
+pub mod description;
 pub(super) mod geometry;
 pub(super) mod gpu;
 pub(super) mod hash;

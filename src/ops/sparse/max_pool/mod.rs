@@ -1,4 +1,5 @@
 pub mod cpu;
+pub mod description;
 mod gpu;
 
 use ndarray::{Array2, ArrayRef2};
