@@ -26,6 +26,7 @@ const LAYERS: &[&str] = &[
 const TO_UNTANGLE: &[(&str, &str)] = &[
     ("ops::boxes::nms::index", "ops::boxes::nms::gpu"),
     ("ops::sparse", "ops::sparse::site_map"),
+    ("ops::sparse::arguments", "ops::sparse::indice_pairs"),
     ("ops::sparse", "ops::sparse::indice_pairs"),
     ("ops::sparse::rows", "ops::sparse::indice_pairs"),
 ];

@@ -1,7 +1,7 @@
 """The custom ops of vision models, for any GPU.
 
 Every op takes NumPy arrays or PyTorch tensors of any strides, and gives the same kind back. It runs as a shader on the
-best adapter, or with `cpu=True` as a plain reference that needs none.
+GPU or, with `cpu=True` or where there is no GPU, as a plain reference.
 
 >>> import anyops
 >>> anyops.nms([[0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]], [0.8, 0.9, 0.7], iou_threshold=0.5)
@@ -15,8 +15,8 @@ from ._boxes import box_iou, box_iou_rotated, nms, nms_owner, nms_rotated, soft_
 from ._capture import capture
 from ._chain import ConvLayer, sparse_conv_chain
 from ._correlation import correlation, correlation_lookup
-from ._hosts import empty_cache
 from ._native import __version__ as __version__
+from ._places import empty_cache
 from ._pyramid import CorrelationPyramid
 from ._regions import crop_and_resize, multi_scale_roi_align, roi_align, roi_align_rotated, roi_pool
 from ._replace import replace

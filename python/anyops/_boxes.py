@@ -7,9 +7,8 @@ from typing import Any, Literal
 from ._dispatch import Array, apply
 
 
-def _suppress(op: str, boxes: Any, scores: Any, groups: Any, cpu: bool, **options: Any) -> Any:
-    (output,) = apply(op, {"boxes": boxes, "scores": scores, "groups": groups}, options, cpu).values()
-    return output
+def _suppress(op: str, output: str, boxes: Any, scores: Any, groups: Any, cpu: bool, **options: Any) -> Any:
+    return apply(op, {"boxes": boxes, "scores": scores, "groups": groups}, options, cpu, (output,))[output]
 
 
 def nms(
@@ -33,6 +32,7 @@ def nms(
     """
     return _suppress(
         "nms",
+        "keep",
         boxes,
         scores,
         groups,
@@ -63,7 +63,8 @@ def nms_owner(
 ) -> Array:
     """For each box, the first box that `nms` keeps and that suppresses it: itself if it is kept, and else -1."""
     return _suppress(
-        "nms_owner",
+        "nms",
+        "owner",
         boxes,
         scores,
         groups,
@@ -94,6 +95,7 @@ def nms_rotated(
     """`nms` of `[N, 5]` rotated boxes."""
     return _suppress(
         "nms_rotated",
+        "keep",
         boxes,
         scores,
         groups,

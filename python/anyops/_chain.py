@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ._call import Link, Links, calling, kernel_of, makes_new_sites
-from ._dispatch import Array, host_for, untraced
+from ._call import Named, Step, run
+from ._catalog import OPS
+from ._dispatch import Array, prepare, untraced
 from ._hosts import Host, is_tensor, require_instance
 from ._regions import Size
-from ._sites import Sites, out_shape
-from ._sparse import Kind, layer_options, sparse_conv, sparse_inverse_conv
-from ._table import FEATURES, FLOATS, INTEGERS, OPS
+from ._sites import Sites
+from ._sparse import Kind, grid_after, keeps_sites, layer_options, new_sites, sparse_conv, sparse_inverse_conv
 
 _CONV = OPS["sparse_conv"]
-_PARAMETERS = {"weight": FEATURES, "scale": FLOATS, "bias": FLOATS}
-_CHAIN = replace(
-    _CONV, inputs={"features": FEATURES, "coords": INTEGERS, **_PARAMETERS}, gradients=("features", *_PARAMETERS)
-)
+_PARAMETERS = ("weight", "scale", "bias")
+# The features under the key None, and each parameter under its layer's place and its name.
+_Arrays = dict[Any, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +40,10 @@ class ConvLayer:
     inverse_of: Sites[Any] | None = None
 
 
-@dataclass
-class _Stage:
-    """The caller's sites, or those that the map `after` makes."""
-
-    grid: dict[str, Any]
-    links: Links
-    sites: Sites[Any] | None = None
-    after: Link | None = None
-
-    @staticmethod
-    def of(sites: Sites[Any]) -> _Stage:
-        return _Stage(sites._grid, sites._links, sites)
+def _kernel(layer: ConvLayer) -> Named:
+    return dict(
+        stride=layer.stride, padding=layer.padding, dilation=layer.dilation, output_padding=layer.output_padding
+    )
 
 
 @untraced
@@ -64,66 +55,74 @@ def sparse_conv_chain(
     It suits inference: a backward pass first runs the layers again, one at a time.
     """
     require_instance("sites", sites, Sites)
-    layers, inputs = list(layers), {"features": features, "coords": sites._coords}
+    layers, hosts = list(layers), []
+    arrays: _Arrays = {}
     for index, layer in enumerate(layers):
         require_instance(f"layers[{index}]", layer, ConvLayer)
-        given = (name for name in _PARAMETERS if name == "weight" or getattr(layer, name) is not None)
-        inputs.update({f"{name}.{index}": getattr(layer, name) for name in given})
-        if layer.inverse_of is not None:
-            require_instance(f"layers[{index}].inverse_of", layer.inverse_of, Sites)
-            inputs[f"coords.{index}"] = layer.inverse_of._coords
-    host, inputs = host_for(_CHAIN, inputs, cpu)
-    output, later_sites = _run_together(host, inputs, sites, layers)
+        start = sites if layer.inverse_of is None else layer.inverse_of
+        require_instance(f"layers[{index}].inverse_of", start, Sites)
+        given = {"features": features, "coords": start._coords, "weight": layer.weight}
+        host, given = prepare(_CONV, {**given, "scale": layer.scale, "bias": layer.bias}, cpu)
+        arrays.update({(index, name): given[name] for name in _PARAMETERS if given[name] is not None})
+        features = arrays[None] = given["features"]
+        hosts.append(host)
+    if not layers:
+        return features, []
+    if host is None or None in hosts:
+        return _run_apart(arrays, sites, layers, cpu)
+    output, later_sites = _run_together(host, arrays, sites, layers)
     if is_tensor(output):
-        from .torch._gradients import with_replayed_gradients
+        from ._tensors.calling import with_replayed_gradients
 
-        replay = partial(_run_apart, sites=[sites, *later_sites], layers=layers, cpu=cpu)
-        output = with_replayed_gradients(output, inputs, replay)
+        replay = partial(_run_apart, sites=sites, layers=layers, cpu=cpu)
+        output = with_replayed_gradients(output, arrays, lambda arrays: replay(arrays)[0])
     return output, later_sites
 
 
-def _run_apart(inputs: dict[str, Any], sites: list[Sites[Any]], layers: list[ConvLayer], cpu: bool) -> Any:
-    rows = inputs["features"]
+def _run_apart(arrays: _Arrays, sites: Sites[Any], layers: list[ConvLayer], cpu: bool) -> tuple[Any, list[Sites[Any]]]:
+    rows, later_sites = arrays[None], []
     for index, layer in enumerate(layers):
-        weight, scale, bias = (inputs.get(f"{name}.{index}") for name in _PARAMETERS)
-        kernel = {name: getattr(layer, name) for name in ("kind", "stride", "padding", "dilation", "output_padding")}
+        weight, scale, bias = (arrays.get((index, name)) for name in _PARAMETERS)
         if layer.inverse_of is None:
-            rows, _ = sparse_conv(rows, sites[index], weight, **kernel, cpu=cpu)
+            rows, sites = sparse_conv(rows, sites, weight, kind=layer.kind, **_kernel(layer), cpu=cpu)
         else:
-            rows = sparse_inverse_conv(rows, layer.inverse_of, weight, **kernel, cpu=cpu)
+            sites = layer.inverse_of
+            rows = sparse_inverse_conv(rows, sites, weight, kind=layer.kind, **_kernel(layer), cpu=cpu)
         rows = rows if scale is None else rows * scale
         rows = rows if bias is None else rows + bias
-        rows = (rows.relu() if layer.relu else rows).to(inputs["features"].dtype)
-    return rows
+        rows = (rows.relu() if layer.relu else rows).to(arrays[None].dtype)
+        later_sites.append(sites)
+    return rows, later_sites
 
 
 def _run_together(
-    host: Host, inputs: dict[str, Any], sites: Sites[Any], layers: Sequence[ConvLayer]
+    host: Host, arrays: _Arrays, sites: Sites[Any], layers: list[ConvLayer]
 ) -> tuple[Any, list[Sites[Any]]]:
-    is_half = host.is_half(inputs["features"])
-    with calling(host) as call:
-        rows, stage, stages = call.put("features", inputs["features"], FEATURES, is_half), _Stage.of(sites), []
-        for index, layer in enumerate(layers):
-            stage = stage if layer.inverse_of is None else _Stage.of(layer.inverse_of)
-            options = layer_options(_CONV, stage.grid, {**vars(layer), "inverse": layer.inverse_of is not None})
-            kernel = kernel_of(options, inputs[f"weight.{index}"])
-            link = call.link(stage.links, kernel, stage.sites and stage.sites._coords, stage.after)
-            values = {"features": rows, "coords": link.values["coords"], "map": link.values["map"]}
-            for name, role in _PARAMETERS.items():
-                if f"{name}.{index}" in inputs:
-                    values[name] = call.put(name, inputs[f"{name}.{index}"], role, is_half)
-            rows = call.add("sparse_conv", values, {**options, "relu": bool(layer.relu)})["output"]
-            if makes_new_sites(options):
-                grid = {**stage.grid, "spatial_shape": out_shape(kernel), "duplicates": "error"}
-                stage = _Stage(grid, {}, after=link)
-            stages.append(stage)
-        call.finish()
-
-        found = []
-        for stage in stages:
-            if stage.sites is None:
-                assert stage.after is not None
-                stage.sites = Sites(host.fetch(stage.after.values["out_coords"], "int32"), **stage.grid)
-                stage.sites._links = stage.links
-            found.append(stage.sites)
-        return host.fetch(rows, inputs["features"]), found
+    # A stage is the caller's sites, or the place of the layer that makes new ones.
+    stage: Sites[Any] | int = sites
+    steps: list[Step] = []
+    grids: dict[int, Named] = {}
+    stages = []
+    for index, layer in enumerate(layers):
+        stage = stage if layer.inverse_of is None else layer.inverse_of
+        inputs: Named = {name: arrays.get((index, name)) for name in _PARAMETERS}
+        inputs["features"] = (index - 1, "output") if index else arrays[None]
+        if isinstance(stage, Sites):
+            grid, inputs["coords"], inputs["memo"] = stage._grid, stage._coords, stage._memo
+        else:
+            grid, inputs["coords"], inputs["memo"] = grids[stage], (stage, "out_coords"), (stage, "out_memo")
+        options = {**layer_options(grid, layer.kind, **_kernel(layer)), "relu": layer.relu}
+        if layer.inverse_of is not None:
+            options["inverse"] = True
+        wanted = ["output"] if index == len(layers) - 1 else []
+        if not keeps_sites(options):
+            # The new grid follows from the options, so those must be right.
+            shapes = {"features": [(0, *inputs["weight"].shape[-1:])], "coords": [(0, 1 + len(grid["spatial_shape"]))]}
+            _CONV.native.check({**shapes, "weight": [inputs["weight"].shape]}, options, host.plain)
+            stage, grids[index] = index, grid_after(options, inputs["weight"])
+            wanted += ["out_coords", "out_memo"]
+        steps.append((_CONV.native, inputs, options, wanted))
+        stages.append(stage)
+    outputs = run(host, steps)
+    made = {index: new_sites(grid, outputs[index]) for index, grid in grids.items()}
+    return host.cast(outputs[-1]["output"], arrays[None]), [made[at] if isinstance(at, int) else at for at in stages]

@@ -10,13 +10,15 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ._dispatch import Array, apply
+from ._dispatch import levels as _levels
 
 Method = Literal["auto", "volume", "on_demand"]
 
 
 def correlation_lookup(volumes: Sequence[Array], coords: Array, radius: int, *, cpu: bool = False) -> Array:
     """Reads a bilinear window around each pixel's coordinates from each level's `[B, H, W, h, w]` volume."""
-    return apply("correlation_lookup", {"volume": volumes, "coords": coords}, {"radius": radius}, cpu)["output"]
+    inputs = {"volume": _levels("volume", volumes), "coords": coords}
+    return apply("correlation_lookup", inputs, {"radius": radius}, cpu)["output"]
 
 
 def correlation(
@@ -31,11 +33,13 @@ def correlation(
     ii: Sequence[int] | Array | None = None,
     jj: Sequence[int] | Array | None = None,
     cpu: bool = False,
+    volume_budget: int | None = None,
 ) -> Array:
     """`correlation_lookup` in the pyramid of the products of `[B, C, H, W]` and `[B, C, h, w]` maps.
 
     `scale` is 1 / sqrt(C) by default. With `ii` and `jj`, entry `e` of `coords` joins frame `ii[e]` of `fmap1` to
-    frame `jj[e]` of `fmap2`. For many lookups in the same maps, see `CorrelationPyramid`.
+    frame `jj[e]` of `fmap2`. The method "auto" builds volumes if they take at most `volume_budget` bytes, 16 MiB by
+    default. For many lookups in the same maps, see `CorrelationPyramid`.
     """
-    options = dict(radius=radius, levels=levels, scale=scale, method=method, ii=ii, jj=jj)
+    options = dict(radius=radius, levels=levels, scale=scale, method=method, ii=ii, jj=jj, volume_budget=volume_budget)
     return apply("correlation", {"fmap1": fmap1, "fmap2": fmap2, "coords": coords}, options, cpu)["output"]

@@ -7,35 +7,73 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from ._call import Links, execute
-from ._hosts import Host, any_tensor, as_array
-from ._table import OPS, Op, convert_option
+from ._call import Named, Wanted, execute
+from ._catalog import OPS, Op
+from ._hosts import Host, as_array
+from ._places import default_engine
 
 # A NumPy array or a PyTorch tensor.
 Array = TypeVar("Array", bound=Any)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def apply(
-    name: str, inputs: Mapping[str, Any], options: Mapping[str, Any], cpu: bool, links: Links | None = None
-) -> dict[str, Any]:
+def apply(name: str, inputs: Named, options: Named, cpu: bool, wanted: Wanted = None) -> Named:
     op = OPS[name]
-    flat, options = flatten(op, inputs), convert_options(op, options)
-    if any_tensor(flat.values()):
-        from .torch import _library
+    if _has_tensors(op, inputs):
+        from ._tensors.calling import apply
 
-        return _library.apply(op, flat, options, bool(cpu), links)
-    return execute(op, Host(cpu), as_arrays(op, flat), options, {} if links is None else links)
+        return apply(op, inputs, options, bool(cpu), wanted)
+    return execute(op, Host(None if cpu else default_engine()), _as_arrays(op, inputs), options, wanted)
 
 
-def host_for(op: Op, inputs: dict[str, Any], cpu: bool) -> tuple[Host, dict[str, Any]]:
-    """For work that is not one op: the inputs' host, and the inputs as it takes them."""
-    if any_tensor(inputs.values()):
-        from .torch import _hosts, _tensors
+def prepare(op: Op, inputs: Named, cpu: bool) -> tuple[Host | None, Named]:
+    """For work that is not one op: the inputs' host, and the inputs as it takes them.
 
-        inputs = _tensors.prepare(op, inputs)
-        return _hosts.host_of(inputs, cpu), inputs
-    return Host(cpu), as_arrays(op, inputs)
+    There is no host while PyTorch must see each op, as when it traces.
+    """
+    if _has_tensors(op, inputs):
+        from ._tensors.inputs import prepare
+
+        return prepare(op, inputs, bool(cpu))[:2]
+    return Host(None if cpu else default_engine()), _as_arrays(op, inputs)
+
+
+def _has_tensors(op: Op, inputs: Named) -> bool:
+    if "torch" in sys.modules:
+        tensor = sys.modules["torch"].Tensor
+        for entry in op.arrays:
+            if entry.name in inputs:
+                for value in inputs[entry.name] if entry.is_list else (inputs[entry.name],):
+                    if isinstance(value, tensor):
+                        return True
+    return False
+
+
+def _as_arrays(op: Op, inputs: Named) -> Named:
+    arrays = dict(inputs)
+    for name, is_list, is_optional in ((entry.name, entry.is_list, entry.is_optional) for entry in op.arrays):
+        value = inputs.get(name)
+        if value is not None or not is_optional:
+            arrays[name] = [as_array(name, level) for level in inputs[name]] if is_list else as_array(name, value)
+    return arrays
+
+
+def levels(name: str, value: Any) -> list[Any]:
+    """An input that is a list."""
+    if isinstance(value, Mapping) or not isinstance(value, Iterable):
+        raise TypeError(f"{name} must be a list of levels, but is a {type(value).__name__}")
+    value = list(value)
+    if not value:
+        raise ValueError(f"{name} must have at least one level")
+    return value
+
+
+def per_axis(value: Any, axes: int) -> Any:
+    """One number stands for every axis."""
+    if type(value) is list or type(value) is tuple:
+        return value
+    is_number = type(value) is int or not (isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0)
+    return [value] * axes if is_number else value
 
 
 def untraced(function: _Function) -> _Function:
@@ -51,32 +89,3 @@ def untraced(function: _Function) -> _Function:
         return chosen(*arguments, **options)
 
     return cast(_Function, call)
-
-
-def flatten(op: Op, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """Names each entry of a list, and leaves out absent inputs."""
-    flat = {}
-    for name, value in inputs.items():
-        if name == op.listed:
-            if isinstance(value, Mapping) or not isinstance(value, Iterable):
-                raise TypeError(f"{name} must be a list of levels, but is a {type(value).__name__}")
-            flat.update({f"{name}.{index}": entry for index, entry in enumerate(value)})
-        elif value is not None or name not in op.optional:
-            flat[name] = value
-    if op.listed and f"{op.listed}.0" not in flat:
-        raise ValueError(f"{op.listed} must have at least one level")
-    return flat
-
-
-def convert_options(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: convert_option(name, schema_type, options[name]) for name, schema_type in op.options.items()}
-
-
-def as_arrays(op: Op, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: as_array(name, array, op.takes_features(name)) for name, array in inputs.items()}
-
-
-def per_axis(value: Any, axes: int) -> Any:
-    """One number stands for every axis."""
-    is_number = isinstance(value, int) or not (isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0)
-    return [value] * axes if is_number else value

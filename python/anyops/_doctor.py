@@ -2,57 +2,73 @@
 
 from __future__ import annotations
 
-import sys
+import importlib.util
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from . import _native, nms, roi_align
-
-CUDA_ADVICE = (
-    "CUDA tensors stay on their GPU only on Linux, with NVIDIA's Vulkan driver. Install the Vulkan loader "
-    "(`apt install libvulkan1 libegl1`) and the driver's graphics half (Ubuntu: libnvidia-gl-<version>). Start a "
-    "container with NVIDIA_DRIVER_CAPABILITIES=all. WGPU_BACKEND and WGPU_ADAPTER_NAME must not rule the GPU out."
-)
+from . import _native
+from ._call import Named, execute
+from ._catalog import OPS, Op
+from ._hosts import Host
+from ._places import why_references
 
 
 def run() -> int:
     """Prints a report, and returns the exit status: 1 unless the ops run and are right."""
     print(f"anyops {_native.__version__}")
+    verdicts = []
     try:
-        print("Adapters, best first:", *_native.Engine.adapters(), sep="\n  ")
-        are_right = _ops_match_references()
+        adapters = (
+            f"{name}: {'software, ' * is_software}{driver}" for name, is_software, driver in _native.Engine.adapters()
+        )
+        print("Adapters, best first:", *adapters, sep="\n  ")
+        verdicts.append(_test("The ops on the first", Host(_native.Engine.best()), np.asarray))
     except RuntimeError as error:
-        print(f"The ops cannot run: {error}")
-        return 1
-    print(f"NMS and ROIAlign on the first {'match' if are_right else 'DIFFER from'} their references.")
-    _report_cuda()
-    return 0 if are_right else 1
+        print(f"The shaders cannot run on an adapter: {error}")
+    if verdicts and (reason := why_references()):
+        print(f"Calls on the host's arrays use the references, as {reason}")
+    verdicts += _test_cuda()
+    return 0 if verdicts and all(verdicts) else 1
 
 
-def _ops_match_references() -> bool:
-    random = np.random.default_rng(0).random
-    corners, scores, features = 20 * random((100, 2)), random(100), random((1, 8, 32, 32))
-    rois = np.hstack([np.zeros((100, 1)), corners, corners + 10])
-    keep = [nms(rois[:, 1:], scores, 0.5, cpu=cpu) for cpu in (False, True)]
-    crops = [roi_align(features, rois, 7, cpu=cpu) for cpu in (False, True)]
-    return np.array_equal(keep[0], keep[1]) and np.allclose(crops[0], crops[1], atol=1e-5)
+def first_sample(op: Op) -> tuple[Named, Named]:
+    given, options = _native.samples(op.native)[0]
+    arrays = {entry: [array for name, array in given if name == entry.name] or [None] for entry in op.arrays}
+    return {entry.name: found if entry.is_list else found[0] for entry, found in arrays.items()}, dict(options)
 
 
-def _report_cuda() -> None:
-    if sys.platform != "linux":
-        print("On this system, tensors on any GPU are copied through the host.")
-        return
-    try:
-        names = _native.CudaGpu.names()
-    except RuntimeError as error:
-        print(f"No CUDA GPU is in use ({error}). Tensors on other devices are copied through the host.")
-        return
-    needs_advice = False
-    for ordinal, name in enumerate(names):
-        try:
-            print(f"cuda:{ordinal} ({name}): tensors stay on the GPU, as {_native.CudaGpu(ordinal).engine.adapter}.")
-        except RuntimeError as error:
-            print(f"cuda:{ordinal} ({name}): tensors are copied through the host, as {error}.")
-            needs_advice = True
-    if needs_advice:
-        print(CUDA_ADVICE)
+def _test(subject: str, host: Host, convert: Callable[[Any], Any]) -> bool:
+    wrong = []
+    for op in (op for op in OPS.values() if op.is_listed):
+        inputs, options = first_sample(op)
+        wanted = execute(op, Host(None), inputs, options, None)
+        for name, given in inputs.items():
+            inputs[name] = (
+                [*map(convert, given)] if isinstance(given, list) else None if given is None else convert(given)
+            )
+        for name, got in execute(op, host, inputs, options, None).items():
+            if got.shape != wanted[name].shape or not np.allclose(got.tolist(), wanted[name], rtol=1e-4, atol=1e-4):
+                wrong.append(f"{name} of {op.name}")
+    print(f"{subject} {'DIFFER from' if wrong else 'match'} their references{': ' * bool(wrong)}{', '.join(wrong)}.")
+    return not wrong
+
+
+def _test_cuda() -> list[bool]:
+    if importlib.util.find_spec("torch") is None:
+        print("PyTorch is not installed, so there are no tensors to test.")
+        return []
+    import torch
+
+    from ._tensors.hosts import OnStream, open_host
+
+    verdicts = []
+    for device in (torch.device("cuda", index) for index in range(torch.cuda.device_count())):
+        host = open_host(device, cpu=False)
+        way = "stay on their GPU and stream" if isinstance(host, OnStream) else "are copied through the host"
+        print(f"Tensors on {device} ({torch.cuda.get_device_name(device)}) {way}.")
+        verdicts.append(_test("The ops there", host, lambda array: torch.from_numpy(array).to(device)))
+    if not verdicts:
+        print("PyTorch has no CUDA GPU. Tensors on other GPUs are copied through the host.")
+    return verdicts

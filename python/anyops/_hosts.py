@@ -1,106 +1,119 @@
-"""Where a caller's arrays live, and how they reach a device."""
+"""Where a caller's arrays live, and how they get the types that ops read."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import _native
-from ._table import LABELS
+from ._catalog import plain
 
 INT32 = np.iinfo(np.int32)
 
-# The engines that calls have used, by their hosts' keys.
-ENGINES: dict[Hashable, _native.Engine] = {}
+# The warnings that have been given.
+warned: set[str] = set()
+FEATURES_NARROWED = "anyops computes on float64 features in float32, so its results have only that precision"
 
 
-def empty_cache() -> None:
-    """Gives the device memory that is kept for later calls back to the driver."""
-    for engine in list(ENGINES.values()):
-        engine.release_idle_memory()
+def warn_once(message: str) -> None:
+    if message not in warned:
+        warned.add(message)
+        warnings.warn(message, RuntimeWarning)
 
 
 class Host:
-    """NumPy's arrays, which go to the best adapter or, with `cpu`, to the references."""
+    """NumPy's arrays. The native module reads the attributes, and calls the methods only for arrays that need them."""
 
-    def __init__(self, cpu: bool) -> None:
-        self.engine = None if cpu else _native.Engine.best()
-        # Hosts with equal keys can use each other's values.
-        self.key: Hashable = "cpu" if cpu else "best"
-        if self.engine:
-            ENGINES[self.key] = self.engine
+    library: Any = np
+    dtypes: tuple[Any, ...] = tuple(map(np.dtype, ("float32", "float16", "int32")))
+    plain = staticmethod(plain)
+    # Turns a new NumPy array into the caller's kind.
+    adopt: Callable[[Any], Any] = staticmethod(np.asarray)
+    # Present if arrays are used where they lie on a GPU.
+    current_stream: Callable[[], int] | None = None
+    out_of_memory: type[MemoryError] = MemoryError
 
-    def turn(self) -> AbstractContextManager[object]:
-        """Surrounds a call."""
-        return nullcontext()
+    def __init__(self, engine: _native.Engine | None) -> None:
+        self.engine = engine
 
-    def make_room(self) -> bool:
-        """Frees device memory that others hold idle, and says whether a call that ran out is worth repeating."""
+    def is_in_graph(self) -> bool:
+        """Whether calls are being captured into a CUDA graph, where nothing may wait."""
         return False
 
+    def kind(self, array: Any) -> str:
+        """The kind and size of the elements, as in "f4"."""
+        return f"{array.dtype.kind}{array.dtype.itemsize}"
+
     def is_half(self, array: Any) -> bool:
-        return bool(array.dtype.type is np.float16)
+        return self.kind(array) == "f2"
 
-    def put(self, call: _native.Call, name: str, array: Any, dtype: str, are_maps: bool) -> _native.Value:
-        if dtype in ("int32", LABELS):
-            array, dtype = _within_int32(name, array, dtype == LABELS), "int32"
+    def as_type(self, array: Any, dtype: Any) -> Any:
         with np.errstate(over="ignore"):
-            if are_maps and array.ndim == 4 and not array.flags.c_contiguous:
-                pixels = array.transpose(0, 2, 3, 1)
-                if pixels.flags.c_contiguous:
-                    return call.put(name, np.require(pixels, dtype, ["C", "A"]).transpose(0, 3, 1, 2), dtype, True)
-            return call.put(name, np.require(array, dtype, ["C", "A"]), dtype, False)
+            return array.astype(dtype, copy=False)
 
-    def wait_for_inputs(self) -> None:
-        """Returns once all that was put has arrived."""
+    def convert(self, name: str, array: Any, role: str, dtype: Any) -> Any:
+        kind = self.kind(array)
+        check_kind(name, array, kind, role)
+        if role == "labels" and kind not in ("b1", "i1", "i2", "u1", "u2"):
+            array = self.ranks(array)
+        elif role == "integers":
+            array = self.within_int32(name, array)
+        elif role in ("features", "maps", "widefeatures") and kind in ("f8", "f16"):
+            warn_once(FEATURES_NARROWED)
+        return self.as_type(array, dtype)
 
-    def fetch(self, value: _native.Value, like: Any) -> Any:
-        """`like` is an integer type's name, or the input whose type a float output takes."""
-        dtype = like if isinstance(like, str) else like.dtype.type if like.dtype.kind == "f" else np.float32
-        return value.numpy().astype(dtype, copy=False)
+    def ranks(self, array: Any) -> Any:
+        """For each element, how many are less."""
+        flat = array.reshape(-1)
+        return self.library.searchsorted(flat[flat.argsort()], flat).reshape(array.shape)
 
-
-def _within_int32(name: str, array: Any, are_labels: bool) -> Any:
-    is_integer = array.dtype.kind in "biu"
-    if array.size == 0 or (is_integer and INT32.min <= int(array.min()) and int(array.max()) <= INT32.max):
+    def within_int32(self, name: str, array: Any) -> Any:
+        if 0 not in array.shape and not INT32.min <= int(array.min()) <= int(array.max()) <= INT32.max:
+            raise ValueError(f"{name} must hold numbers that fit 32 bits")
         return array
-    if are_labels:
-        return np.unique(array, return_inverse=True)[1].reshape(array.shape)
-    raise not_int32(name, array.dtype, is_integer)
+
+    def explain(self, op: Any, inputs: dict[str, Any]) -> None:
+        """Raises a better error for a call that was refused, if there is one."""
+
+    def cast(self, array: Any, model: Any) -> Any:
+        """A float output in the type of an input or, without one, rows as int64."""
+        if model is None:
+            return self.as_type(array, self.library.int64)
+        return self.as_type(array, self.type_of(model)) if self.kind(model)[0] == "f" else array
+
+    def type_of(self, array: Any) -> Any:
+        return array.dtype.type
 
 
-def not_int32(name: str, dtype: object, is_integer: bool) -> Exception:
-    if is_integer:
-        return ValueError(f"{name} must hold numbers that fit 32 bits")
-    return TypeError(f"{name} must hold integers, but has the type {dtype}")
+def check_kind(name: str, array: Any, kind: str, role: str) -> None:
+    if role in ("features", "maps") and kind[0] != "f":
+        wanted = "floats"
+    elif role == "integers" and kind[0] not in "biu" and 0 not in array.shape:
+        wanted = "integers"
+    elif kind[0] not in "biuf":
+        wanted = "real numbers"
+    else:
+        return
+    raise TypeError(f"{name} must hold {wanted}, but has the type {array.dtype}")
 
 
 def is_tensor(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
-def any_tensor(values: Iterable[object]) -> bool:
-    return any(is_tensor(value) for value in values)
-
-
-def as_array(name: str, value: Any, needs_floats: bool = False) -> Any:
+def as_array(name: str, value: Any) -> Any:
     try:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must be an array: {error}") from None
-    if array.dtype.kind not in ("f" if needs_floats else "biuf"):
-        raise wrong_type(name, array.dtype, needs_floats)
+    check_kind(name, array, array.dtype.kind, "floats")
     return array
 
 
 def require_instance(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be a {kind.__name__}, but is a {type(value).__name__}")
-
-
-def wrong_type(name: str, dtype: object, needs_floats: bool) -> TypeError:
-    return TypeError(f"{name} must hold {'floats' if needs_floats else 'real numbers'}, but has the type {dtype}")

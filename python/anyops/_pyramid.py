@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import copy
+import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Generic
 
 import numpy as np
 
 from . import _capture
-from ._call import calling
+from ._call import Named, execute
+from ._catalog import OPS, plain
 from ._correlation import Method
-from ._dispatch import Array, convert_options, host_for, untraced
+from ._dispatch import Array, apply, prepare, untraced
 from ._hosts import is_tensor, require_instance
-from ._native import Value
-from ._table import FEATURES, FLOATS, OPS, convert_option
-
-_CORRELATION = OPS["correlation"]
 
 # One of the caller's maps, and a place along its first axis.
 _Frame = tuple[Any, int]
@@ -26,10 +24,10 @@ class CorrelationPyramid(Generic[Array]):
     """The maps of `correlation`, ready for many lookups: RAFT's and DROID-SLAM's `CorrBlock`.
 
     It is a list of edges, each of which joins a frame of `fmap1` to one of `fmap2`. It never changes. With the method
-    "auto", it holds volumes if they take at most 2 GiB, and otherwise computes what each lookup needs.
+    "auto", it holds volumes if they take at most `volume_budget` bytes, 2 GiB by default, and otherwise computes what
+    each lookup needs.
     """
 
-    @untraced
     def __init__(
         self,
         fmap1: Array,
@@ -39,111 +37,152 @@ class CorrelationPyramid(Generic[Array]):
         *,
         scale: float | None = None,
         method: Method = "auto",
+        volume_budget: int | None = None,
     ) -> None:
-        options = {"radius": radius, "levels": levels, "scale": scale, "method": method, "ii": None, "jj": None}
-        self._options = convert_options(_CORRELATION, options)
-        self._host, maps = host_for(_CORRELATION, {"fmap1": fmap1, "fmap2": fmap2}, cpu=False)
-        self._is_half = self._host.is_half(maps["fmap1"])
-        with calling(self._host) as call:
-            values = {"fmap1": call.put("fmap1", maps["fmap1"], FEATURES, self._is_half)}
-            is_same = fmap2 is fmap1
-            values["fmap2"] = values["fmap1"] if is_same else call.put("fmap2", maps["fmap2"], FEATURES, self._is_half)
-            self._pyramid = call.add("correlation_pyramid", values, self._options)["output"]
-            call.finish()
-        if _any_needs_gradients(maps):
-            # Gradients belong to the maps as they are now, and under `no_grad` to nothing.
-            maps = {name: array.clone() for name, array in maps.items()}
-        self._like = maps["fmap1"][:0]
-        # The maps serve gradients and captured cases.
-        self._edges = [((maps["fmap1"], frame), (maps["fmap2"], frame)) for frame in range(len(maps["fmap1"]))]
-        self._needs_gradients = _any_needs_gradients(maps)
+        given = {"radius": radius, "levels": levels, "scale": scale, "method": method}
+        self._options = {name: plain("correlation", name, value) for name, value in given.items()}
+        self._host, maps = prepare(OPS["correlation_pyramid"], {"fmap1": fmap1, "fmap2": fmap2}, cpu=False)
+        # Without an adapter, and while PyTorch traces, nothing is held but the maps: a lookup is their `correlation`.
+        self._state = None
+        if self._host is not None:
+            options = {**self._options, "volume_budget": volume_budget}
+            if self._host.engine:
+                self._state = self._step("correlation_pyramid", maps, options)["pyramid"]
+            else:
+                OPS["correlation_pyramid"].native.check({name: [maps[name].shape] for name in maps}, options, plain)
+        first, second = maps["fmap1"], maps["fmap2"]
+        if self._state is None or _needs_gradients(first, second):
+            # Answers and gradients belong to the maps as they are now, and under `no_grad` gradients to nothing.
+            first, second = [_copy(first)] * 2 if fmap1 is fmap2 else (_copy(first), _copy(second))
+        self._like = first[:0]
+        self._needs_gradients = _needs_gradients(first, second)
+        # The edges are listed only once they are edited, as their number may be symbolic.
+        self._maps: Named | None = {"fmap1": first, "fmap2": second}
+        self._listed: list[tuple[_Frame, _Frame]] = []
+
+    def _edges(self) -> list[tuple[_Frame, _Frame]]:
+        if self._maps is None:
+            return self._listed
+        first, second = self._maps["fmap1"], self._maps["fmap2"]
+        return [((first, frame), (second, frame)) for frame in range(len(first))]
 
     def __len__(self) -> int:
-        return len(self._edges)
+        return len(self._listed if self._maps is None else self._maps["fmap1"])
 
     def __deepcopy__(self, memo: object) -> CorrelationPyramid[Array]:
         return self
 
-    @untraced
     def lookup(self, coords: Array) -> Array:
         """The `correlation` of the edges at `[len(self), 2, H, W]` coordinates."""
-        _, inputs = host_for(_CORRELATION, {"fmap1": self._like, "coords": coords}, cpu=False)
-        if self._needs_gradients and self._edges:
-            from .torch._gradients import with_gradients
-
-            maps, options = self._as_correlation()
-            inputs = {**maps, "coords": inputs["coords"]}
-            outputs: Any = with_gradients(
-                _CORRELATION, inputs, options, False, lambda: {"output": self._look_up(coords)}
-            )
-            return outputs["output"]
-        return self._look_up(inputs["coords"])
+        if self._state is not None and not _capture.folders:
+            return self._look_up_on_device(coords)
+        maps, options = self._as_correlation()
+        return apply("correlation", {**maps, "coords": coords}, options, cpu=False)["output"]
 
     def append(self, other: CorrelationPyramid[Array]) -> CorrelationPyramid[Array]:
         """A pyramid of these edges, then those of `other`. Nothing is copied."""
         require_instance("other", other, CorrelationPyramid)
-        joined = self._edited("pyramid_append", {"other": other._pyramid}, {})
-        joined._edges = self._edges + other._edges
+        if (self._state is None) != (other._state is None):
+            raise RuntimeError("anyops cannot join a pyramid that was made in a trace to one that was made outside it")
+        ours, theirs = ((pyramid._options, pyramid._like.shape, pyramid._like.dtype) for pyramid in (self, other))
+        if self._state is None and ({**ours[0], "method": ""}, *ours[1:]) != ({**theirs[0], "method": ""}, *theirs[1:]):
+            raise ValueError(f"other must have the pyramid's options, shape and type, {ours}, but has {theirs}")
+        joined = self._edited(self._edges() + other._edges(), "pyramid_append", {"other": other._state}, {})
         joined._needs_gradients |= other._needs_gradients
         return joined
 
     def select(self, indices: Sequence[int] | Array) -> CorrelationPyramid[Array]:
         """A pyramid of the given edges, in that order. Their volumes are copied."""
-        edges = convert_option("indices", "int[]", indices)
-        selected = self._edited("pyramid_select", {}, {"edges": edges})
-        selected._edges = [self._edges[edge] for edge in edges]
-        return selected
+        edges, chosen = self._edges(), self._indices("pyramid_select", "edges", indices)
+        return self._edited([edges[edge] for edge in chosen], "pyramid_select", {}, {"edges": chosen})
 
     def pair(self, ii: Sequence[int] | Array, jj: Sequence[int] | Array) -> CorrelationPyramid[Array]:
         """A pyramid without volumes, which joins the first frames of the edges `ii` to the second frames of `jj`."""
-        frames = {"ii": convert_option("ii", "int[]", ii), "jj": convert_option("jj", "int[]", jj)}
-        paired = self._edited("pyramid_pair", {}, frames)
-        paired._edges = [(self._edges[i][0], self._edges[j][1]) for i, j in zip(*frames.values())]
-        return paired
+        edges, first, second = (
+            self._edges(),
+            self._indices("pyramid_pair", "ii", ii),
+            self._indices("pyramid_pair", "jj", jj),
+        )
+        if len(first) != len(second):
+            raise ValueError(f"jj must be as long as ii, {len(first)}, but has {len(second)} entries")
+        paired = [(edges[i][0], edges[j][1]) for i, j in zip(first, second)]
+        return self._edited(paired, "pyramid_pair", {}, {"ii": first, "jj": second})
 
-    @untraced
-    def _edited(self, op: str, values: dict[str, Value], options: dict[str, Any]) -> CorrelationPyramid[Array]:
-        edited = copy.copy(self)
-        with calling(self._host) as call:
-            values = {"pyramid": self._pyramid, **values}
-            edited._pyramid = call.add(op, values, {**options, "half": self._is_half})["output"]
-            call.finish()
+    def _indices(self, op: str, name: str, given: Any) -> list[int]:
+        indices, count = plain(op, name, given), len(self)
+        for place, index in enumerate(indices):
+            if not 0 <= index < count:
+                raise ValueError(f"{name}[{place}] is {index}, but there are {count} edges in the pyramid")
+        return indices
+
+    def _edited(self, edges: list[tuple[_Frame, _Frame]], op: str, inputs: Named, options: Named) -> Any:
+        edited = object.__new__(type(self))
+        vars(edited).update(
+            vars(self),
+            _maps=None if edges else {name: self._like_of(name) for name in ("fmap1", "fmap2")},
+            _listed=edges,
+        )
+        if self._state is not None:
+            edited._state = self._step(op, {"pyramid": self._state, **inputs}, options)["pyramid"]
         return edited
 
-    def _look_up(self, coords: Any) -> Any:
-        with calling(self._host) as call:
-            values = {"pyramid": self._pyramid, "coords": call.put("coords", coords, FLOATS)}
-            output = call.add("pyramid_lookup", values, {"half": self._is_half})["output"]
-            step = call.steps[-1]
-            step.op = "correlation"
-            if _capture.is_capturing() and self._edges:
-                maps, step.options = self._as_correlation()
-                values.update({name: call.put(name, array, FEATURES, self._is_half) for name, array in maps.items()})
-            call.finish()
-            return self._host.fetch(output, self._like)
+    def _like_of(self, name: str) -> Any:
+        """One of the maps, with no frames."""
+        return (self._listed[0][name == "fmap2"][0] if self._maps is None else self._maps[name])[:0]
 
-    def _as_correlation(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    @untraced
+    def _step(self, op: str, inputs: Named, options: Named) -> Named:
+        assert self._host is not None
+        return execute(OPS[op], self._host, inputs, options, None)
+
+    @untraced
+    def _look_up_on_device(self, coords: Any) -> Any:
+        host, inputs = prepare(OPS["correlation"], {"fmap1": self._like, "fmap2": self._like, "coords": coords}, False)
+        if host is None:
+            from ._tensors.inputs import refuse_tracing
+
+            refuse_tracing("a lookup in a CorrelationPyramid that was made outside the trace", coords)
+        look_up = partial(self._cast_lookup, {"pyramid": self._state, "coords": inputs["coords"]})
+        if not (self._needs_gradients and len(self)):
+            return look_up()["output"]
+        from ._tensors.calling import with_gradients
+
+        maps, options = self._as_correlation()
+        return with_gradients(OPS["correlation"], {**maps, "coords": coords}, options, False, look_up)["output"]
+
+    def _cast_lookup(self, inputs: Named) -> Named:
+        assert self._host is not None
+        output = self._step("pyramid_lookup", inputs, {})["output"]
+        return {"output": output if output.dtype == self._like.dtype else self._host.cast(output, self._like)}
+
+    def _as_correlation(self) -> tuple[Named, Named]:
         """The maps and options with which `correlation` gives what a lookup does."""
-        fmap1, ii = _join([first for first, _ in self._edges])
-        fmap2, jj = _join([second for _, second in self._edges])
-        return {"fmap1": fmap1, "fmap2": fmap2}, {**self._options, "ii": ii, "jj": jj}
+        # Volumes would be built anew for each lookup.
+        options = {**self._options, "method": "on_demand" if self._options["method"] == "on_demand" else "auto"}
+        if self._maps is not None:
+            return self._maps, options
+        (fmap1, ii), (fmap2, jj) = (_join([edge[side] for edge in self._listed]) for side in (0, 1))
+        return {"fmap1": fmap1, "fmap2": fmap2}, {**options, "ii": ii, "jj": jj}
 
 
-def _any_needs_gradients(maps: dict[str, Any]) -> bool:
-    return any(getattr(array, "requires_grad", False) for array in maps.values())
+def _needs_gradients(*maps: Any) -> bool:
+    return any(getattr(array, "requires_grad", False) for array in maps)
+
+
+def _copy(array: Any) -> Any:
+    return array.clone() if is_tensor(array) else array.copy()
 
 
 def _join(frames: list[_Frame]) -> tuple[Any, list[int]]:
-    """One array that has all the frames, and their places in it."""
-    arrays = {id(array): array for array, _ in frames}
-    starts = dict(zip(arrays, np.cumsum([0, *map(len, arrays.values())]).tolist()))
-    first, *others = arrays.values()
-    if not others:
-        joined = first
-    elif is_tensor(first):
-        import torch
-
-        joined = torch.cat([first, *others])
-    else:
-        joined = np.concatenate([first, *others])
-    return joined, [starts[id(array)] + place for array, place in frames]
+    """One array that has each of the frames once, and their places in it."""
+    arrays: list[Any] = []
+    keys = []
+    for array, place in frames:
+        if not any(array is known for known in arrays):
+            arrays.append(array)
+        keys.append(([array is known for known in arrays].index(True), place))
+    used = sorted(set(keys))
+    parts = [array[[place for of, place in used if of == index]] for index, array in enumerate(arrays)]
+    joined = sys.modules["torch"].cat(parts) if is_tensor(parts[0]) else np.concatenate(parts)
+    places = {key: place for place, key in enumerate(used)}
+    return joined, [places[key] for key in keys]

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, Union
 
-from ._dispatch import Array, apply, per_axis
+from ._dispatch import Array, apply, levels, per_axis
 
 Size = Union[int, Sequence[int]]
 
@@ -52,7 +52,7 @@ def multi_scale_roi_align(
     """`roi_align` on the level that each ROI's area chooses. Levels go from fine to coarse."""
     options = {"spatial_scales": spatial_scales, "sampling_ratio": sampling_ratio, "aligned": aligned}
     options.update(canonical_size=canonical_size, canonical_level=canonical_level)
-    return _pool("multi_scale_roi_align", features, rois, output_size, cpu, **options)
+    return _pool("multi_scale_roi_align", levels("features", features), rois, output_size, cpu, **options)
 
 
 def roi_align_rotated(

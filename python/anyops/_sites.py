@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal
 
-from ._call import Links
+from . import _native
+from ._catalog import plain
 from ._dispatch import Array
 from ._hosts import as_array, is_tensor
-from ._table import convert_option
 
 
 class Sites(Generic[Array]):
@@ -28,11 +28,12 @@ class Sites(Generic[Array]):
         self._given = coords
         self._coords = coords.clone() if is_tensor(coords) else as_array("coords", coords).copy()
         self._grid = {
-            "batch_size": convert_option("batch_size", "int", batch_size),
-            "spatial_shape": convert_option("spatial_shape", "int[]", spatial_shape),
+            "batch_size": plain("sparse_to_dense", "batch_size", batch_size),
+            "spatial_shape": plain("sparse_to_dense", "spatial_shape", spatial_shape),
             "duplicates": duplicates,
         }
-        self._links: Links = {}
+        # The native module keeps the site maps here.
+        self._memo: dict[int, Any] = {}
 
     @property
     def coords(self) -> Array:
@@ -58,10 +59,11 @@ class Sites(Generic[Array]):
         return f"Sites({len(self._coords)} in {self.batch_size} grids of {self.spatial_shape})"
 
 
+_AXIS = ("spatial_shape", "kernel_size", "stride", "padding", "dilation", "output_padding")
+# Python's own functions, so that PyTorch can trace them.
+_SIDES = {kind: eval(f"lambda {', '.join(_AXIS)}: {formula}") for kind, formula in _native.output_sides().items()}
+
+
 def out_shape(kernel: Mapping[str, Any]) -> list[int]:
-    """The grid of the sites that a regular or transposed kernel makes."""
-    names = ["spatial_shape", "kernel_size", "stride", "padding", "dilation", "output_padding"]
-    axes = list(zip(*(kernel[name] for name in names)))
-    if kernel["kind"] == "transposed":
-        return [(n - 1) * s - 2 * p + k + extra for n, k, s, p, _, extra in axes]
-    return [(n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d, _ in axes]
+    """The grid of the sites that a kernel makes."""
+    return [_SIDES[kernel["kind"]](*axis) for axis in zip(*[kernel[name] for name in _AXIS])]

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
-from ._call import kernel_of, makes_new_sites
-from ._dispatch import Array, apply, convert_options, per_axis
-from ._hosts import is_tensor, require_instance
+from ._call import Named
+from ._catalog import plain
+from ._dispatch import Array, apply, per_axis
+from ._hosts import as_array, is_tensor, require_instance
 from ._regions import Size
 from ._sites import Sites, out_shape
-from ._table import OPS, Op
 
 Kind = Literal["submanifold", "regular", "transposed"]
 
@@ -49,24 +47,50 @@ def voxelize(
     return Voxels(**apply("voxelize", {"points": points}, {"voxel_size": voxel_size, "range": range, **limits}, cpu))
 
 
-def layer_options(op: Op, grid: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    axes = len(grid["spatial_shape"])
-    sizes = {name: per_axis(value, axes) for name, value in arguments.items() if op.options.get(name) == "int[]"}
-    return convert_options(op, {**arguments, **sizes, **grid})
+def layer_options(grid: Named, kind: str | None, **sizes: Size) -> Named:
+    axes, options = len(grid["spatial_shape"]), {**grid} if kind is None else {**grid, "kind": kind}
+    for name, size in sizes.items():
+        options[name] = per_axis(size, axes)
+    return options
 
 
-def _layer(name: str, sites: Sites[Any], cpu: bool, **arguments: Any) -> tuple[dict[str, Any], Sites[Any]]:
-    """An op's outputs, and the sites that they lie on."""
-    op = OPS[name]
+def keeps_sites(options: Named) -> bool:
+    return options.get("kind") == "submanifold" or "inverse" in options
+
+
+def grid_after(options: Named, weight: Any = None) -> Named:
+    """The grid of the sites that a layer has made."""
+    axes = len(options["spatial_shape"])
+    kernel = {
+        "kind": options.get("kind", "regular"),
+        "spatial_shape": options["spatial_shape"],
+        "output_padding": [0] * axes,
+    }
+    if weight is not None:
+        kernel["kernel_size"] = list((weight if is_tensor(weight) else as_array("weight", weight)).shape[1:-1])
+    for name in ("kernel_size", "stride", "padding", "dilation", "output_padding"):
+        if name in options:
+            kernel[name] = plain("indice_pairs", name, options[name])
+    return {"batch_size": options["batch_size"], "spatial_shape": out_shape(kernel), "duplicates": "error"}
+
+
+def new_sites(grid: Named, outputs: Named) -> Sites[Any]:
+    sites = Sites(outputs["out_coords"], **grid)
+    sites._memo = outputs.get("out_memo", sites._memo)
+    return sites
+
+
+def _grid(sites: Sites[Any]) -> Named:
     require_instance("sites", sites, Sites)
-    options = layer_options(op, sites._grid, arguments)
-    inputs = {name: sites._coords if name == "coords" else arguments[name] for name in op.inputs}
-    outputs = apply(name, inputs, options, cpu, sites._links)
-    if not makes_new_sites(options):
-        return outputs, sites
-    weight = inputs.get("weight")
-    kernel = kernel_of(options, weight if weight is None or is_tensor(weight) else np.asarray(weight))
-    return outputs, Sites(outputs["out_coords"], sites.batch_size, out_shape(kernel))
+    return sites._grid
+
+
+def _layer(op: str, sites: Sites[Any], inputs: Named, options: Named, cpu: bool) -> tuple[Any, Sites[Any]]:
+    inputs = {**inputs, "coords": sites._coords, "memo": sites._memo}
+    if keeps_sites(options):
+        return apply(op, inputs, options, cpu, ("output",))["output"], sites
+    outputs = apply(op, inputs, options, cpu, ("output", "out_coords", "out_memo"))
+    return outputs["output"], new_sites(grid_after(options, inputs.get("weight")), outputs)
 
 
 def indice_pairs(
@@ -81,9 +105,12 @@ def indice_pairs(
     cpu: bool = False,
 ) -> Pairs:
     """The pairs of input and output rows that each offset of a kernel links, for a convolution of your own."""
-    kernel = dict(kind=kind, stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
-    found, out_sites = _layer("indice_pairs", sites, cpu, kernel_size=kernel_size, **kernel)
-    return Pairs(out_sites, found["pair_counts"], found["pairs"])
+    kernel = dict(stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
+    options = layer_options(_grid(sites), kind, kernel_size=kernel_size, **kernel)
+    found = apply("indice_pairs", {"coords": sites._coords}, options, cpu)
+    return Pairs(
+        sites if keeps_sites(options) else new_sites(grid_after(options), found), found["pair_counts"], found["pairs"]
+    )
 
 
 def sparse_conv(
@@ -100,11 +127,9 @@ def sparse_conv(
     cpu: bool = False,
 ) -> tuple[Array, Sites[Array]]:
     """Convolves with `weight [Cout, *kernel_size, Cin]`. A submanifold layer gives back the same `sites`."""
-    kernel = dict(kind=kind, stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
-    found, out_sites = _layer(
-        "sparse_conv", sites, cpu, features=features, weight=weight, bias=bias, inverse=False, **kernel
-    )
-    return found["output"], out_sites
+    kernel = dict(stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
+    options = layer_options(_grid(sites), kind, **kernel)
+    return _layer("sparse_conv", sites, {"features": features, "weight": weight, "bias": bias}, options, cpu)
 
 
 def sparse_inverse_conv(
@@ -124,9 +149,9 @@ def sparse_inverse_conv(
 
     `features` lie on that layer's output sites, and the result lies on `sites`.
     """
-    kernel = dict(kind=kind, stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
-    found, _ = _layer("sparse_conv", sites, cpu, features=features, weight=weight, bias=bias, inverse=True, **kernel)
-    return found["output"]
+    kernel = dict(stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
+    options = {**layer_options(_grid(sites), kind, **kernel), "inverse": True}
+    return _layer("sparse_conv", sites, {"features": features, "weight": weight, "bias": bias}, options, cpu)[0]
 
 
 def sparse_max_pool(
@@ -141,18 +166,17 @@ def sparse_max_pool(
 ) -> tuple[Array, Sites[Array]]:
     """The largest of each window's features. Empty cells do not count as 0."""
     kernel = dict(kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation)
-    found, out_sites = _layer("sparse_max_pool", sites, cpu, features=features, **kernel)
-    return found["output"], out_sites
+    return _layer("sparse_max_pool", sites, {"features": features}, layer_options(_grid(sites), None, **kernel), cpu)
 
 
 def sparse_to_dense(features: Array, sites: Sites[Array], *, cpu: bool = False) -> Array:
     """`[batch_size, C, *spatial_shape]`, with zeros in the empty cells."""
-    require_instance("sites", sites, Sites)
-    return apply("sparse_to_dense", {"features": features, "coords": sites._coords}, sites._grid, cpu)["output"]
+    grid, inputs = _grid(sites), {"features": features, "coords": sites._coords, "memo": sites._memo}
+    return apply("sparse_to_dense", inputs, grid, cpu)["output"]
 
 
 def dense_to_sparse(dense: Array, *, cpu: bool = False) -> tuple[Array, Sites[Array]]:
     """The cells of `[B, C, *spatial_shape]` in which any channel is not zero, in ascending order."""
     found = apply("dense_to_sparse", {"dense": dense}, {}, cpu)
-    batch_size, _, *spatial_shape = dense.shape if is_tensor(dense) else np.shape(dense)
+    batch_size, _, *spatial_shape = (dense if is_tensor(dense) else as_array("dense", dense)).shape
     return found["output"], Sites(found["out_coords"], batch_size, spatial_shape)

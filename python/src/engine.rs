@@ -1,25 +1,29 @@
 //! The devices that calls run on.
 
+use std::path::PathBuf;
+
 use anyops::{Adapter, Device};
 use pyo3::prelude::*;
 
+use crate::cuda;
 use crate::error::exception;
 use crate::fork::{Inheritable, claim_drivers};
+use crate::worker::briefly;
 
 /// An open device.
 #[pyclass(frozen, module = "anyops._native")]
 pub struct Engine {
     device: Inheritable<Device>,
+    is_shared: bool,
 }
 
 impl Engine {
-    pub fn new(device: Device) -> Self {
-        Self { device: Inheritable::new(device) }
-    }
-
-    pub fn device(&self) -> PyResult<&Device> {
+    pub fn device(&self, py: Python<'_>) -> PyResult<Device> {
         claim_drivers()?;
-        Ok(&self.device)
+        if self.is_shared && self.device.is_lost() {
+            return briefly(py, Device::shared).map_err(exception);
+        }
+        Ok(self.device.clone())
     }
 }
 
@@ -28,22 +32,28 @@ impl Engine {
     #[staticmethod]
     fn best(py: Python<'_>) -> PyResult<Self> {
         claim_drivers()?;
-        py.detach(Device::shared).map(Self::new).map_err(exception)
+        Ok(Self { device: Inheritable::new(briefly(py, Device::shared).map_err(exception)?), is_shared: true })
     }
 
+    /// `allocate` gives a storage of so many bytes on that GPU, for its current stream.
     #[staticmethod]
-    fn adapters(py: Python<'_>) -> PyResult<Vec<String>> {
+    fn cuda(py: Python<'_>, ordinal: usize, nvrtc: Vec<PathBuf>, allocate: Py<PyAny>) -> PyResult<Self> {
         claim_drivers()?;
-        let describe = |adapter: &Adapter| {
-            let kind = if adapter.is_software() { "software, " } else { "" };
-            format!("{adapter}: {kind}{}", adapter.driver())
-        };
-        Ok(py.detach(Adapter::all).map_err(exception)?.iter().map(describe).collect())
+        let device = briefly(py, || cuda::open(ordinal, nvrtc, allocate)).map_err(exception)?;
+        Ok(Self { device: Inheritable::new(device), is_shared: false })
+    }
+
+    /// Each one's name, whether it is software, and its driver.
+    #[staticmethod]
+    fn adapters(py: Python<'_>) -> PyResult<Vec<(String, bool, String)>> {
+        claim_drivers()?;
+        let describe = |adapter: &Adapter| (adapter.to_string(), adapter.is_software(), adapter.driver());
+        Ok(briefly(py, Adapter::all).map_err(exception)?.iter().map(describe).collect())
     }
 
     fn release_idle_memory(&self, py: Python<'_>) -> PyResult<()> {
-        let device = self.device()?;
-        py.detach(|| device.release_idle_memory());
+        let device = self.device(py)?;
+        briefly(py, || device.release_idle_memory());
         Ok(())
     }
 

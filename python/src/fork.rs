@@ -3,8 +3,8 @@
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use pyo3::PyResult;
 use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
 
 /// The id of the process that first reached for a driver, or 0.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -14,14 +14,19 @@ pub fn claim_drivers() -> PyResult<()> {
     _ = OWNER.compare_exchange(0, std::process::id(), Ordering::SeqCst, Ordering::SeqCst);
     if are_drivers_inherited() {
         return Err(PyRuntimeError::new_err(
-            "anyops cannot use a GPU in a process that was forked after its parent had. Start workers with the \
-             'spawn' method, as in DataLoader(..., multiprocessing_context='spawn'), or pass cpu=True",
+            "anyops cannot use what lies on a GPU in a process that was forked after its parent had used one. Make it \
+             in this process, or start workers with the 'spawn' method",
         ));
     }
     Ok(())
 }
 
-fn are_drivers_inherited() -> bool {
+pub fn owns_drivers() -> bool {
+    OWNER.load(Ordering::SeqCst) == std::process::id()
+}
+
+#[pyfunction]
+pub fn are_drivers_inherited() -> bool {
     ![0, std::process::id()].contains(&OWNER.load(Ordering::SeqCst))
 }
 

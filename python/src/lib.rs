@@ -1,14 +1,15 @@
-//! `anyops._native`: runs ops by their case-file names. `anyops/_native.pyi` is its interface.
+//! `anyops._native`: runs the ops of the catalog. `anyops/_native.pyi` is its interface.
 
-mod call;
-mod case;
-#[cfg(target_os = "linux")]
+mod arguments;
+mod arrays;
+mod catalog;
 mod cuda;
 mod engine;
 mod error;
 mod fork;
-mod ops;
-mod value;
+mod job;
+mod run;
+mod worker;
 
 use pyo3::prelude::*;
 
@@ -17,9 +18,8 @@ mod _native {
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name for it")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
-    #[cfg(target_os = "linux")]
     #[pymodule_export]
-    use super::cuda::CudaGpu;
+    use super::catalog::{Pass, describe, output_sides, samples};
     #[pymodule_export]
-    use super::{call::Call, case::write_case, engine::Engine, value::Value};
+    use super::{engine::Engine, fork::are_drivers_inherited, run::Captured, run::run, worker::wait_at_exit};
 }

@@ -1,6 +1,10 @@
 import logging
+import os
 
 import pytest
+
+# Without it, a machine with no GPU would test the references against themselves.
+os.environ["ANYOPS_SHADERS"] = "1"
 
 
 @pytest.fixture

@@ -151,8 +151,6 @@ def test_emptying_the_cache_spares_what_is_in_use():
 def test_other_threads_run_during_a_call():
     """With switching all but off, the counter moves only if the call lets go of the GIL."""
     many = boxes(np.random.default_rng(3), 3000, 4000).astype(np.float32)
-    call = anyops._native.Call(anyops._native.Engine.best())
-    call.run("box_iou", dict.fromkeys("ab", call.put("boxes", many, "float32", False)), {"offset": 0})
     ticks, stop, interval = [], threading.Event(), sys.getswitchinterval()
 
     def tick():
@@ -164,7 +162,7 @@ def test_other_threads_run_during_a_call():
     sys.setswitchinterval(1000)
     try:
         before = len(ticks)
-        call.finish()
+        anyops.box_iou(many, many)
         assert len(ticks) > before
     finally:
         sys.setswitchinterval(interval)

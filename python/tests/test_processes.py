@@ -1,7 +1,13 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+
+import numpy as np
+import pytest
+
+import anyops
 
 PRELUDE = """
 import multiprocessing, os, sys, threading
@@ -19,31 +25,157 @@ def in_child(function, method="fork"):
 """
 
 
-def run(tmp_path, program):
+def started(tmp_path, program, **variables):
     script = tmp_path / "script.py"
     script.write_text(PRELUDE + textwrap.dedent(program))
-    result = subprocess.run([sys.executable, "-W", "ignore", script], capture_output=True, text=True, timeout=120)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout.splitlines()
+    command, pipe = [sys.executable, "-W", "ignore", script], subprocess.PIPE
+    return subprocess.Popen(command, env={**os.environ, **variables}, stdout=pipe, stderr=pipe, text=True)
 
 
-def test_a_fork_after_use_advises_spawn_and_keeps_the_cpu(tmp_path):
+def run(tmp_path, program, says="", **variables):
+    """Gives the lines of its output. It must say nothing else but `says`, once."""
+    process = started(tmp_path, program, **variables)
+    output, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+    assert len(errors.splitlines()) == bool(says) and says in errors, errors
+    return output.splitlines()
+
+
+UNNAMED = dict.fromkeys(["ANYOPS_SHADERS", "WGPU_BACKEND", "WGPU_ADAPTER_NAME"], "")
+WHERE = """
+    import logging
+    logging.getLogger("anyops").setLevel(logging.DEBUG)
+    places = []
+    logging.getLogger("anyops").addFilter(lambda note: note.levelno > logging.DEBUG or places.append(note.args[1]))
+    print(keep(), keep(), *set(places))
+"""
+
+
+def test_without_a_gpu_the_references_run_unless_an_adapter_is_named(tmp_path):
+    name, is_software, _ = anyops._native.Engine.adapters()[0]
+    assert run(tmp_path, WHERE, **{**UNNAMED, "WGPU_ADAPTER_NAME": name.partition(" (")[0]}) != ["[1] [1] the CPU"]
+    assert run(tmp_path, WHERE, **{**UNNAMED, "ANYOPS_SHADERS": "1"}) != ["[1] [1] the CPU"]
+    if is_software:
+        assert run(tmp_path, WHERE, says="found no GPU", **UNNAMED) == ["[1] [1] the CPU"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it hides Linux's drivers")
+def test_without_any_adapter_every_kind_of_call_works(tmp_path):
+    program = """
+        maps = np.arange(8, dtype=np.float32).reshape(2, 1, 2, 2)
+        pyramid = anyops.CorrelationPyramid(maps, maps, 0, 1)
+        maps[:] = 0
+        for edited in (pyramid, pyramid.append(pyramid).select([3]), pyramid.pair([0], [1]), pyramid.select([])):
+            print(edited.lookup(np.zeros((len(edited), 2, 2, 2)))[:, 0, 1, 1].tolist())
+        layer = anyops.ConvLayer(np.full((1, 1, 1), 3, np.float32), "regular")
+        print(anyops.sparse_conv_chain(np.ones((1, 1), np.float32), anyops.Sites([[0, 1]], 1, [4]), [layer] * 2)[0])
+    """
+    hidden = {
+        **UNNAMED,
+        "VK_DRIVER_FILES": "none",
+        "VK_ICD_FILENAMES": "none",
+        "__EGL_VENDOR_LIBRARY_FILENAMES": "none",
+    }
+    assert run(tmp_path, program, says="no adapter", **hidden) == ["[0.0, 28.0]", "[28.0]", "[12.0]", "[]", "[[9.]]"]
+
+
+def test_a_fork_after_use_runs_the_references_and_says_so(tmp_path):
     program = """
         pyramids = [anyops.CorrelationPyramid(np.ones((1, 1, 2, 2)), np.ones((1, 1, 2, 2)), 0, 1)]
+        sites, ones = anyops.Sites([[0, 1]], 1, [4]), np.ones((1, 1, 1))
+        anyops.sparse_conv(ones[0], sites, ones, kind="submanifold")
 
         def child():
-            for call in (keep, lambda: pyramids[0].lookup(np.zeros((1, 2, 2, 2)))):
-                try:
-                    call()
-                except RuntimeError as error:
-                    print("spawn" in str(error))
+            print(keep(), keep(), anyops.sparse_conv(ones[0], sites, 2 * ones, kind="submanifold")[0])
+            try:
+                pyramids[0].lookup(np.zeros((1, 2, 2, 2)))
+            except RuntimeError as error:
+                print("spawn" in str(error))
             pyramids.clear()
-            print(keep(cpu=True), anyops.voxelize(np.zeros((3, 3)), [1] * 3, [0] * 3 + [1] * 3, 5, 5, cpu=True).counts)
+            anyops.empty_cache()
 
         in_child(child)
         print(keep())
     """
-    assert run(tmp_path, program) == ["True", "True", "[1] [3]", "[1]"]
+    assert run(tmp_path, program, says="was forked") == ["[1] [1] [[2.]]", "True", "[1]"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits Linux's address space")
+def test_a_lack_of_memory_is_an_error_that_every_handler_catches(tmp_path):
+    program = """
+        import resource, torch
+        boxes = np.tile(np.float32([0, 0, 1, 1]), (40_000, 1))
+        anyops.box_iou(torch.ones(1, 4), torch.ones(1, 4), cpu=True)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (2 << 30),) * 2)
+        for given in (boxes, torch.from_numpy(boxes)):
+            try:
+                anyops.box_iou(given, given, cpu=True)
+            except MemoryError as error:
+                print(isinstance(error, torch.cuda.OutOfMemoryError), isinstance(error, RuntimeError))
+        print(keep(cpu=True))
+    """
+    assert run(tmp_path, program) == ["False False", "True True", "[1]"]
+
+
+@pytest.mark.parametrize("cpu", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_a_call_past_a_limit_is_refused_before_anything_is_copied(dtype, cpu):
+    # Copying any of these would take more memory than a machine has.
+    def vast(*shape):
+        return np.broadcast_to(dtype(1), shape)
+
+    maps, sites = np.broadcast_to(1.0, (1, 1, 2**20, 2**20)), anyops.Sites([[0, 0]], 1, [4])
+    for call in (
+        lambda: anyops.nms(vast(2**40, 4), vast(2**40), 0.5, cpu=cpu),
+        lambda: anyops.box_iou(vast(2**40, 4), vast(1, 4), cpu=cpu),
+        lambda: anyops.voxelize(vast(2**40, 3), [1] * 3, [0, 0, 0, 1, 1, 1], 1, 1, cpu=cpu),
+        lambda: anyops.roi_align(maps, vast(1, 5), 1, cpu=cpu),
+        lambda: anyops.correlation(maps, maps, vast(1, 2, 2**20, 2**20), 1, 1, cpu=cpu),
+        lambda: anyops.sparse_conv([[1.0]], sites, np.broadcast_to(1.0, (2**40, 1, 1)), kind="regular", cpu=cpu),
+    ):
+        with pytest.raises(ValueError, match="past the limit"):
+            call()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it lists its threads")
+@pytest.mark.parametrize("cpu", [False, True])
+def test_ctrl_c_is_seen_before_a_call_ends(cpu, tmp_path):
+    program = f"""
+        import signal
+        corners = np.random.default_rng(0).uniform(0, 1e4, (100_000, 2)).astype(np.float32)
+        boxes = np.hstack([corners, corners + 9])
+        keep()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            anyops.soft_nms(boxes, corners[:, 0], cpu={cpu})
+        except KeyboardInterrupt:
+            # The thread that works for the call is still there, which it is not after a call's end.
+            names = [open(f"/proc/self/task/{{task}}/comm").read() for task in os.listdir("/proc/self/task")]
+            print("interrupted", {cpu} or "anyops\\n" in names, keep(cpu=True), flush=True)
+            raise
+    """
+    process = started(tmp_path, program)
+    assert (process.communicate(timeout=60)[0], process.returncode) == ("interrupted True [1]\n", -signal.SIGINT)
+
+
+def test_the_interpreter_exits_while_a_daemon_thread_compiles(tmp_path):
+    program = """
+        import itertools, time
+
+        def compile_for_ever():
+            for side in itertools.count(1):
+                anyops.roi_align(np.ones((1, 1, 4, 4), np.float32), np.zeros((1, 5), np.float32), (side, 3), mode="max")
+                has_started.set()
+
+        has_started = threading.Event()
+        threading.Thread(target=compile_for_ever, daemon=True).start()
+        has_started.wait()
+        time.sleep(float(os.environ["DELAY"]))
+    """
+    for delay in ("0.01", "0.03", "0.07", "0.15"):
+        assert run(tmp_path, program, DELAY=delay, MESA_SHADER_CACHE_DISABLE="true") == []
 
 
 def test_a_fork_before_use_and_a_spawn_after_it_work(tmp_path):
@@ -85,3 +217,21 @@ def test_doctor_passes_or_says_what_to_install():
 def test_pytorch_is_imported_when_first_named(tmp_path):
     program = 'print("torch" in sys.modules, anyops.torch.nms is anyops.nms, hasattr(anyops, "jax"))'
     assert run(tmp_path, program) == ["False True False"]
+
+
+def test_each_cuda_tensor_gets_its_own_gpu_stream_and_allocator(tmp_path):
+    program = """
+        import torch
+        from anyops._tensors.hosts import open_host
+
+        class Engine:
+            def cuda(ordinal, nvrtc, allocate):
+                return ordinal, allocate.keywords["device"].index
+
+        anyops._native.Engine = Engine
+        torch._C._cuda_getCurrentRawStream = lambda index: 100 + index
+        for index in (1, 0, 1):
+            host = open_host(torch.device("cuda", index), cpu=False)
+            print(*host.engine, host.current_stream(), host.empty[0].keywords["device"].index)
+    """
+    assert run(tmp_path, program) == ["1 1 101 1", "0 0 100 0", "1 1 101 1"]

@@ -1,3 +1,7 @@
+import itertools
+import re
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -226,8 +230,8 @@ def test_registered_ops_autocast_and_check_by_themselves(device):
     assert got.dtype != torch.float32 and torch.autograd.grad(got.sum(), fmap1)[0].dtype == torch.float32
     with pytest.raises(TypeError, match="coords must hold real numbers"):
         torch.ops.anyops.correlation(fmap1, fmap2, positions * 1j, *options)
-    with pytest.raises(ValueError, match="wrong number of axes"):
-        anyops.correlation(fmap1.to("meta"), fmap2.to("meta"), positions[0].to("meta"), 1, 2)
+    with pytest.raises(ValueError, match="coords must have the shape"):
+        anyops.correlation(fmap1.to("meta"), fmap1.to("meta"), positions[0].to("meta"), 1, 2)
 
 
 @needs_custom_ops
@@ -241,6 +245,73 @@ def test_box_iou_has_second_derivatives(device):
         first, _ = torch.autograd.grad(box_iou(*boxes).square().sum(), boxes, create_graph=True)
         results.append(torch.autograd.grad(1000 * first.square().sum(), boxes))
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("sample", DIFFERENTIABLE, ids=repr)
+def test_a_missing_second_derivative_is_named(sample, device):
+    inputs = tensors(sample, device)
+    (first,) = torch.autograd.grad(sample(*inputs)[0].square().sum(), inputs[0], create_graph=True)
+    if sample.op in ("box_iou", "dense_to_sparse"):
+        assert torch.autograd.grad(first.square().sum(), inputs[0])[0].any()
+    else:
+        with pytest.raises(RuntimeError, match=f"no second derivative of {sample.op}"):
+            torch.autograd.grad(first.square().sum(), inputs[0])
+
+
+@pytest.mark.parametrize("is_chain", [False, True])
+def test_a_gradient_penalty_does_not_lose_its_weight(is_chain, device):
+    features, coords, weight = tensors(BY_NAME["sparse_conv-same"], device)
+    sites, weight = anyops.Sites(coords, *GRID), weight.requires_grad_()
+    if is_chain:
+        output, _ = anyops.sparse_conv_chain(features, sites, [anyops.ConvLayer(weight, "submanifold")])
+    else:
+        output, _ = anyops.sparse_conv(features, sites, weight, kind="submanifold")
+    (slope,) = torch.autograd.grad(output.sum(), features, create_graph=True)
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        (slope.square().sum() + weight.sum()).backward()
+
+
+@pytest.mark.parametrize("is_compiled", [False, pytest.param(True, marks=needs_custom_ops)])
+def test_a_frozen_weight_gets_no_gradient(is_compiled, device, tmp_path):
+    sample = BY_NAME["sparse_conv-same"]
+    inputs = tensors(sample, device)
+    run = torch.compile(lambda *inputs: sample(*inputs), backend="aot_eager") if is_compiled else sample
+    output = run(*inputs)[0]
+    with anyops.capture(tmp_path):
+        output.sum().backward()
+    (case,) = (path.read_bytes() for path in tmp_path.iterdir())
+    assert b"expected.grad_features" in case and b"expected.grad_weight" not in case
+
+
+@needs_custom_ops
+@pytest.mark.parametrize("sample", SAMPLES, ids=repr)
+def test_meta_tensors_are_refused_as_real_ones_are(sample):
+    real = [tensor.detach() for tensor in tensors(sample)]
+    for place, spoil in itertools.product(range(len(real)), (lambda tensor: tensor[None], lambda tensor: tensor[0])):
+        inputs = [spoil(tensor) if at == place else tensor for at, tensor in enumerate(real)]
+        # A dense tensor may have any number of axes. The inverse layer comes after one whose length needs data.
+        if sample.name != "dense_to_sparse" and (sample.name, place) != ("sparse_conv-inverse", 3):
+            with pytest.raises(ValueError) as refusal:
+                sample(*inputs)
+            with pytest.raises(ValueError, match=re.escape(str(refusal.value))):
+                sample(*(tensor.to("meta") for tensor in inputs))
+
+
+@needs_custom_ops
+@pytest.mark.parametrize("option", [{"mode": "min"}, {"output_size": 0}, {"sampling_ratio": 10**6}])
+def test_bad_options_are_refused_on_meta_tensors(option):
+    features, rois = tensors(BY_NAME["roi_align"], "meta")
+    with pytest.raises(ValueError, match=next(iter(option))):
+        anyops.roi_align(features, rois, **{"output_size": 2, **option})
+
+
+def test_a_small_call_takes_few_python_calls():
+    features, rois, calls = torch.ones(1, 1, 4, 4), torch.zeros(1, 5), []
+    anyops.roi_align(features, rois, 1, cpu=True)
+    sys.setprofile(lambda frame, event, _: calls.append(frame.f_code.co_name) if event.endswith("call") else None)
+    anyops.roi_align(features, rois, 1, cpu=True)
+    sys.setprofile(None)
+    assert len(calls) <= 25, calls
 
 
 def test_a_tangent_is_refused(device):

@@ -94,4 +94,3 @@ pub enum Frame {
     /// `x y z`, within the two corners that the named option gives. Outputs of this input's type start with them too.
     Points(&'static str),
 }
-

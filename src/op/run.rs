@@ -109,6 +109,7 @@ impl<'a> Tensors<'a> {
 macro_rules! either {
     ($run:expr, |$given:ident| $op:ident($($argument:expr),* $(,)?) => $outputs:expr) => {
         match &mut $run.recording {
+            #[allow(clippy::needless_option_as_deref, reason = "the other arm needs it")]
             Some(recording) => {
                 let $given = $crate::op::Tensors($run.inputs);
                 recording.$op($($argument),*).map($outputs)

@@ -4,6 +4,7 @@ pub mod arguments;
 pub mod conv;
 pub mod dense;
 pub mod indice_pairs;
+mod link;
 pub mod max_pool;
 mod pass;
 mod rows;

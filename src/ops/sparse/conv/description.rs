@@ -5,6 +5,7 @@ use crate::error::{Error, Result, require};
 use crate::op::*;
 use crate::ops::sparse::arguments::*;
 use crate::ops::sparse::indice_pairs::{ConvKind, PairsOptions};
+use crate::ops::sparse::link::{check_map, layer_outputs, link};
 use crate::ops::sparse::{check_channels, check_features};
 use crate::runtime::Device;
 

@@ -4,6 +4,7 @@ use super::{check_collect, check_dense, check_sites, cpu, dense_shape};
 use crate::error::Result;
 use crate::op::*;
 use crate::ops::sparse::arguments::*;
+use crate::ops::sparse::link::known_sites;
 use crate::ops::sparse::{Sites, check_features};
 
 pub static SPARSE_TO_DENSE: Op = Op {
@@ -56,7 +57,8 @@ pub static DENSE_TO_SPARSE: Op = Op {
         Ok(vec![vec![Size::counted(), channels], vec![Size::counted(), Size::of(call.shape("dense").len() - 1)]])
     },
     run: for_features!(find),
-    backward: Some(Backward { run: for_features!(put_back), reads_values: |_| false }),
+    // Its case finds the sites again.
+    backward: Some(Backward { run: for_features!(put_back), reads_values: |_| true }),
     samples: |draw| vec![Sample::default().input("dense", draw.noise((2, 2, 9, 9)).round())],
     is_counted: true,
     ..Op::USUAL

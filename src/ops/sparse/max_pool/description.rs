@@ -6,6 +6,7 @@ use crate::op::*;
 use crate::ops::sparse::arguments::*;
 use crate::ops::sparse::check_features;
 use crate::ops::sparse::indice_pairs::{ConvKind, PairsOptions};
+use crate::ops::sparse::link::{check_map, layer_outputs, link};
 
 pub static SPARSE_MAX_POOL: Op = Op {
     name: "sparse_max_pool",

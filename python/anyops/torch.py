@@ -3,6 +3,6 @@
 From PyTorch 2.4 on, importing this registers each as a custom op in `torch.ops.anyops`.
 """
 
-from .. import *  # noqa: F403
-from .. import __all__ as __all__
-from . import _library as _library
+from . import *  # noqa: F403
+from . import __all__ as __all__
+from . import _tensors as _tensors

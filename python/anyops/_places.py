@@ -1,0 +1,52 @@
+"""Where calls on the host's arrays run: on the best adapter, or in the references."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+
+from . import _native
+
+log = logging.getLogger("anyops")
+
+# The engines that calls have used, by GPU, or by None for the best adapter. There, None stands for the references.
+ENGINES: dict[int | None, _native.Engine | None] = {}
+
+atexit.register(_native.wait_at_exit)
+
+
+def empty_cache() -> None:
+    """Gives the device memory that is kept for later calls back to the driver."""
+    for engine in filter(None, list(ENGINES.values())):
+        engine.release_idle_memory()
+
+
+def default_engine() -> _native.Engine | None:
+    """None if the references run in place of the shaders, which the first call says."""
+    if None not in ENGINES:
+        reason = why_references()
+        if ENGINES.setdefault(None, None if reason else _native.Engine.best()) is None:
+            log.warning("anyops runs its ops on the CPU, as %s", reason)
+    return ENGINES[None]
+
+
+def why_references() -> str | None:
+    if _native.are_drivers_inherited():
+        return "this process was forked after its parent had used a GPU. A worker started by 'spawn' can use one too."
+    if os.environ.get("ANYOPS_SHADERS") == "1" or any(map(os.environ.get, ("WGPU_BACKEND", "WGPU_ADAPTER_NAME"))):
+        return None
+    try:
+        name, is_software, _ = _native.Engine.adapters()[0]
+    except RuntimeError as error:
+        return str(error)
+    return f"it found no GPU. ANYOPS_SHADERS=1 runs the shaders on {name}, which is slower." if is_software else None
+
+
+def _forget_engines() -> None:
+    for key in [key for key, engine in ENGINES.items() if engine]:
+        del ENGINES[key]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_engines)

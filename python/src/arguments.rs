@@ -1,0 +1,61 @@
+//! Python's options and shapes as a call's.
+
+use anyops::catalog::{Call, Kind, Opt, Scalar, Setting};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyTuple};
+
+use crate::error::exception;
+
+/// More than any op takes, and fewer than the 32 past which the `numpy` crate panics.
+const MAX_AXES: usize = 8;
+
+pub fn give_shape(call: &mut Call, name: &'static str, shape: Vec<usize>) -> PyResult<()> {
+    if shape.len() > MAX_AXES {
+        return Err(PyValueError::new_err(format!("{name} has {} axes, more than any op takes", shape.len())));
+    }
+    call.shapes.push((name, shape));
+    Ok(())
+}
+
+/// `plain(op, name, value)` converts or refuses whatever is not yet of its option's own type.
+pub fn give_options(call: &mut Call, options: &Bound<'_, PyDict>, plain: &Bound<'_, PyAny>) -> PyResult<()> {
+    for (name, value) in options {
+        let option = call.option_named(&name.extract::<PyBackedStr>()?).map_err(exception)?;
+        if value.is_none() && option.is_optional && option.default.is_none() {
+            continue;
+        }
+        let setting = match setting(option, &value) {
+            Some(setting) => setting,
+            None => {
+                let value = plain.call1((call.op.name, name, value))?;
+                let refuse = || option.refuse(format_args!("{value:?}"));
+                setting(option, &value).ok_or_else(refuse).map_err(exception)?
+            }
+        };
+        call.give(option, setting).map_err(exception)?;
+    }
+    Ok(())
+}
+
+fn setting(option: &Opt, value: &Bound<'_, PyAny>) -> Option<Setting> {
+    if option.is_list && (value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>()) {
+        return value
+            .try_iter()
+            .ok()?
+            .map(|entry| scalar(option, &entry.ok()?))
+            .collect::<Option<_>>()
+            .map(Setting::List);
+    }
+    scalar(option, value).map(Setting::One)
+}
+
+fn scalar(option: &Opt, value: &Bound<'_, PyAny>) -> Option<Scalar> {
+    match option.kind {
+        Kind::Flag => Some(Scalar::Flag(value.cast_exact::<PyBool>().ok()?.is_true())),
+        Kind::Word(_) => option.word(&value.extract::<PyBackedStr>().ok()?).ok(),
+        Kind::Float if value.is_exact_instance_of::<PyFloat>() => value.extract().ok().map(Scalar::Float),
+        _ => Some(Scalar::Int(value.cast_exact::<PyInt>().ok()?.extract::<i64>().ok()?.into())),
+    }
+}
