@@ -11,63 +11,22 @@ array([1, 2])
 import importlib as _importlib
 import typing as _typing
 
-from ._boxes import box_iou, box_iou_rotated, nms, nms_owner, nms_rotated, soft_nms
-from ._capture import capture
-from ._chain import ConvLayer, sparse_conv_chain
-from ._correlation import correlation, correlation_lookup
+from ._boxes import *  # noqa: F403
+from ._capture import capture as capture
+from ._chain import *  # noqa: F403
+from ._correlation import *  # noqa: F403
 from ._native import __version__ as __version__
-from ._places import empty_cache
-from ._pyramid import CorrelationPyramid
-from ._regions import crop_and_resize, multi_scale_roi_align, roi_align, roi_align_rotated, roi_pool
-from ._replace import replace
-from ._sites import Sites
-from ._sparse import (
-    Pairs,
-    Voxels,
-    dense_to_sparse,
-    indice_pairs,
-    sparse_conv,
-    sparse_inverse_conv,
-    sparse_max_pool,
-    sparse_to_dense,
-    voxelize,
-)
-
-__all__ = [
-    "ConvLayer",
-    "CorrelationPyramid",
-    "Pairs",
-    "Sites",
-    "Voxels",
-    "box_iou",
-    "box_iou_rotated",
-    "capture",
-    "correlation",
-    "correlation_lookup",
-    "crop_and_resize",
-    "dense_to_sparse",
-    "empty_cache",
-    "indice_pairs",
-    "multi_scale_roi_align",
-    "nms",
-    "nms_owner",
-    "nms_rotated",
-    "replace",
-    "roi_align",
-    "roi_align_rotated",
-    "roi_pool",
-    "soft_nms",
-    "sparse_conv",
-    "sparse_conv_chain",
-    "sparse_inverse_conv",
-    "sparse_max_pool",
-    "sparse_to_dense",
-    "voxelize",
-]
+from ._places import empty_cache as empty_cache
+from ._pyramid import CorrelationPyramid as CorrelationPyramid
+from ._regions import *  # noqa: F403
+from ._replace import replace as replace
+from ._sites import Sites as Sites
+from ._sparse import *  # noqa: F403
 
 if _typing.TYPE_CHECKING:
     from . import torch as torch
 else:
+    __all__ = sorted(name for name in dir() if not name.startswith("_"))
 
     def __getattr__(name: str) -> object:
         # On first use, as the other names need no PyTorch.

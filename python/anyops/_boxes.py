@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from ._dispatch import Array, apply
 
+__all__ = ["box_iou", "box_iou_rotated", "nms", "nms_owner", "nms_rotated", "soft_nms"]
+
 
 def _suppress(op: str, output: str, boxes: Any, scores: Any, groups: Any, cpu: bool, **options: Any) -> Any:
     return apply(op, {"boxes": boxes, "scores": scores, "groups": groups}, options, cpu, (output,))[output]

@@ -15,6 +15,8 @@ from ._regions import Size
 from ._sites import Sites
 from ._sparse import Kind, grid_after, keeps_sites, layer_options, new_sites, sparse_conv, sparse_inverse_conv
 
+__all__ = ["ConvLayer", "sparse_conv_chain"]
+
 _CONV = OPS["sparse_conv"]
 _PARAMETERS = ("weight", "scale", "bias")
 # The features under the key None, and each parameter under its layer's place and its name.

@@ -12,6 +12,8 @@ from typing import Literal
 from ._dispatch import Array, apply
 from ._dispatch import levels as _levels
 
+__all__ = ["correlation", "correlation_lookup"]
+
 Method = Literal["auto", "volume", "on_demand"]
 
 

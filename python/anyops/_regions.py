@@ -10,6 +10,8 @@ from typing import Any, Literal, Union
 
 from ._dispatch import Array, apply, levels, per_axis
 
+__all__ = ["crop_and_resize", "multi_scale_roi_align", "roi_align", "roi_align_rotated", "roi_pool"]
+
 Size = Union[int, Sequence[int]]
 
 

@@ -12,6 +12,9 @@ from ._hosts import as_array, is_tensor, require_instance
 from ._regions import Size
 from ._sites import Sites, out_shape
 
+__all__ = ["Pairs", "Voxels", "dense_to_sparse", "indice_pairs", "sparse_to_dense", "voxelize"]
+__all__ += ["sparse_conv", "sparse_inverse_conv", "sparse_max_pool"]
+
 Kind = Literal["submanifold", "regular", "transposed"]
 
 

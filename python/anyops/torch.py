@@ -4,5 +4,5 @@ From PyTorch 2.4 on, importing this registers each as a custom op in `torch.ops.
 """
 
 from . import *  # noqa: F403
-from . import __all__ as __all__
+from . import __all__ as __all__  # type: ignore[attr-defined]
 from . import _tensors as _tensors

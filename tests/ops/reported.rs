@@ -1,4 +1,4 @@
-//! The calls in `tests/cases`, each of which a user reported against another implementation.
+//! Stored case files: calls that users reported against other implementations, and files that releases wrote.
 
 use anyops::case::{Case, Target};
 
@@ -6,10 +6,20 @@ use crate::common::{cramped, device};
 
 #[test]
 fn every_reported_case_matches() {
-    let files: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases")).unwrap().collect();
-    assert!(!files.is_empty());
-    for file in files {
-        let path = file.unwrap().path();
+    assert_all_match("cases");
+}
+
+#[test]
+fn every_case_that_a_release_wrote_matches() {
+    assert_all_match("released/bc4568d");
+}
+
+fn assert_all_match(folder: &str) {
+    let files = std::fs::read_dir(format!("{}/tests/{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let paths = files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|of| of != "json"));
+    let paths: Vec<_> = paths.collect();
+    assert!(!paths.is_empty());
+    for path in paths {
         let case = Case::read(&path).unwrap();
         for target in [Target::Cpu, Target::Device(device()), Target::ChannelsLast(cramped())] {
             let outputs = case.prepare(target).and_then(|prepared| prepared.outputs());
