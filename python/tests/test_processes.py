@@ -165,16 +165,19 @@ def test_the_interpreter_exits_while_a_daemon_thread_compiles(tmp_path):
         import itertools, time
 
         def compile_for_ever():
-            for side in itertools.count(1):
-                anyops.roi_align(np.ones((1, 1, 4, 4), np.float32), np.zeros((1, 5), np.float32), (side, 3), mode="max")
-                has_started.set()
+            anyops.box_iou(np.ones((1, 4), "f"), np.ones((1, 4), "f"))
+            has_started.set()
+            for width in itertools.count(1):
+                anyops.nms_rotated(np.ones((9, 5), "f"), None, 0.5)
+                weight = np.ones((8 * width, 3, width), "f")
+                anyops.sparse_conv(weight[:1, 0], anyops.Sites([[0, 1]], 1, [4]), weight, kind="regular")
 
         has_started = threading.Event()
         threading.Thread(target=compile_for_ever, daemon=True).start()
         has_started.wait()
         time.sleep(float(os.environ["DELAY"]))
     """
-    for delay in ("0.01", "0.03", "0.07", "0.15"):
+    for delay in ("0.02", "0.05", "0.1", "0.15", "0.2", "0.3"):
         assert run(tmp_path, program, DELAY=delay, MESA_SHADER_CACHE_DISABLE="true") == []
 
 
