@@ -26,7 +26,7 @@ mod element;
 mod error;
 #[doc(hidden)]
 pub mod fallible;
-#[cfg(feature = "wgpu31")]
+#[cfg(any(feature = "cuda", feature = "wgpu31"))]
 pub mod interop;
 #[doc(hidden)]
 pub mod interrupt;

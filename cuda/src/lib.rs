@@ -21,7 +21,7 @@ mod writer;
 pub use backend::{Adapter, Device, memory_of};
 pub use error::Error;
 pub use gpu::Gpu;
-pub use memory::Memory;
+pub use memory::{Memory, keeping};
 pub use nvrtc::{Nvrtc, Target};
 pub use stream::Stream;
 pub use writer::{Options, Translation, translate};

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 use crate::driver::call;
@@ -18,6 +17,8 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// The `bytes` bytes at a device pointer.
+    ///
     /// # Safety
     ///
     /// The GPU on which it is used must be able to read and write the range while `owner` lives. `owner` may be
@@ -41,10 +42,11 @@ impl Memory {
     pub fn owner(&self) -> &Arc<dyn Any + Send + Sync> {
         &self.owner
     }
+}
 
-    pub(crate) fn holds(&self, range: &Range<u64>) -> bool {
-        range.start <= range.end && range.end <= self.bytes as u64
-    }
+/// The same range, whose owner also keeps `more` alive.
+pub fn keeping(memory: &Memory, more: impl Any + Send + Sync) -> Memory {
+    Memory { owner: Arc::new((memory.owner.clone(), more)), ..*memory }
 }
 
 impl fmt::Debug for Memory {

@@ -20,6 +20,8 @@ impl Stream {
     /// This one handle means another stream on each thread.
     const PER_THREAD: Self = Self(2);
 
+    /// The stream with this handle.
+    ///
     /// # Safety
     ///
     /// `raw` must be a stream of the primary context of the GPU on which it is used, whenever it is used.
@@ -27,11 +29,13 @@ impl Stream {
         Self(raw)
     }
 
+    /// The handle.
     pub fn raw(self) -> usize {
         self.0
     }
 
     /// Puts all that `work` submits or writes from this thread on this stream.
+    #[doc(hidden)]
     pub fn choose_for<T>(self, work: impl FnOnce() -> T) -> T {
         struct Restore(Stream);
         impl Drop for Restore {

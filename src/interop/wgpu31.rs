@@ -34,6 +34,7 @@ use std::ops::Range;
 
 pub use wgpu;
 
+pub use super::order::MemoryOrder;
 use crate::error::Result;
 pub use crate::runtime::Encoded;
 use crate::runtime::{Allocator, Gpu};
@@ -106,16 +107,6 @@ impl fmt::Debug for Host {
     }
 }
 
-/// The order of a tensor's elements in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum MemoryOrder {
-    /// The last axis varies fastest.
-    RowMajor,
-    /// The axes of `[N, C, H, W]` are in the order `N, H, W, C`, as after [`Device::upload_channels_last`].
-    ChannelsLast,
-}
-
 /// A tensor over the start of a slice of the host's buffer. Nothing is copied, and ops never write there.
 ///
 /// Ops read what the buffer holds when they run, so earlier commands in the same encoder may fill it. Sites and
@@ -185,8 +176,7 @@ pub fn memory<T: Element>(tensor: &Tensor<T>) -> TensorMemory {
         offset: part.buffer.allocation().offset,
         bytes: in_bytes(part.range.start)..in_bytes(part.range.end),
     });
-    let order = if tensor.is_channels_last() { MemoryOrder::ChannelsLast } else { MemoryOrder::RowMajor };
-    TensorMemory { capacity: capacity.to_vec(), order, parts: parts.collect() }
+    TensorMemory { capacity: capacity.to_vec(), order: MemoryOrder::of(tensor), parts: parts.collect() }
 }
 
 /// Adds a recording's work to the host's encoder, which must be of the same device. The host submits it.

@@ -15,7 +15,7 @@ use crate::error::Result;
 /// Its methods run an op on arrays and wait for the result. To keep data on the device between ops, see
 /// [`Device::record`]. Clones are cheap and share everything, and threads may use one device at once.
 #[derive(Clone)]
-pub struct Device(Arc<(Pipelines, Memory)>);
+pub struct Device(Arc<(Arc<Pipelines>, Memory)>);
 
 impl Device {
     /// The process's device on the best adapter. It is opened on the first call and stays open. If it is lost, the
@@ -51,7 +51,21 @@ impl Device {
     }
 
     pub(crate) fn new(gpu: Gpu, allocator: Option<Box<Allocator>>) -> Self {
-        Self(Arc::new((Pipelines::default(), Memory::new(gpu, allocator))))
+        Self(Arc::new((Arc::default(), Memory::new(gpu, allocator))))
+    }
+
+    /// A device on whose CUDA streams a host works too.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn sharing_streams(mut gpu: Gpu, allocator: Option<Arc<super::memory::StreamAllocator>>) -> Self {
+        gpu.shares_streams = true;
+        let mut memory = Memory::new(gpu, None);
+        memory.stream_allocator = allocator;
+        Self(Arc::new((Arc::default(), memory)))
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn on_stream(&self, stream: anyops_cuda::Stream) -> Self {
+        Self(Arc::new((self.0.0.clone(), self.memory().on_stream(stream))))
     }
 
     /// The adapter that this device runs on.
@@ -118,7 +132,7 @@ impl Device {
     }
 
     pub(crate) fn is_same(&self, other: &Device) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0.0, &other.0.0)
     }
 
     /// Borrows a buffer. `what` names its contents in the error if they do not fit one.

@@ -29,17 +29,22 @@ impl Frame {
             read_back: gpu.create_buffer(report_bytes, Usage::MAP_READ | Usage::COPY_DST),
         }
     }
+}
 
-    fn bind_group(&self, gpu: &Gpu, command: &Command) -> wgpu::BindGroup {
-        let range = |buffer, offset, size| wgpu::BufferBinding { buffer, offset, size: NonZeroU64::new(size) };
-        let shared = [range(&self.params, 0, PARAMS_BYTES as u64), self.report.as_entire_buffer_binding()];
-        let own = command.buffers.iter().map(|buffer| range(&buffer.raw, buffer.offset, buffer.size));
-        let resources = shared.into_iter().chain(own).map(wgpu::BindingResource::Buffer);
-        let entries: Vec<_> =
-            (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-        let layout = &command.pipeline.compiled().layout;
-        gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
-    }
+pub(super) fn bind_group(
+    gpu: &Gpu,
+    params: &wgpu::Buffer,
+    report: &wgpu::Buffer,
+    command: &Command,
+) -> wgpu::BindGroup {
+    let range = |buffer, offset, size| wgpu::BufferBinding { buffer, offset, size: NonZeroU64::new(size) };
+    let shared = [range(params, 0, PARAMS_BYTES as u64), report.as_entire_buffer_binding()];
+    let own = command.buffers.iter().map(|buffer| range(&buffer.raw, buffer.offset, buffer.size));
+    let resources = shared.into_iter().chain(own).map(wgpu::BindingResource::Buffer);
+    let entries: Vec<_> =
+        (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+    let layout = &command.pipeline.compiled().layout;
+    gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
 }
 
 impl BusyFrame {
@@ -54,19 +59,24 @@ impl BusyFrame {
     }
 
     /// Uploads the parameters, and returns each command's bind group.
-    pub fn bind(&mut self, gpu: &Gpu, params: &[u8], commands: &[Command]) -> Vec<wgpu::BindGroup> {
+    pub fn bind<'a>(&mut self, gpu: &Gpu, params: &[u8], commands: &'a [Command]) -> Vec<wgpu::BindGroup> {
         let frame = self.frame.as_mut().expect("a busy frame has not been given back");
         if frame.uploaded_params != params {
             gpu.queue.write_buffer(&frame.params, 0, params);
             params.clone_into(&mut frame.uploaded_params);
         }
+        let create = |command| bind_group(gpu, &frame.params, &frame.report, command);
+        // There they cost next to nothing, and keeping them would keep a host's memory.
+        if gpu.adapter.is_cuda() {
+            return commands.iter().map(create).collect();
+        }
         let mut key = vec![];
         self.pool.with(|stock| {
-            let bind = |command: &Command| {
+            let bind = |command: &'a Command| {
                 key.clear();
                 key.extend([frame.id, command.pipeline.id]);
                 key.extend(command.buffers.iter().map(|buffer| buffer.id));
-                stock.bind_group(&key, || frame.bind_group(gpu, command))
+                stock.bind_group(&key, || create(command))
             };
             commands.iter().map(bind).collect()
         })

@@ -16,6 +16,8 @@ mod pipelines;
 mod recording;
 mod report;
 mod shader;
+#[cfg(feature = "cuda")]
+mod streamed;
 mod submit;
 mod timing;
 
@@ -27,14 +29,18 @@ pub use memory::MemoryUse;
 pub use recording::Recording;
 
 pub(crate) use dispatch::{Dispatch, MAX_WORKGROUPS};
+#[cfg(any(feature = "cuda", feature = "wgpu31"))]
+pub(crate) use gpu::Gpu;
 pub(crate) use gpu::{Matrices, Waiting, block_on};
 pub(crate) use kernel::{Kernel, Params, kernel};
 #[cfg(test)]
 pub(crate) use kernel_checks::check_kernel;
+#[cfg(feature = "wgpu31")]
+pub(crate) use memory::Allocator;
+#[cfg(feature = "cuda")]
+pub(crate) use memory::{ALIGNMENT, StreamAllocator};
 pub(crate) use memory::{Buffer, Run, Source};
 pub(crate) use pieces::LOAD;
-pub(crate) use report::{Outcome, Slot};
+pub(crate) use report::{Length, Outcome, Slot};
 #[cfg(feature = "case")]
 pub(crate) use timing::Timestamps;
-#[cfg(feature = "wgpu31")]
-pub(crate) use {gpu::Gpu, memory::Allocator};

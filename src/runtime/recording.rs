@@ -42,6 +42,9 @@ pub struct Recording {
     /// Every buffer that a command uses, by id, so that nobody else borrows it before the submission.
     pub(super) held: BTreeMap<u64, Buffer>,
     pub(super) faults: Faults,
+    /// Each output's memory, and the first command that may write it.
+    #[cfg(feature = "cuda")]
+    pub(super) outputs: Vec<(usize, Arc<Allocation>)>,
     outcome: Outcome,
     device: Device,
 }
@@ -71,6 +74,8 @@ impl Device {
             report_words: 1,
             held: BTreeMap::new(),
             faults: Faults::default(),
+            #[cfg(feature = "cuda")]
+            outputs: vec![],
             outcome: Outcome::default(),
         }
     }
@@ -91,7 +96,8 @@ impl Recording {
         let is_free = |held: &&Buffer| sizes.contains(&held.allocation().size) && held.is_spare();
         match self.held.values().find(is_free) {
             Some(buffer) => Ok(buffer.clone()),
-            None => self.device.allocate(what, bytes),
+            // Kernels may write a whole last quad.
+            None => self.device.allocate(what, bytes.checked_next_multiple_of(16).unwrap_or(bytes)),
         }
     }
 

@@ -23,19 +23,42 @@ impl Slot {
 
 /// The report of a recording, present once it has finished without an error.
 #[derive(Clone, Default)]
-pub(crate) struct Outcome(Arc<OnceLock<Vec<u32>>>);
+pub(crate) struct Outcome(Arc<Awaited>);
+
+#[derive(Default)]
+struct Awaited {
+    report: OnceLock<Vec<u32>>,
+    /// Each [`Length`] has a clone. Other slots only serve kernels, or hold faults.
+    lengths: Arc<()>,
+}
+
+/// A slot that the host may ask for, as long as this lives.
+#[derive(Clone)]
+pub(crate) struct Length {
+    pub slot: Slot,
+    _claim: Arc<()>,
+}
 
 impl Outcome {
     pub fn is_ready(&self) -> bool {
-        self.0.get().is_some()
+        self.0.report.get().is_some()
     }
 
-    pub fn value(&self, slot: Slot) -> Option<usize> {
-        self.0.get().map(|report| report[slot.0 as usize] as usize)
+    pub fn value(&self, length: &Length) -> Option<usize> {
+        self.0.report.get().map(|report| report[length.slot.0 as usize] as usize)
     }
 
     pub(super) fn publish(&self, report: Vec<u32>) {
-        self.0.get_or_init(|| report);
+        self.0.report.get_or_init(|| report);
+    }
+
+    pub fn length(&self, slot: Slot) -> Length {
+        Length { slot, _claim: self.0.lengths.clone() }
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(super) fn has_length(&self) -> bool {
+        Arc::strong_count(&self.0.lengths) > 1
     }
 
     pub fn is_same(&self, other: &Outcome) -> bool {
@@ -66,6 +89,11 @@ impl Faults {
         describe: impl Fn(usize, &[u32]) -> Error + Send + Sync + 'static,
     ) {
         self.0.push(Fault { slot, input: input.clone(), row_words, describe: Arc::new(describe) });
+    }
+
+    #[cfg(feature = "cuda")]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// The first rule that a report says was broken, and the first row that broke it.

@@ -23,7 +23,7 @@ impl Device {
 }
 
 impl Recording {
-    /// Runs the recorded ops and waits for them.
+    /// Runs the recorded ops and waits for them. On a device from `interop::cuda`, it waits only if it must.
     ///
     /// # Errors
     ///
@@ -40,6 +40,10 @@ impl Recording {
 
     /// Finishes, and returns the name and device microseconds of each timed span. Without timestamps there is none.
     pub(crate) async fn run(self, timestamps: Timestamps, waiting: Waiting) -> Result<Vec<(&'static str, f64)>> {
+        #[cfg(feature = "cuda")]
+        if timestamps == Timestamps::Off && self.leave_on_stream()? {
+            return Ok(vec![]);
+        }
         let (report, spans) = self.submit(timestamps, waiting).await?;
         if let Some((fault, row)) = self.faults.first_in(&report) {
             return Err(fault.describe(self.device().memory(), row, waiting).await);

@@ -74,7 +74,7 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Checks a shape, and returns it in memory order.
-    fn stored_shape(device: &Device, shape: &[usize], channels_last: bool) -> Result<Vec<usize>> {
+    pub(super) fn stored_shape(device: &Device, shape: &[usize], channels_last: bool) -> Result<Vec<usize>> {
         check_size(shape)?;
         let mut stored = shape.to_vec();
         if channels_last {

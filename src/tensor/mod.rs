@@ -1,6 +1,8 @@
 //! Typed, shaped device memory, and its way to and from ndarray.
 
-#[cfg(feature = "wgpu31")]
+#[cfg(feature = "cuda")]
+mod cuda;
+#[cfg(any(feature = "cuda", feature = "wgpu31"))]
 mod lent;
 mod strided;
 
@@ -12,7 +14,7 @@ use ndarray::{Array, ArrayD, ArrayRef, ArrayRef4, Dimension};
 
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result, invalid, require, within_limit};
-use crate::runtime::{Buffer, Device, Outcome, Recording, Run, Slot, Source, Waiting, block_on};
+use crate::runtime::{Buffer, Device, Length, Outcome, Recording, Run, Slot, Source, Waiting, block_on};
 
 const MAX_ELEMENTS: u64 = 1 << 40;
 
@@ -32,7 +34,7 @@ pub struct Tensor<T> {
     /// The recording that computes the elements.
     origin: Option<Outcome>,
     /// An axis whose length depends on the data, and where `origin` reports it.
-    counted: Option<(usize, Slot)>,
+    counted: Option<(usize, Length)>,
     element: PhantomData<T>,
 }
 
@@ -79,8 +81,8 @@ impl<T: Element> Tensor<T> {
     /// tensor's recording has finished.
     pub fn shape(&self) -> Vec<usize> {
         let mut shape = self.capacity.clone();
-        if let (Some((axis, slot)), Some(origin)) = (self.counted, &self.origin) {
-            shape[axis] = origin.value(slot).unwrap_or(shape[axis]);
+        if let (Some((axis, length)), Some(origin)) = (&self.counted, &self.origin) {
+            shape[*axis] = origin.value(length).unwrap_or(shape[*axis]);
         }
         shape
     }
@@ -135,6 +137,10 @@ impl<T: Element> Tensor<T> {
 
     /// `stored` is the shape in memory order.
     fn allocate(device: &Device, stored: &[usize], mut allocate: impl FnMut(usize) -> Result<Buffer>) -> Result<Self> {
+        #[cfg(feature = "cuda")]
+        if device.gpu().shares_streams && stored.iter().product::<usize>() > device.buffer_limit() / size_of::<T>() {
+            return Self::in_one_piece(device, stored);
+        }
         let ranges = cut(stored, device.buffer_limit() / size_of::<T>());
         let parts = ranges.map(|range| Ok(Part { buffer: allocate(range.len() * size_of::<T>())?, range }));
         Ok(Self {
@@ -150,7 +156,7 @@ impl<T: Element> Tensor<T> {
 
     /// Marks the length of `axis` as counted on the device. Without a slot the tensor stays as it is.
     pub(crate) fn counted_by(self, axis: usize, slot: Option<Slot>) -> Self {
-        Self { counted: slot.map(|slot| (axis, slot)), ..self }
+        Self { counted: self.origin.as_ref().zip(slot).map(|(origin, slot)| (axis, origin.length(slot))), ..self }
     }
 
     pub(crate) fn is_channels_last(&self) -> bool {
@@ -267,6 +273,8 @@ impl Recording {
     /// A tensor for this recording's kernels to fill.
     pub(crate) fn output<T: Element>(&mut self, shape: &[usize]) -> Result<Tensor<T>> {
         let tensor = Tensor::allocate(&self.device().clone(), shape, |bytes| self.scratch("a tensor", bytes))?;
+        #[cfg(feature = "cuda")]
+        tensor.parts.iter().for_each(|part| self.note_output(&part.buffer));
         Ok(Tensor { origin: Some(self.outcome().clone()), ..tensor })
     }
 
@@ -305,7 +313,7 @@ impl Recording {
     pub(crate) fn accept_rows<T: Element>(&self, name: &str, tensor: &Tensor<T>) -> Result<(Vec<usize>, Rows)> {
         let shape = self.accept_maps(name, tensor)?;
         require!(!tensor.channels_last, "{name} must be row-major, but was uploaded channels-last");
-        let slot = tensor.counted.filter(|_| tensor.is_pending()).map(|(_, slot)| slot);
+        let slot = tensor.counted.as_ref().filter(|_| tensor.is_pending()).map(|(_, length)| length.slot);
         let rows = Rows { capacity: shape.first().copied().unwrap_or(0), slot };
         Ok((shape, rows))
     }

@@ -16,6 +16,8 @@ pub fn open(options: DeviceOptions) -> Device {
 pub fn device() -> &'static Device {
     static DEVICE: LazyLock<Result<Device, Error>> = LazyLock::new(|| match std::env::var_os("ANYOPS_TEST_PLAIN") {
         Some(_) => Device::open(DeviceOptions::new().plain(true)),
+        #[cfg(feature = "cuda")]
+        None if std::env::var_os("ANYOPS_TEST_CUDA_HOST").is_some() => as_cuda_host(DeviceOptions::new()),
         None => Device::shared(),
     });
     DEVICE.as_ref().unwrap_or_else(|error| panic!("{error}"))
@@ -23,9 +25,24 @@ pub fn device() -> &'static Device {
 
 /// The adapter with no optional feature, and with buffers of 1 MiB, so that modest tensors span several.
 pub fn cramped() -> &'static Device {
-    static DEVICE: LazyLock<Result<Device, Error>> =
-        LazyLock::new(|| Device::open(DeviceOptions::new().plain(true).max_buffer_bytes(1 << 20)));
+    static DEVICE: LazyLock<Result<Device, Error>> = LazyLock::new(|| {
+        let options = DeviceOptions::new().max_buffer_bytes(1 << 20);
+        #[cfg(feature = "cuda")]
+        if std::env::var_os("ANYOPS_TEST_CUDA_HOST").is_some() {
+            return as_cuda_host(options);
+        }
+        Device::open(options.plain(true))
+    });
     DEVICE.as_ref().unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// A device as PyTorch has one. Each buffer is an allocation of just its size, so a sanitizer sees any index past it.
+#[cfg(feature = "cuda")]
+fn as_cuda_host(options: DeviceOptions) -> Result<Device, Error> {
+    let host = || anyops::interop::cuda::Host::new(0);
+    let driver = anyops::interop::wgpu31::device_and_queue(&host().open()?).0.clone();
+    let allocate = move |bytes, _| driver.as_custom::<anyops_cuda::Device>()?.allocate(bytes).ok();
+    host().options(options).allocator(allocate).open()
 }
 
 pub fn both_devices() -> [&'static Device; 2] {

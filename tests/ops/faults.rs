@@ -65,10 +65,15 @@ fn threads_at_work_when_the_device_is_lost_all_get_errors() {
     for _ in 0..10 {
         let (device, calls) = (open(DeviceOptions::new()), AtomicUsize::new(0));
         // Not `destroy`, which unmaps the buffers that other threads are reading, as no real loss does.
-        let core = wgpu31::device_and_queue(&device).0.as_core().unwrap();
+        let raw = wgpu31::device_and_queue(&device).0;
+        let lose = || match raw.as_core() {
+            #[cfg(feature = "cuda")]
+            None => wgpu::custom::DeviceInterface::destroy(raw.as_custom::<anyops_cuda::Device>().unwrap()),
+            core => core.unwrap().destroy(),
+        };
         std::thread::scope(|scope| {
             for thread in 0..8 {
-                let (device, calls, core) = (&device, &calls, &core);
+                let (device, calls) = (&device, &calls);
                 scope.spawn(move || {
                     let centres = Generator::new(thread).noise((1 << (2 * thread + 3), 4));
                     let wanted = cpu::boxes_from_centres(&centres).unwrap();
@@ -78,7 +83,7 @@ fn threads_at_work_when_the_device_is_lost_all_get_errors() {
                             Err(error) => break error,
                         }
                         if calls.fetch_add(1, SeqCst) == 20 {
-                            core.destroy();
+                            lose();
                         }
                     };
                     assert!(error.to_string().contains("was lost"), "{error}");

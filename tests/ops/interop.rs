@@ -27,6 +27,10 @@ impl Renderer {
     pub fn open(limits: wgpu::Limits) -> Self {
         // With wgpu's default flags, as a host's instance has them, indirect dispatches pass through a check.
         static ADAPTER: LazyLock<wgpu::Adapter> = LazyLock::new(|| {
+            // No instance of wgpu's has this back end.
+            if std::env::var("WGPU_BACKEND").is_ok_and(|backend| backend == "cuda") {
+                return wgpu31::adapter(&Adapter::all().unwrap()[0]).clone();
+            }
             let flags = wgpu::InstanceFlags::VALIDATION_INDIRECT_CALL;
             let descriptor =
                 wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };

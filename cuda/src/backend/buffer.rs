@@ -36,8 +36,8 @@ pub(super) enum Place {
     Uniform(Mutex<Vec<u8>>),
     /// Memory of our own, and the work that last used it: work on another stream follows that.
     Own(Memory, Mutex<Vec<Arc<Event>>>),
-    /// A host's memory, from an offset on.
-    Lent(Memory, u64),
+    /// A host's memory.
+    Lent(Memory),
     Invalid,
 }
 
@@ -47,11 +47,10 @@ pub(super) struct Mapping {
     callback: BufferMapCallback,
 }
 
-/// The whole allocation that a buffer of this back end lies in, and where it starts there.
-pub fn memory_of(buffer: &wgpu::Buffer) -> Option<(&Memory, u64)> {
+/// The memory that a buffer of this back end starts.
+pub fn memory_of(buffer: &wgpu::Buffer) -> Option<&Memory> {
     match &buffer.as_custom::<Buffer>()?.place {
-        Place::Own(memory, _) => Some((memory, 0)),
-        Place::Lent(memory, offset) => Some((memory, *offset)),
+        Place::Own(memory, _) | Place::Lent(memory) => Some(memory),
         Place::Uniform(_) | Place::Invalid => None,
     }
 }
@@ -92,10 +91,10 @@ impl Buffer {
         Ok(buffer)
     }
 
-    pub fn over(device: &Device, memory: &Memory, range: Range<u64>) -> Self {
-        assert!(memory.holds(&range), "{memory:?} does not hold {range:?}");
+    pub fn over(device: &Device, memory: &Memory, bytes: usize) -> Self {
+        assert!(bytes <= memory.bytes(), "{memory:?} is shorter than {bytes}");
         let usage = Usage::STORAGE | Usage::INDIRECT | Usage::COPY_SRC | Usage::COPY_DST;
-        Self::at(device, range.end - range.start, usage, Place::Lent(memory.clone(), range.start))
+        Self::at(device, bytes as u64, usage, Place::Lent(memory.clone()))
     }
 
     /// Fails unless the buffer is alive and has these bytes.
@@ -113,8 +112,7 @@ impl Buffer {
     pub fn address(&self, offset: u64, bytes: u64) -> Result<u64> {
         self.check(offset, bytes)?;
         match &self.place {
-            Place::Own(memory, _) => Ok(memory.address() + offset),
-            Place::Lent(memory, start) => Ok(memory.address() + start + offset),
+            Place::Own(memory, _) | Place::Lent(memory) => Ok(memory.address() + offset),
             _ => Err(Error::other("a uniform buffer can only be written by the queue, and bound as a uniform")),
         }
     }
@@ -159,7 +157,8 @@ impl BufferInterface for Buffer {
             _ => self.first_contents.lock().clone(),
         };
         // A back end cannot make a `MapRangeError`.
-        let memory = memory.filter(|memory| memory.holds(&range)).expect("a buffer that is mapped is valid");
+        let memory =
+            memory.filter(|memory| range.end <= memory.bytes() as u64).expect("a buffer that is mapped is valid");
         Ok(DispatchBufferMappedRange::custom(MappedRange { memory, range }))
     }
 
@@ -185,32 +184,29 @@ impl BufferInterface for Buffer {
 }
 
 impl Device {
-    /// Runs the callbacks of the mappings whose work has ended.
+    /// Runs the callbacks of the mappings whose work has ended. After a failure, all have.
     pub(super) fn end_mappings(&self, waits: bool) {
-        let look = |current: Current| {
+        let mut ended = vec![];
+        let mut look = |current: &Current| {
             if waits {
                 let events: Vec<_> = self.mappings.lock().iter().flat_map(|mapping| mapping.events.clone()).collect();
-                events.iter().try_for_each(|event| event.wait(&current))?;
-                Stream::chosen().synchronize(&current)?;
+                events.iter().try_for_each(|event| event.wait(current))?;
+                Stream::chosen().synchronize(current)?;
             }
-            // A failure ends a mapping too.
-            let mut ended = vec![];
             let mut mappings = self.mappings.lock();
             for index in (0..mappings.len()).rev() {
-                let mut states = mappings[index].events.iter().map(|event| event.has_passed(&current));
-                match states.find(|state| !matches!(state, Ok(true))) {
-                    Some(Ok(_)) => {}
-                    failure => ended.push((mappings.swap_remove(index), failure.transpose())),
+                if mappings[index].events.iter().try_fold(true, |all, event| Ok(all && event.has_passed(current)?))? {
+                    ended.push(mappings.swap_remove(index));
                 }
             }
-            Ok(ended)
+            Ok(())
         };
-        let ended = self.errors.catch(self.gpu.enter().and_then(look));
-        let has_failed = ended.is_none();
-        for (mapping, state) in ended.unwrap_or_default() {
-            (mapping.callback)(self.errors.catch(state).map(drop).ok_or(wgpu::BufferAsyncError));
+        let looked = self.gpu.enter().and_then(|current| current.beside_captures(|| look(&current)));
+        ended.into_iter().for_each(|mapping| (mapping.callback)(Ok(())));
+        if let Err(Error::Fatal(message)) = &looked {
+            self.errors.lose(wgpu::DeviceLostReason::Unknown, message.clone());
         }
-        if has_failed || self.is_lost() {
+        if looked.is_err() || self.is_lost() {
             let mappings = std::mem::take(&mut *self.mappings.lock());
             mappings.into_iter().for_each(|mapping| (mapping.callback)(Err(wgpu::BufferAsyncError)));
         }

@@ -1,7 +1,7 @@
 //! An open card. The same object serves as its queue.
 
 use std::fmt;
-use std::ops::{Deref, Range};
+use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
@@ -63,13 +63,13 @@ impl Device {
         Ok(Self { shared: Arc::new(shared), adopted: None })
     }
 
-    /// A storage buffer over a range of a host's memory. The host orders its uses on different streams.
+    /// A storage buffer over the start of a host's memory. The host orders its uses on different streams.
     ///
     /// # Panics
     ///
-    /// If the memory does not hold the range.
-    pub fn adopt(&self, memory: &Memory, range: Range<u64>) -> wgpu::Buffer {
-        let buffer = Buffer::over(self, memory, range);
+    /// If the memory is shorter than `bytes`.
+    pub fn adopt(&self, memory: &Memory, bytes: usize) -> wgpu::Buffer {
+        let buffer = Buffer::over(self, memory, bytes);
         let descriptor = wgpu::BufferDescriptor {
             label: None,
             size: buffer.size(),
@@ -83,7 +83,7 @@ impl Device {
 
     /// A small storage buffer whose contents mean nothing. Any stream or graph may use it at any time.
     pub fn sink(&self) -> wgpu::Buffer {
-        self.adopt(&self.sink, 0..self.sink.bytes() as u64)
+        self.adopt(&self.sink, self.sink.bytes())
     }
 
     /// Memory straight from the driver.

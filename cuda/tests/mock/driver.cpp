@@ -30,13 +30,20 @@ struct Module { long context; void* symbol; };
 // A context is its GPU's ordinal and 1.
 static thread_local std::vector<long> contexts;
 static thread_local int capture_mode;
-static std::atomic<int> captures, launches[2], waits;
+static std::atomic<int> captures, launches[2];
 static std::mutex lock;
 static std::map<char*, size_t> allocations;
 
 static long context() { return contexts.empty() ? 0 : contexts.back(); }
 static bool is_capturing(Stream* stream) { return (size_t)stream > 2 && stream->graph; }
 static int unsafe_call() { return !context() ? NO_CONTEXT : captures && capture_mode != 2 ? NOT_IN_CAPTURE : 0; }
+
+// A host function runs only when somebody waits, so that a test can tell whether anybody did.
+static std::atomic<void (*)(void*)> host_function;
+static int waited() {
+    if (auto function = host_function.exchange(0)) function(0);
+    return unsafe_call();
+}
 
 static int queue(Stream* stream, Work work) {
     if (!context()) return NO_CONTEXT;
@@ -91,7 +98,6 @@ void sync_warp() { pause_at(AT_WARP); }
 
 // For tests to read.
 int mock_launches(int ordinal) { return launches[ordinal]; }
-int mock_waits() { return waits; }
 
 int cuInit() { return 0; }
 int cuGetErrorString(int, const char** text) { return *text = "the mock driver refuses", 0; }
@@ -158,9 +164,10 @@ int cuLaunchKernel(Module* function, unsigned x, unsigned y, unsigned z, unsigne
     });
 }
 
+int cuLaunchHostFunc(Stream*, void (*function)(void*)) { return host_function = function, 0; }
 int cuStreamCreate(Stream** stream) { return *stream = new Stream{context()}, context() ? 0 : NO_CONTEXT; }
 int cuStreamIsCapturing(Stream* stream, int* status) { return *status = is_capturing(stream), 0; }
-int cuStreamSynchronize(Stream* stream) { return waits++, is_capturing(stream) ? NOT_IN_CAPTURE : unsafe_call(); }
+int cuStreamSynchronize(Stream* stream) { return is_capturing(stream) ? NOT_IN_CAPTURE : waited(); }
 int cuStreamWaitEvent(Stream* stream) { return is_capturing(stream) ? NOT_IN_CAPTURE : 0; }
 int cuStreamBeginCapture_v2(Stream* stream) { return captures++, stream->graph = new Graph, 0; }
 int cuStreamEndCapture(Stream* stream, Graph** graph) { return captures--, *graph = stream->graph, stream->graph = 0, 0; }
@@ -170,8 +177,8 @@ int cuGraphLaunch(Graph* graph, Stream* stream) { return queue(stream, [=] { for
 int cuEventCreate(Event** event) { return *event = new Event, context() ? 0 : NO_CONTEXT; }
 int cuEventDestroy_v2(Event* event) { return delete event, 0; }
 int cuEventRecord(Event* event, Stream* on) { return queue(on, [=] { *event = std::chrono::steady_clock::now(); }); }
-int cuEventQuery() { return waits++, unsafe_call(); }
-int cuEventSynchronize() { return waits++, unsafe_call(); }
+int cuEventQuery() { return waited(); }
+int cuEventSynchronize() { return waited(); }
 int cuEventElapsedTime(float* time, Event* start, Event* end) {
     return *time = std::chrono::duration<float, std::milli>(*end - *start).count(), 0;
 }

@@ -33,6 +33,9 @@ impl Adapter {
     /// The environment variables `WGPU_BACKEND` (`vulkan`, `metal`, `dx12`, `gl`) and `WGPU_ADAPTER_NAME` (part of a
     /// name, in any case) narrow the list. They are read once in a process.
     ///
+    /// With the cargo feature `cuda`, CUDA's GPUs are listed if `WGPU_BACKEND` is `cuda`, or if it is not set and no
+    /// other back end finds a GPU.
+    ///
     /// # Errors
     ///
     /// Fails with [`ErrorKind::NoAdapter`] if there is none. The message says what to install.
@@ -48,6 +51,16 @@ impl Adapter {
         Ok(all.swap_remove(0))
     }
 
+    /// CUDA's GPUs by ordinal. With `nvrtc`, that is looked for now, first in the given places.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn of_cuda(nvrtc: Option<&[std::path::PathBuf]>) -> Result<Vec<Adapter>> {
+        let missing = |error| Error::new(ErrorKind::NoAdapter, format_args!("CUDA cannot be used: {error}"));
+        let gpus = anyops_cuda::Gpu::all().map_err(missing)?;
+        let nvrtc = nvrtc.map(anyops_cuda::Nvrtc::find).transpose().map_err(missing)?.map(std::sync::Arc::new);
+        let adapter = |gpu| wgpu::Adapter::from_custom(anyops_cuda::Adapter { gpu, nvrtc: nvrtc.clone() });
+        Ok(gpus.iter().map(adapter).map(Adapter::new).collect())
+    }
+
     pub(crate) fn new(raw: wgpu::Adapter) -> Self {
         let mut info = raw.get_info();
         if info.name.is_empty() {
@@ -61,9 +74,14 @@ impl Adapter {
         &self.info.name
     }
 
-    /// The graphics API: `vulkan`, `metal`, `dx12`, `gl`, or `webgpu` in a browser.
+    /// The graphics API: `vulkan`, `metal`, `dx12`, `gl`, `cuda`, or `webgpu` in a browser.
     pub fn backend(&self) -> &str {
-        self.info.backend.to_str()
+        if self.is_cuda() { "cuda" } else { self.info.backend.to_str() }
+    }
+
+    /// wgpu has no name for a custom back end.
+    pub(crate) fn is_cuda(&self) -> bool {
+        cfg!(feature = "cuda") && self.info.backend == wgpu::Backend::Noop
     }
 
     /// The driver's name and version.
@@ -151,7 +169,7 @@ pub(super) fn shortfall(has: &wgpu::Limits) -> Option<(&'static str, u32, u32)> 
     limits.into_iter().find(|(_, has, needs)| has < needs)
 }
 
-async fn find_adapters() -> Result<Vec<Adapter>> {
+async fn of_wgpu() -> Vec<Adapter> {
     // No flags: the default ones add a checking pass to each indirect dispatch, and our shaders bound those counts.
     let descriptor = wgpu::InstanceDescriptor {
         flags: wgpu::InstanceFlags::empty(),
@@ -159,7 +177,27 @@ async fn find_adapters() -> Result<Vec<Adapter>> {
     };
     let instance = wgpu::util::new_instance_with_webgpu_detection(descriptor.with_env()).await;
     let found = instance.enumerate_adapters(wgpu::Backends::all()).await;
-    let found: Vec<_> = found.into_iter().map(Adapter::new).collect();
+    found.into_iter().map(Adapter::new).collect()
+}
+
+#[cfg(feature = "cuda")]
+async fn of_wgpu_or_cuda() -> Result<Vec<Adapter>> {
+    let backend = std::env::var_os("WGPU_BACKEND");
+    if backend.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("cuda")) {
+        return Adapter::of_cuda(Some(&[]));
+    }
+    let mut found = of_wgpu().await;
+    if backend.is_none() && found.iter().all(|adapter| adapter.is_software() || !adapter.can_run_ops()) {
+        found.extend(Adapter::of_cuda(Some(&[])).unwrap_or_default());
+    }
+    Ok(found)
+}
+
+async fn find_adapters() -> Result<Vec<Adapter>> {
+    #[cfg(feature = "cuda")]
+    let found = of_wgpu_or_cuda().await?;
+    #[cfg(not(feature = "cuda"))]
+    let found = of_wgpu().await;
 
     let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
     let is_usable = |adapter: &&Adapter| adapter.can_run_ops() && adapter.name().to_lowercase().contains(&wanted);

@@ -18,6 +18,16 @@ pub(crate) fn unique_id() -> u64 {
 
 /// Calls that reach `device` or `queue` go inside [`Gpu::attempt`], or if they cannot fail, [`Turns::take`].
 pub(crate) struct Gpu {
+    pub(super) opened: Arc<Opened>,
+    #[cfg(feature = "cuda")]
+    pub stream: anyops_cuda::Stream,
+    /// Whether a host puts its own work on the same CUDA streams, and so needs no wait.
+    #[cfg(feature = "cuda")]
+    pub shares_streams: bool,
+}
+
+/// What the handles for different CUDA streams share.
+pub(crate) struct Opened {
     pub device: InTurn<wgpu::Device>,
     pub queue: InTurn<wgpu::Queue>,
     pub adapter: Adapter,
@@ -36,8 +46,37 @@ pub(crate) struct Gpu {
     pub(super) scopes: Scopes,
 }
 
+impl std::ops::Deref for Gpu {
+    type Target = Opened;
+
+    fn deref(&self) -> &Opened {
+        &self.opened
+    }
+}
+
 impl Gpu {
+    pub(super) fn new(opened: Opened) -> Self {
+        Self {
+            opened: Arc::new(opened),
+            #[cfg(feature = "cuda")]
+            stream: anyops_cuda::Stream::DEFAULT,
+            #[cfg(feature = "cuda")]
+            shares_streams: false,
+        }
+    }
+
+    /// Runs calls in their turn on GL, and on this handle's stream on CUDA.
+    pub(super) fn reach<T>(&self, work: impl FnOnce() -> T) -> T {
+        #[cfg(feature = "cuda")]
+        let work = || self.stream.choose_for(work);
+        self.turns.take(work)
+    }
+
     pub fn is_lost(&self) -> bool {
+        #[cfg(feature = "cuda")]
+        if let Some(cuda) = self.device.as_custom::<anyops_cuda::Device>() {
+            return cuda.is_lost();
+        }
         self.loss.get().is_some() || platform::is_lost(&self.device)
     }
 
@@ -53,7 +92,7 @@ impl Gpu {
     pub fn attempt<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
         use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
         self.check_not_lost()?;
-        self.turns.take(|| {
+        self.reach(|| {
             let scopes = [Internal, Validation, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
             let value = work();
             // Every scope is popped, innermost first. Running out of memory comes first, as it causes the others.

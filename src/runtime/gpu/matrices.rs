@@ -21,8 +21,8 @@ impl Matrices {
 
     /// The largest that the adapter has, if `features` allows any.
     pub(super) fn of(adapter: &Adapter, features: wgpu::Features) -> Option<Self> {
-        // Kernels load matrices from arrays of vectors, which only SPIR-V allows.
-        if adapter.info.backend != wgpu::Backend::Vulkan || !features.contains(Self::FEATURES) {
+        // Kernels load matrices from arrays of vectors, which only SPIR-V and CUDA allow.
+        if !(adapter.info.backend == wgpu::Backend::Vulkan || adapter.is_cuda()) || !features.contains(Self::FEATURES) {
             return None;
         }
         let offered = adapter.raw.cooperative_matrix_properties();

@@ -1,6 +1,8 @@
 //! The bare device: finding and opening it, submitting to it, waiting for it, and turning its failures into errors.
 
 mod adapter;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod handle;
 mod matrices;
 mod open;

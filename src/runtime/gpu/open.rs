@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::adapter::{Adapter, shortfall};
-use super::handle::Gpu;
+use super::handle::{Gpu, Opened};
 use super::matrices::Matrices;
 use crate::error::{Error, ErrorKind, Result, invalid, require};
 
@@ -112,7 +112,7 @@ impl Gpu {
         }
         tracing::debug!(%adapter, options.plain, "opened a device");
         let turns = adapter.turns();
-        Ok(Self {
+        Ok(Self::new(Opened {
             device: turns.keep(device),
             queue: turns.keep(queue),
             turns,
@@ -125,6 +125,6 @@ impl Gpu {
             loss: Arc::default(),
             scopes: Default::default(),
             adapter,
-        })
+        }))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use wgpu::{BufferUsages as Usage, MapMode};
 
-use super::pool::{Allocation, Buffer, Pool, Stock};
+use super::pool::{Allocation, Buffer, Lender, Pool, Stock};
 use super::staging::Staging;
 use crate::error::{ErrorKind, Result, require, within_limit};
 use crate::runtime::gpu::{Gpu, block_on, unique_id};
@@ -16,15 +16,32 @@ const MAX_IDLE_STAGING: usize = 32;
 /// A host's source of buffers. `None` means that it is out of memory.
 pub(crate) type Allocator = dyn Fn(&wgpu::BufferDescriptor<'_>) -> Option<wgpu::Buffer> + Send + Sync;
 
+/// The allocator of a host that shares its CUDA streams. It does all the pooling.
+#[cfg(feature = "cuda")]
+pub(crate) type StreamAllocator = dyn Fn(usize, anyops_cuda::Stream) -> Option<anyops_cuda::Memory> + Send + Sync;
+
+/// The widest load of a kernel.
+#[cfg(feature = "cuda")]
+pub(crate) const ALIGNMENT: usize = 16;
+
+#[derive(Clone)]
 pub(crate) struct Memory {
     pub pool: Arc<Pool>,
-    allocator: Option<Box<Allocator>>,
+    pub(super) allocator: Option<Arc<Allocator>>,
+    #[cfg(feature = "cuda")]
+    pub stream_allocator: Option<Arc<StreamAllocator>>,
     pub gpu: Arc<Gpu>,
 }
 
 impl Memory {
     pub fn new(gpu: Gpu, allocator: Option<Box<Allocator>>) -> Self {
-        Self { pool: Arc::new(Pool::new(&gpu)), allocator, gpu: Arc::new(gpu) }
+        Self {
+            pool: Arc::new(Pool::new(&gpu)),
+            allocator: allocator.map(Arc::from),
+            #[cfg(feature = "cuda")]
+            stream_allocator: None,
+            gpu: Arc::new(gpu),
+        }
     }
 
     /// As [`Pool::with`], once all that may be invalid is gone.
@@ -37,6 +54,10 @@ impl Memory {
 
     /// The size of the buffer that serves a request: at most an eighth more, so that near sizes share buffers.
     pub fn size_class(&self, bytes: usize) -> u64 {
+        #[cfg(feature = "cuda")]
+        if self.stream_allocator.is_some() {
+            return bytes.max(1).next_multiple_of(ALIGNMENT) as u64;
+        }
         let step = (1_usize << bytes.max(1).ilog2().saturating_sub(3)).max(256);
         (bytes.max(1) as u64).next_multiple_of(step as u64).min(self.gpu.buffer_limit as u64)
     }
@@ -44,18 +65,22 @@ impl Memory {
     /// Borrows a buffer. `what` names its contents in the error if they do not fit one.
     pub fn allocate(&self, what: &str, bytes: usize) -> Result<Buffer> {
         within_limit(format_args!("the size in bytes of one device buffer for {what}"), bytes, self.gpu.buffer_limit)?;
+        #[cfg(feature = "cuda")]
+        if self.stream_allocator.is_some() {
+            return self.allocate_on_stream(bytes);
+        }
         let size = self.size_class(bytes);
         let allocation = match self.stock(|stock| stock.take(size)) {
             Some(allocation) => allocation,
             None => self.making_room(|| self.create_allocation(size))?,
         };
-        Ok(Buffer::new(&self.pool, allocation, false))
+        Ok(Buffer::new(&self.pool, allocation, Lender::Pool))
     }
 
     /// A range of a host's buffer, for kernels to read.
-    #[cfg(feature = "wgpu31")]
+    #[cfg(any(feature = "cuda", feature = "wgpu31"))]
     pub fn borrow(&self, raw: &wgpu::Buffer, offset: u64, size: u64) -> Buffer {
-        Buffer::new(&self.pool, Arc::new(Allocation { id: unique_id(), raw: raw.clone(), offset, size }), true)
+        Buffer::new(&self.pool, Arc::new(Allocation { id: unique_id(), raw: raw.clone(), offset, size }), Lender::Host)
     }
 
     /// If `create` runs out of memory, frees all that can be freed and tries once more.

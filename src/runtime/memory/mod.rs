@@ -1,12 +1,16 @@
 //! Device memory, and moving bytes to and from it.
 
 mod allocate;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod pool;
 mod staging;
 mod transfer;
 
 pub use pool::MemoryUse;
 
+#[cfg(feature = "cuda")]
+pub(crate) use allocate::{ALIGNMENT, StreamAllocator};
 pub(crate) use allocate::{Allocator, Memory};
 pub(crate) use pool::{Allocation, Buffer, Frame, Pool};
 pub(crate) use transfer::{Run, Source};

@@ -18,8 +18,18 @@ pub(crate) struct Buffer(Arc<Loan>);
 struct Loan {
     /// Taken only by `drop`.
     allocation: Option<Arc<Allocation>>,
-    is_hosts: bool,
+    lender: Lender,
     pool: Arc<Pool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lender {
+    Pool,
+    /// The buffer is a range of one that has other users.
+    Host,
+    /// A host's allocator, which gets it back at once.
+    #[cfg(feature = "cuda")]
+    Allocator,
 }
 
 /// A buffer's memory and identity, without a claim on it.
@@ -43,8 +53,8 @@ pub(crate) struct Frame {
 }
 
 impl Buffer {
-    pub(super) fn new(pool: &Arc<Pool>, allocation: Arc<Allocation>, is_hosts: bool) -> Self {
-        Self(Arc::new(Loan { allocation: Some(allocation), is_hosts, pool: pool.clone() }))
+    pub(super) fn new(pool: &Arc<Pool>, allocation: Arc<Allocation>, lender: Lender) -> Self {
+        Self(Arc::new(Loan { allocation: Some(allocation), lender, pool: pool.clone() }))
     }
 
     pub(crate) fn allocation(&self) -> &Arc<Allocation> {
@@ -58,16 +68,22 @@ impl Buffer {
 
     /// Whether the holder of this handle may overwrite the buffer.
     pub(crate) fn is_spare(&self) -> bool {
-        Arc::strong_count(&self.0) == 1 && !self.0.is_hosts
+        Arc::strong_count(&self.0) == 1 && self.0.lender != Lender::Host
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.0.lender == Lender::Pool
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
         // Submitted work may still use the buffer, but the queue runs it before anything the next borrower submits.
-        self.pool.with(|stock| match self.allocation.take() {
-            Some(allocation) if self.is_hosts => stock.forget(allocation.id),
-            Some(allocation) => stock.give_back(allocation),
+        self.pool.turns.take(|| match self.allocation.take() {
+            Some(allocation) if self.lender == Lender::Pool => self.pool.with(|stock| stock.give_back(allocation)),
+            // It is dropped after the lock, as a host may take locks of its own to free it.
+            Some(allocation) => self.pool.with(|stock| stock.forget(allocation.id)),
             None => {}
         });
     }

@@ -23,7 +23,7 @@ impl Submission {
         let commands = encoder.finish();
         let Some((queue, core_commands)) = gpu.queue.as_core().zip(commands.as_core()) else {
             gpu.queue.submit([commands]);
-            return Self(None);
+            return Self(gpu.adapter.is_cuda().then_some(0));
         };
         Self(queue.submit(&[core_commands]))
     }
@@ -49,13 +49,21 @@ impl Submission {
         }
         let start = Instant::now();
         // A software adapter needs the core that polling would take.
-        while !gpu.adapter.is_software() && start.elapsed() < POLL_FOR {
+        while !gpu.adapter.is_software() && (start.elapsed() < POLL_FOR || self.is_on_stream(gpu)) {
             gpu.poll(PollType::Poll)?;
-            if let Ok(Some(value)) = sent.try_recv() {
-                return Ok(value);
+            match sent.try_recv() {
+                Ok(Some(value)) => return Ok(value),
+                Ok(None) if start.elapsed() < POLL_FOR => {}
+                Ok(None) => std::thread::yield_now(),
+                Err(_) => break,
             }
         }
         self.sleep_until(gpu, sent)
+    }
+
+    /// CUDA's work is only polled, as CUDA's own waits do. Blocking would also wait for other streams' mappings.
+    fn is_on_stream(&self, gpu: &Gpu) -> bool {
+        self.0.is_some() && gpu.adapter.is_cuda()
     }
 
     pub fn block(&self, gpu: &Gpu) -> Result<()> {
@@ -63,7 +71,9 @@ impl Submission {
     }
 
     fn sleep_until<T>(self, gpu: &Gpu, mut sent: Receiver<T>) -> Result<T> {
-        self.block(gpu)?;
+        if !self.is_on_stream(gpu) {
+            self.block(gpu)?;
+        }
         // The work has ended, but whichever thread saw that first runs the callback.
         let start = Instant::now();
         while self.0.is_some() || start.elapsed() < DELIVERY_TIME {
@@ -85,8 +95,11 @@ impl Gpu {
     }
 
     pub fn poll(&self, how: PollType<u64>) -> Result<()> {
-        let failure = self.turns.take(|| match self.device.as_core() {
+        let failure = self.reach(|| match self.device.as_core() {
             Some(core) => core.poll(how).err().map(|error| self.failure(error)),
+            None if matches!(how, PollType::Poll) => {
+                self.device.poll(PollType::Poll).err().map(|error| self.failure(error))
+            }
             None => self.device.poll(wgpu::PollType::wait_indefinitely()).err().map(|error| self.failure(error)),
         });
         self.check_not_lost()?;

@@ -1,0 +1,39 @@
+//! Memory from the allocator of a host that shares its CUDA streams.
+
+use std::sync::Arc;
+
+use anyops_cuda::Stream;
+use wgpu::BufferUsages as Usage;
+
+use super::allocate::{ALIGNMENT, Memory};
+use super::pool::{Allocation, Buffer, Lender};
+use crate::error::{Result, require};
+use crate::runtime::gpu::unique_id;
+
+impl Memory {
+    /// Another handle, whose work goes on `stream`.
+    pub fn on_stream(&self, stream: Stream) -> Self {
+        Self { gpu: Arc::new(self.gpu.on_stream(stream)), ..self.clone() }
+    }
+
+    /// Memory of any size in one piece, which the pool never sees.
+    pub fn allocate_whole(&self, bytes: usize) -> Result<wgpu::Buffer> {
+        let (gpu, bytes) = (&self.gpu, bytes.next_multiple_of(4).max(ALIGNMENT));
+        let Some(allocate) = &self.stream_allocator else {
+            let usage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
+            return self.making_room(|| gpu.attempt(|| gpu.create_buffer(bytes as u64, usage)));
+        };
+        let memory = allocate(bytes, gpu.stream).ok_or_else(|| gpu.out_of_memory())?;
+        require!(
+            memory.bytes() >= bytes && memory.address().is_multiple_of(ALIGNMENT as u64),
+            "the allocator was asked for {bytes} bytes at a multiple of {ALIGNMENT}, but gave {memory:?}"
+        );
+        Ok(gpu.cuda()?.adopt(&memory, bytes))
+    }
+
+    pub(super) fn allocate_on_stream(&self, bytes: usize) -> Result<Buffer> {
+        let raw = self.allocate_whole(bytes)?;
+        let allocation = Allocation { id: unique_id(), offset: 0, size: raw.size(), raw };
+        Ok(Buffer::new(&self.pool, Arc::new(allocation), Lender::Allocator))
+    }
+}
