@@ -44,6 +44,8 @@ macro_rules! with_type {
     };
 }
 
+pub(crate) use with_type;
+
 /// An array of the host's, and what keeps its memory alive.
 pub struct Lent {
     value: Value<'static>,

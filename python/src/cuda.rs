@@ -1,25 +1,94 @@
-//! PyTorch's CUDA tensors.
+//! PyTorch's CUDA tensors, used where they lie.
+#![expect(unsafe_code, reason = "addresses and streams come from PyTorch as numbers")]
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyops::catalog::Value;
-use anyops::{Device, Error, Recording};
+use anyops::catalog::{Data, Value, with_data};
+use anyops::interop::cuda::{self, Host, Memory, MemoryOrder, Stream};
+use anyops::{Device, Error, ErrorKind, Recording};
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
 use pyo3::prelude::*;
 
-use crate::arrays::Type;
+use crate::arrays::{Type, with_type};
+use crate::error::exception;
 
-pub fn open(_: usize, _: Vec<PathBuf>, _: Py<PyAny>) -> Result<Device, Error> {
-    Device::open(anyops::DeviceOptions::new().max_buffer_bytes(0))
+/// An output that has more room to spare than this, and than its own size, is copied.
+const SPARE_BYTES: usize = 1 << 16;
+
+/// A storage that we asked for.
+struct Block(Py<PyAny>);
+
+/// A tensor of the caller's.
+struct Borrowed(Py<PyAny>);
+
+fn address(object: &Bound<'_, PyAny>) -> PyResult<u64> {
+    object.call_method0(intern!(object.py(), "data_ptr"))?.extract()
 }
-pub fn on_stream(device: &Device, _: usize) -> Device {
-    device.clone()
+
+pub fn open(ordinal: usize, nvrtc: Vec<PathBuf>, allocate: Py<PyAny>) -> Result<Device, Error> {
+    let allocator = move |bytes, _| {
+        Python::attach(|py| {
+            let storage = allocate.bind(py).call1((bytes,)).ok()?;
+            // SAFETY: the storage has these bytes until it is dropped, and PyTorch lends them again only in the order
+            // of the current stream, which is the call's.
+            Some(unsafe { Memory::new(address(&storage).ok()?, bytes, Arc::new(Block(storage.unbind()))) })
+        })
+    };
+    Host::new(ordinal).nvrtc(nvrtc).allocator(allocator).open()
 }
-pub fn finish(recording: Recording, _: bool) -> Result<(), Error> {
-    recording.finish()
+
+pub fn on_stream(device: &Device, stream: usize) -> Device {
+    // SAFETY: it is PyTorch's current stream on that GPU, and PyTorch destroys none of its streams.
+    cuda::on_stream(device, unsafe { Stream::from_raw(stream) })
 }
-pub fn wrap(_: &Device, _: Bound<'_, PyAny>, _: Type, _: bool) -> PyResult<Value<'static>> {
-    unreachable!()
+
+pub fn finish(recording: Recording, is_trusted: bool) -> Result<(), Error> {
+    if is_trusted { cuda::finish_unchecked(recording) } else { recording.finish() }
 }
-pub fn unwrap<'py>(_: Value<'_>, _: Bound<'py, PyAny>, _: bool) -> PyResult<Bound<'py, PyAny>> {
-    unreachable!()
+
+/// A tensor of this type as a value. It is copied only if it is in no order that the op reads.
+pub fn wrap(device: &Device, tensor: Bound<'_, PyAny>, element: Type, are_maps: bool) -> PyResult<Value<'static>> {
+    let py = tensor.py();
+    let is_contiguous = |tensor: &Bound<'_, PyAny>| tensor.call_method0(intern!(py, "is_contiguous"))?.is_truthy();
+    let tensor = tensor.call_method0(intern!(py, "resolve_neg"))?;
+    let shape: Vec<usize> = tensor.getattr(intern!(py, "shape"))?.extract()?;
+    let over = |tensor: Bound<'_, PyAny>, order| {
+        let start = address(&tensor)?;
+        PyResult::Ok(with_type!(element, T => {
+            let bytes = shape.iter().product::<usize>() * size_of::<T>();
+            // SAFETY: the tensor is dense, of this type and on this GPU, and is held for as long as its memory is.
+            let memory = unsafe { Memory::new(start, bytes, Arc::new(Borrowed(tensor.unbind()))) };
+            cuda::wrap::<T>(device, memory, &shape, order).map(Value::from)
+        }))
+    };
+    if is_contiguous(&tensor)? {
+        return over(tensor, MemoryOrder::RowMajor)?.map_err(exception);
+    }
+    if are_maps && shape.len() == 4 && is_contiguous(&tensor.call_method1("permute", (0, 2, 3, 1))?)? {
+        match over(tensor.clone(), MemoryOrder::ChannelsLast)? {
+            Err(error) if error.kind() == ErrorKind::TooLarge => {}
+            wrapped => return wrapped.map_err(exception),
+        }
+    }
+    over(tensor.call_method0(intern!(py, "contiguous"))?, MemoryOrder::RowMajor)?.map_err(exception)
+}
+
+/// Gives `empty` the memory of an output. With `will_be_copied`, it need not be the output's alone.
+pub fn unwrap<'py>(value: Value<'_>, empty: Bound<'py, PyAny>, will_be_copied: bool) -> PyResult<Bound<'py, PyAny>> {
+    let (py, shape) = (empty.py(), value.shape());
+    let bytes = shape.iter().product::<usize>() * if Type::of(&value) == Type::F16 { 2 } else { 4 };
+    let no_tensor = || PyTypeError::new_err("the value is no tensor on the device");
+    let memory = with_data!(value, data => match data {
+        Data::OnDevice(tensor) => cuda::memory(&tensor).map_err(exception)?.memory,
+        _ => return Err(no_tensor()),
+    }, _ => return Err(no_tensor()));
+    if let Some(Borrowed(input)) = memory.owner().downcast_ref() {
+        return input.bind(py).call_method0("detach")?.call_method0("clone");
+    }
+    let Block(storage) = memory.owner().downcast_ref().ok_or_else(no_tensor)?;
+    let tensor = empty.call_method1(intern!(py, "set_"), (storage, 0, shape))?;
+    let is_own = Arc::strong_count(memory.owner()) == 1 && memory.bytes() <= 2 * bytes + SPARE_BYTES;
+    if is_own || will_be_copied { Ok(tensor) } else { tensor.call_method0(intern!(py, "clone")) }
 }

@@ -220,21 +220,3 @@ def test_doctor_passes_or_says_what_to_install():
 def test_pytorch_is_imported_when_first_named(tmp_path):
     program = 'print("torch" in sys.modules, anyops.torch.nms is anyops.nms, hasattr(anyops, "jax"))'
     assert run(tmp_path, program) == ["False True False"]
-
-
-def test_each_cuda_tensor_gets_its_own_gpu_stream_and_allocator(tmp_path):
-    program = """
-        import torch
-        from anyops._tensors.hosts import open_host
-
-        class Engine:
-            def cuda(ordinal, nvrtc, allocate):
-                return ordinal, allocate.keywords["device"].index
-
-        anyops._native.Engine = Engine
-        torch._C._cuda_getCurrentRawStream = lambda index: 100 + index
-        for index in (1, 0, 1):
-            host = open_host(torch.device("cuda", index), cpu=False)
-            print(*host.engine, host.current_stream(), host.empty[0].keywords["device"].index)
-    """
-    assert run(tmp_path, program) == ["1 1 101 1", "0 0 100 0", "1 1 101 1"]

@@ -1,0 +1,60 @@
+"""The path of CUDA tensors without a GPU: on a driver whose two GPUs are the host, and so with the host's memory."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from programs import python
+
+ROOT = Path(__file__).parents[2]
+
+PROGRAM = """
+import ctypes, functools, torch, anyops.torch
+from anyops._tensors import hosts
+
+driver, asked = ctypes.CDLL("libcuda.so.1"), []
+storage, empty = torch.UntypedStorage, torch.empty
+torch.UntypedStorage = lambda size, device: asked.append(device.index) or storage(size)
+torch.empty = lambda *size, device=None, **options: empty(*size, **options)
+torch._C._cuda_getCurrentRawStream = lambda index: 0
+torch.cuda.is_current_stream_capturing = lambda: False
+opened = [hosts.open_host(torch.device("cuda", index), cpu=False) for index in (0, 1)]
+torch.UntypedStorage = storage
+
+def on(index, call):
+    hosts.HOSTS[torch.device("cpu"), False] = opened[index]
+    asked.clear()
+    before = driver.mock_launches(index), driver.mock_launches(1 - index)
+    torch.testing.assert_close(call(cpu=False), call(cpu=True))
+    assert driver.mock_launches(index) > before[0] and driver.mock_launches(1 - index) == before[1]
+    assert set(asked) == {index}
+
+boxes = torch.tensor([9.0, 0, 0, 4, 4, 1, 0, 5, 4])[1:].view(2, 4)
+for index in (1, 0, 1):
+    on(index, functools.partial(anyops.box_iou, boxes, boxes.flip(0).T.contiguous().T))
+on(1, functools.partial(anyops.nms, boxes, torch.tensor([0.1, 0.2]), 0.5, groups=torch.tensor([2**40, 2**40])))
+
+def layers(cpu):
+    features, weight = (torch.arange(6.0).view(shape).requires_grad_() for shape in [(3, 2), (1, 3, 2)])
+    sites = anyops.Sites(torch.tensor([[0, 1], [0, 2], [0, 6]]), 1, [9])
+    rows, coarse = anyops.sparse_conv(features, sites, weight, kind="regular", stride=2, cpu=cpu)
+    dense = anyops.sparse_to_dense(rows, coarse, cpu=cpu)
+    return dense, coarse.coords, *torch.autograd.grad(dense.square().sum(), [features, weight])
+
+on(0, layers)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the mock driver is built for Linux")
+def test_tensors_run_on_their_own_gpu_with_its_allocator(tmp_path):
+    subprocess.run([ROOT / "cuda/tests/mock/build", tmp_path], check=True)
+    # The cache outlasts the test, as the mock's compiler is slow.
+    variables = {"LD_LIBRARY_PATH": str(tmp_path), "ANYOPS_CACHE": str(ROOT / "target/mock-cuda/cache")}
+    python(
+        tmp_path,
+        "-c",
+        PROGRAM.replace("opened =", f"hosts._nvrtc_folders = lambda: [{str(tmp_path)!r}]\nopened ="),
+        **variables,
+    )
