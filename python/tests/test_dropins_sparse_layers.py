@@ -11,8 +11,9 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import anyops.torch
+from anyops.dropins.spconv import Activation, v1
 from anyops.dropins.spconv import pytorch as v2
-from anyops.dropins.spconv import v1
+from anyops.dropins.spconv.functional import HashTable, sparse_add
 from programs import LISTEN, python, write_tree
 from sparse_models import sample, tensor_on, with_statistics
 
@@ -229,6 +230,115 @@ def test_habits_of_the_first_version():
     assert out_coords is coords and (pairs.shape, counts[4], shape) == ((9, 2, 40), 40, [5, 5, 5])
 
     assert v1.SparseSequential(nn.ReLU())(x) is x and x.features.min() == 0
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@torch.no_grad()
+def test_the_first_version_puts_a_larger_kernel_on_a_keys_pairs(fused, device):
+    first, later = (v1.SubMConv3d(1, 1, size, bias=False, indice_key="key").to(device) for size in [(1, 3, 3), 3])
+    later.weight.view(-1).copy_(torch.arange(27))
+    coords = torch.tensor([[0, 1, 1, 0], [0, 1, 1, 1], [0, 1, 1, 2]]).int()
+    x = tensor_on(device, v1, torch.tensor([[1.0], [10], [100]]), coords, [3, 3, 3], 1)
+    first(x)
+    assert (v1.SparseSequential(later, nn.ReLU()) if fused else later)(x).features.tolist() == [[54], [543], [430]]
+    with pytest.raises(ValueError, match="must agree"):
+        v1.SubMConv3d(1, 1, (1, 1, 3), indice_key="key")(x)
+
+
+@pytest.mark.parametrize("layout", [v1, v2])
+def test_neighbours_read_a_repeated_voxels_first_row(layout, device):
+    features, coords, *grid = sample([5, 6, 4], count=100)
+    again = torch.tensor([3, 70, 3, 11])
+    own, rows = torch.randn(4, 3, requires_grad=True), torch.cat([torch.arange(100), again]).to(device)
+    x = tensor_on(device, layout, torch.cat([features.requires_grad_(), own]), coords[rows.cpu()], *grid)
+    once = tensor_on(device, layout, features, coords, *grid)
+    assert_close(x.dense(), once.dense())
+
+    same, down = layout.SubMConv3d(3, 4, (3, 1, 5)), layout.SparseConv3d(3, 2, 3, 2, 1, indice_key="down")
+    others = [layout.SparseSequential(down, layout.SparseInverseConv3d(2, 3, 3, "down")), layout.SparseMaxPool3d(2, 2)]
+    back, pool = (layer.to(device) for layer in others)
+    same.to(device)
+    # A later row's output is what its voxel would get if that row were the only one.
+    alone = [same(once.replace_feature(features.index_put((at,), row).to(device))) for at, row in zip(again, own)]
+    later = [y.features[at] for y, at in zip(alone, again.tolist())]
+    expected = torch.cat([same(once).features, torch.stack(later)]), back(once).features[rows], pool(once).features
+    found = [layer(x).features for layer in (same, back, pool)]
+    grads, leaves = [torch.randn_like(one) for one in found], [features, own, same.weight, down.weight]
+    results = [(*outputs, *torch.autograd.grad(outputs, leaves, grads)) for outputs in (found, expected)]
+    assert_close(*results, atol=1e-4, rtol=1e-4)
+
+    model = unet(layout).to(device)
+    with nn.modules.module.register_module_forward_hook(lambda *_: None):
+        apart = model(tensor_on(device, layout, x.features, x.indices, *grid)).features
+    assert_close(model(tensor_on(device, layout, x.features, x.indices, *grid)).features, apart, atol=1e-4, rtol=1e-4)
+    with pytest.raises(ValueError, match="must lie within"):
+        model(tensor_on(device, layout, x.features, x.indices, [5, 6, 3], 2))
+
+
+def test_means_and_global_pools(device):
+    features, *grid = sample([7, 9, 6], count=200)
+    x, kernel = tensor_on(device, v2, features.requires_grad_(), *grid), ((3, 2, 4), (2, 1, 2), (1, 0, 2))
+    y = v2.SparseAvgPool3d(*kernel)(x)
+    sums, counts = (functional.avg_pool3d(one.dense().cpu(), *kernel) for one in (x, x.replace_feature(x.features**0)))
+    results = [
+        (rows, *torch.autograd.grad(rows.sin().sum(), features, retain_graph=True))
+        for rows in (y.features.cpu(), at(sums, y) / at(counts, y))
+    ]
+    assert_close(*results, atol=1e-4, rtol=1e-4)
+    assert len(y.indices) == counts[:, 0].count_nonzero()
+
+    x = tensor_on(
+        device, v2, torch.tensor([[-1.0, 4], [5, 6], [-3, 8]]), torch.tensor([[1, 0], [0, 0], [1, 2]]), [3], 2
+    )
+    assert v2.SparseSequential(v2.SparseGlobalMaxPool())(x).tolist() == [[5, 6], [-1, 8]]
+    assert v2.SparseGlobalAvgPool()(x).tolist() == [[5, 6], [-2, 6]]
+
+
+def test_sums_on_different_sites(device):
+    data = [sample([7, 9], count=count) for count in (20, 50, 0)]
+    parts = [tensor_on(device, v2, features.requires_grad_(), *grid) for features, *grid in data]
+    total, leaves = v2.AddTableMisaligned()(parts), [features for features, *_ in data[:2]]
+    dense = total.dense(), sum(part.dense() for part in parts)
+    assert_close(*((one, *torch.autograd.grad(one.sin().sum(), leaves, retain_graph=True)) for one in dense))
+    assert len(total.indices) == dense[1][:, 0].count_nonzero() and not total.indice_dict
+
+    x, up = parts[1], v2.SparseInverseConv2d(3, 2, 3, "a").to(device)
+    wide = v2.SparseConv2d(3, 3, 3, 1, 1, indice_key="a").to(device)(x)
+    expected = up(wide + at(x.dense().cpu(), wide).to(device))
+    assert_close(up(sparse_add(x, wide)).features, expected.features)
+    with pytest.raises(ValueError, match="spatial_shape"):
+        sparse_add(x, tensor_on(device, v2, *sample([7, 8])))
+
+
+@torch.no_grad()
+def test_activations_and_modules_that_take_sparse_tensors():
+    x, conv = v2.SparseConvTensor(*sample([5, 4])), v2.SubMConv2d(3, 3, 3).eval()
+    plain, norm = conv(x).features, with_statistics(v2.SparseBatchNorm(3))
+    model = v2.SparseSequential(conv, norm, v2.SparseIdentity(), v2.SparseReLU())
+    assert_close(model(x).features, norm(plain).relu())
+    conv.act_alpha = 0.2
+    for name, function in (("ReLU", torch.relu), ("Sigmoid", torch.sigmoid), ("LeakyReLU", nn.LeakyReLU(0.2))):
+        conv.act_type = getattr(Activation, name)
+        assert_close(v2.SparseSequential(copy.deepcopy(conv), nn.ReLU())(x).features, function(plain).relu())
+        assert_close(conv(x, x).features, function(function(plain) + x.features))
+    assert (x.thrust_allocator, x._timer, x.int8_scale) == (None, None, None)
+
+
+def test_hash_table(device):
+    def ints(*values):
+        return torch.tensor(values, device=device)
+
+    table = HashTable(device, torch.int64, torch.int64, 8)
+    assert table.query(ints(5))[1].tolist() == [True]
+    table.insert(ints(5, -3, 5, 2**40), ints(1, 2, 3, 4))
+    table.insert(ints(-3), ints(9))
+    values, absent = table.query(ints(2**40, 4, 5, -3, 2**41), ints(7, 7, 7, 7, 7))
+    assert values.tolist() == [4, 7, 1, 2 if device.type == "cpu" else 9, 7] and absent.tolist() == [0, 1, 0, 0, 1]
+    assert table.insert_exist_keys(ints(6, -3), ints(60, 30)).tolist() == [1, 0]
+    assert [one.tolist() for one in table.items()] == [[-3, 5, 2**40], [30, 1, 4], [3]]
+    assert table.assign_arange_().item() == 3 and table.query(ints(2**40, -3))[0].tolist() == [2, 0]
+    with pytest.raises(TypeError, match="int64"):
+        table.insert(ints(1).int())
 
 
 def test_misuse_is_named():

@@ -13,6 +13,7 @@ from torch.testing import assert_close
 
 from anyops.dropins.spconv import pytorch as ours
 from anyops.dropins.spconv import utils, v1
+from programs import run_replaced
 from sparse_models import middle_fhd, sample, tensor_on, with_statistics
 
 
@@ -79,6 +80,25 @@ def test_max_pool_with_negative_values_and_ties(layout, device):
         dense = pool(tensor_on(place, package, features, *grid)).dense().cpu()
         results.append((dense, *torch.autograd.grad(dense, features, torch.arange(dense.numel()).view_as(dense).sin())))
     assert_close(*results)
+
+
+@pytest.mark.parametrize("has_cumm", [True, False])
+def test_a_whole_pickled_model_loads(has_cumm, tmp_path):
+    layers = theirs.SubMConv3d(3, 4, 3), theirs.SparseBatchNorm(4), theirs.SparseReLU(), theirs.SparseMaxPool3d(2)
+    model, data = theirs.SparseSequential(*layers, theirs.SparseConv3d(4, 2, 1), theirs.ToDense()), sample([6, 8, 4])
+    expected = model(theirs.SparseConvTensor(*data)).detach()
+    torch.save((model, data, expected, tensorview.gemm.Activation.Sigmoid), tmp_path / "model.pt")
+    program = """
+        import torch
+        import spconv.pytorch as spconv
+        from cumm import tensorview
+
+        model, data, expected, sigmoid = torch.load("model.pt", weights_only=False)
+        model.load_state_dict(model.state_dict())
+        torch.testing.assert_close(model(spconv.SparseConvTensor(*data)), expected)
+        assert "sparse_conv" in ran and sigmoid == tensorview.gemm.Activation.Sigmoid != model[0].act_type
+    """
+    run_replaced(tmp_path, "spconv", program, {} if has_cumm else {"cumm/__init__.py": ""})
 
 
 def test_a_seed_gives_the_same_weights():

@@ -42,15 +42,15 @@ def _numbered(families: str, axes: str) -> str:
     return " ".join(f"{family}{count}d" for family in families.split() for count in axes)
 
 
-def _spconv_layers(package: str, source: str, convolutions: str, pools: str, lacking: str = "") -> dict[str, Entry]:
-    containers, tables = "SparseModule SparseSequential", "AddTable ConcatTable JoinTable"
+def _spconv_layers(package: str, source: str, convolutions: str, pools: str, modules: str = "") -> dict[str, Entry]:
+    containers, tables = f"SparseModule SparseSequential {modules}", "AddTable ConcatTable JoinTable"
     exported = f"{convolutions} {pools} {containers} {tables} ConvAlgo Identity RemoveGrid SparseConvTensor ToDense"
     sizes = "get_conv_output_size get_deconv_output_size"
-    native = ("indice_conv", "indice_subm_conv", "indice_inverse_conv", "indice_maxpool")
+    native = ("indice_conv", "indice_subm_conv", "indice_inverse_conv", "indice_maxpool", "implicit_gemm")
     return {
-        package: Entry(_take(source, exported), tuple(lacking.split())),
+        package: Entry(_take(source, exported)),
         f"{package}.conv": Entry(_take(source, f"{convolutions} SparseConvolution")),
-        f"{package}.functional": Entry({}, (*native, "sparse_add", "sparse_add_hash_based")),
+        f"{package}.functional": Entry({}, native),
         f"{package}.identity": Entry(_take(source, "Identity")),
         f"{package}.modules": Entry(_take(source, f"{containers} is_spconv_module")),
         f"{package}.ops": Entry(_take(source, f"ConvAlgo get_indice_pairs {sizes}"), native),
@@ -71,9 +71,9 @@ _SPCONV = {
         "spconv.pytorch",
         "spconv.pytorch",
         _numbered(_CONVOLUTIONS, "1234"),
-        _numbered("SparseMaxPool", "1234"),
-        lacking=f"{_numbered('SparseAvgPool', '123')} SparseGlobalAvgPool SparseGlobalMaxPool "
-        "SparseBatchNorm SparseIdentity SparseReLU",
+        f"{_numbered('SparseMaxPool', '1234')} {_numbered('SparseAvgPool', '123')} SparseAvgPool "
+        "SparseGlobalAvgPool SparseGlobalMaxPool SparseGlobalMaxOrAvgPool",
+        "SparseBatchNorm SparseIdentity SparseReLU SparseSyncBatchNorm assign_name_for_sparse_modules",
     ),
     "spconv.constants": Entry(
         _take(
@@ -84,6 +84,7 @@ _SPCONV = {
     ),
     "spconv.core": Entry(_take("spconv", "ConvAlgo")),
     "spconv.pytorch.core": Entry(_take("spconv.pytorch", "ConvAlgo SparseConvTensor")),
+    "spconv.pytorch.hash": Entry(_take("spconv.functional", "HashTable")),
     "spconv.pytorch.utils": Entry(_take("spconv.pytorch", "PointToVoxel gather_features_by_pc_voxel_id")),
     "spconv.utils": Entry(
         _take(
@@ -94,6 +95,8 @@ _SPCONV = {
         (*_numbered("Point2VoxelCPU", "124").split(), *_numbered("Point2VoxelGPU", "1234").split()),
     ),
     "cumm.tensorview": Entry(_take("spconv._voxels", from_numpy="TensorView"), patches=()),
+    "cumm.tensorview.gemm": Entry(_take("spconv", "Activation"), patches=()),
+    "cumm.core_cc.tensorview_bind": Entry(_take("spconv", "Activation"), patches=()),
     # This one never falls back: running it compiles CUDA.
     "second.core.non_max_suppression.nms_gpu": Entry(
         _take("second", "nms_gpu rotate_nms_gpu rotate_iou_gpu rotate_iou_gpu_eval", nms_gpu_cc="nms_gpu")
@@ -103,6 +106,10 @@ _SPCONV = {
     ),
 }
 _SPCONV["spconv"].names.update(_take("spconv", "ConvAlgo __version__ SPCONV_VERSION_NUMBERS"))
+_SPCONV["spconv.pytorch.tables"].names.update(_take("spconv.pytorch", "AddTableMisaligned"))
+_SPCONV["spconv.pytorch.functional"].names.update(
+    _take("spconv.functional", "sparse_add", sparse_add_hash_based="sparse_add")
+)
 
 
 def _roi_layers(package: str) -> dict[str, Entry]:

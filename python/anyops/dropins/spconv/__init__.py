@@ -3,6 +3,8 @@
 The two lay out their weights differently. `utils` serves both, and needs no PyTorch.
 """
 
+from __future__ import annotations
+
 import enum
 
 __all__ = ["ConvAlgo"]
@@ -21,3 +23,29 @@ class ConvAlgo(enum.Enum):
     # Those of 1.x.
     Batch = 1
     BatchGemmGather = 2
+
+
+class Activation:
+    """`cumm.tensorview.gemm.Activation`. An enum could not load its pickles, which fill in a bare instance."""
+
+    _NAMES = ("None_", "ReLU", "Sigmoid", "LeakyReLU")
+    None_: Activation
+
+    def __init__(self, value: int) -> None:
+        self.__setstate__(value)
+
+    def __setstate__(self, value: int) -> None:
+        self.value, self.name = value, self._NAMES[value]
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Activation, (self.value,)
+
+    def __eq__(self, other: object) -> bool:
+        return self.name == getattr(other, "name", None)
+
+    def __hash__(self) -> int:
+        return self.value
+
+
+for _value, _name in enumerate(Activation._NAMES):
+    setattr(Activation, _name, Activation(_value))

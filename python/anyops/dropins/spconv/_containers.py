@@ -12,11 +12,39 @@ from .._tracing import is_exporting, is_recording
 from ._fusion import is_plain, leading_stages, run_stages
 from ._layers import Convolution, SparseModule
 from ._tensor import SparseConvTensor
+from .functional import sparse_add
 
 
 def is_spconv_module(module: nn.Module) -> bool:
     # The attribute also marks subclasses of spconv's own class, defined before it was replaced.
-    return isinstance(module, SparseModule) or "_sparse_unique_name" in module.__dict__
+    return isinstance(module, (SparseModule, _OnFeatures)) or "_sparse_unique_name" in module.__dict__
+
+
+def assign_name_for_sparse_modules(module: nn.Module) -> None:
+    for name, part in module.named_modules():
+        if isinstance(part, SparseModule):
+            part._sparse_unique_name = name
+
+
+class _OnFeatures(nn.Module):
+    """Lets an ordinary module take a sparse tensor too."""
+
+    def forward(self, input: Any) -> Any:
+        if isinstance(input, SparseConvTensor):
+            return input.replace_feature(super().forward(input.features))
+        return super().forward(input)
+
+
+class SparseBatchNorm(_OnFeatures, nn.BatchNorm1d): ...
+
+
+class SparseSyncBatchNorm(_OnFeatures, nn.SyncBatchNorm): ...
+
+
+class SparseReLU(_OnFeatures, nn.ReLU): ...
+
+
+class SparseIdentity(_OnFeatures, nn.Identity): ...
 
 
 class SparseSequential(SparseModule):
@@ -62,8 +90,8 @@ class SparseSequential(SparseModule):
             module, is_sparse = modules[index], isinstance(input, SparseConvTensor)
             if may_fuse and is_sparse and isinstance(module, Convolution):
                 stages, end = leading_stages(modules, index, input.features)
-                if end - index > 1:
-                    input, index = run_stages(stages, input), end
+                if end - index > 1 and (output := run_stages(stages, input)) is not None:
+                    input, index = output, end
                     continue
             if not is_sparse or is_spconv_module(module):
                 input = module(input)
@@ -104,6 +132,13 @@ class AddTable(SparseModule):
 
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
         return input[0].replace_feature(torch.stack([part.features for part in input]).sum(0))
+
+
+class AddTableMisaligned(SparseModule):
+    """Adds tensors that have the same grid."""
+
+    def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        return sparse_add(*input)
 
 
 class ConcatTable(SparseModule):

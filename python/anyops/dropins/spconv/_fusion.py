@@ -64,7 +64,7 @@ def leading_stages(modules: Sequence[nn.Module], start: int, features: Tensor) -
     while fits(end, Convolution.forward):
         conv: Any = modules[end]
         # An inverse layer leads to sites that an earlier call must have made.
-        if conv.inverse and stages:
+        if (conv.inverse and stages) or conv.act_type.name != "None_":
             break
         end += 1
         norm: Any = modules[end] if fits(end, *_NORMS) else None
@@ -104,7 +104,8 @@ def _fold(stages: Sequence[Stage]) -> list[tuple[Tensor | None, Tensor | None]]:
     return folded
 
 
-def run_stages(stages: Sequence[Stage], input: SparseConvTensor) -> SparseConvTensor:
+def run_stages(stages: Sequence[Stage], input: SparseConvTensor) -> SparseConvTensor | None:
+    """None if the layers must run apart, as voxels repeat or a layer has a fault to name."""
     first = stages[0].conv
     indice_dict = first._indice_dict(input)
     known = {key: links.kernel for key, links in indice_dict.items()}
@@ -119,7 +120,12 @@ def run_stages(stages: Sequence[Stage], input: SparseConvTensor) -> SparseConvTe
         notes.append((conv, key, kernel))
 
     sites = input._sites(first.indice_key)
-    features, later_sites = ops.sparse_conv_chain(input.features, sites, layers)
+    if any(one is not None and one.duplicates == "first" for one in (sites, layers[0].inverse_of)):
+        return None
+    try:
+        features, later_sites = ops.sparse_conv_chain(input.features, sites, layers)
+    except ValueError:
+        return None
     for (conv, key, kernel), before, after in zip(notes, [sites, *later_sites], later_sites):
         if not conv.inverse:
             conv._note(indice_dict, key, IndiceData(kernel, before, after))

@@ -1,4 +1,4 @@
-"""The convolution and the pooling that both layouts build on."""
+"""The convolution that both layouts build on."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 import anyops.torch as ops
 
-from .._tracing import is_exporting, refuse_tracing
-from . import ConvAlgo
-from ._rows import sum_rows
-from ._tensor import IndiceData, Kernel, Size, SparseConvTensor, per_axis
+from .._tracing import refuse_tracing
+from . import Activation, ConvAlgo
+from ._rows import cell_numbers, first_rows, take_rows
+from ._tensor import IndiceData, Kernel, Size, SparseConvTensor, allowing_repeats, per_axis
 
 LAYOUTS = (
     "spconv 1.x has [*kernel, Cin, Cout], and spconv.pytorch has [Cout, *kernel, Cin]. The second loads a checkpoint "
@@ -32,6 +32,9 @@ class SparseModule(nn.Module):
 
 class Layer(SparseModule):
     """A module with a kernel."""
+
+    # A pickled pool of 1.x has none.
+    indice_key: Any = None
 
     def __init__(
         self, ndim: int, kernel_size: Size, stride: Size, padding: Size, dilation: Size, indice_key: Any, subm: bool
@@ -82,6 +85,9 @@ class Convolution(Layer):
     bias: Tensor | None
     # Whether the weight is a plain `[Cin,Cout]` matrix in memory, applied to each row where it is.
     conv1x1: bool
+    # A member of `cumm.tensorview.gemm.Activation`, and the slope of its `LeakyReLU`.
+    act_type: Any = Activation.None_
+    act_alpha: float = 0
 
     def __init__(
         self,
@@ -156,55 +162,42 @@ class Convolution(Layer):
     def _refuse_key(self, own: Kernel, earlier: Kernel) -> ValueError:
         return ValueError(f"layers with indice_key {self.indice_key!r} must agree, but have {earlier} and {own}")
 
+    def _activated(self, x: SparseConvTensor) -> SparseConvTensor:
+        name = self.act_type.name
+        if name == "None_":
+            return x
+        if name == "LeakyReLU":
+            return x.replace_feature(nn.functional.leaky_relu(x.features, self.act_alpha))
+        return x.replace_feature({"ReLU": torch.relu, "Sigmoid": torch.sigmoid}[name](x.features))
+
+    def _convolve(self, input: SparseConvTensor) -> SparseConvTensor:
+        rows, indice_dict = input.features, self._indice_dict(input)
+        earlier = indice_dict.get(self.indice_key)
+        kernel, weight = self._plan(None if earlier is None else earlier.kernel)
+        if self.inverse:
+            out_sites = indice_dict[self.indice_key].sites
+            features = ops.sparse_inverse_conv(rows, out_sites, weight, self.bias, **kernel.options())
+        else:
+            sites, (features, out_sites) = allowing_repeats(
+                input._sites(self.indice_key),
+                lambda sites: ops.sparse_conv(rows, sites, weight, self.bias, **kernel.options()),
+            )
+            self._note(indice_dict, self.indice_key, IndiceData(kernel, sites, out_sites))
+        if out_sites.duplicates == "first":
+            # The op serves a voxel's first row. The others have the same neighbours, and themselves at the centre.
+            first = first_rows(cell_numbers(out_sites.coords, out_sites.spatial_shape))
+            features = take_rows(features, first)
+            if kernel.kind == "submanifold":
+                centre = weight.flatten(1, -2)[:, math.prod(kernel.size) // 2].to(rows.dtype)
+                features = features + nn.functional.linear(rows - take_rows(rows, first), centre)
+        return input._moved(features, out_sites, indice_dict)
+
     def forward(self, input: SparseConvTensor, add_input: SparseConvTensor | None = None) -> SparseConvTensor:
         if self.conv1x1:
             matrix = self.weight.reshape(self.in_channels, self.out_channels)
             output = input.replace_feature(nn.functional.linear(input.features, matrix.T, self.bias))
         else:
-            indice_dict = self._indice_dict(input)
-            earlier = indice_dict.get(self.indice_key)
-            kernel, weight = self._plan(None if earlier is None else earlier.kernel)
-            if self.inverse:
-                out_sites = indice_dict[self.indice_key].sites
-                features = ops.sparse_inverse_conv(input.features, out_sites, weight, self.bias, **kernel.options())
-            else:
-                sites = input._sites(self.indice_key)
-                features, out_sites = ops.sparse_conv(input.features, sites, weight, self.bias, **kernel.options())
-                self._note(indice_dict, self.indice_key, IndiceData(kernel, sites, out_sites))
-            output = input._moved(features, out_sites, indice_dict)
-        return output if add_input is None else output + add_input
-
-
-class _ToEveryTie(torch.autograd.Function):
-    """spconv gives a maximum's whole gradient to each input that equals it, where our own op picks one."""
-
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, largest: Tensor, pairs: Tensor) -> Tensor:
-        ctx.save_for_backward(features, largest, pairs)
-        return largest.clone()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        features, largest, pairs = ctx.saved_tensors
-        sources, targets = pairs[:, pairs[0] >= 0].long()
-        shares = grad[targets].masked_fill(features[sources] != largest[targets], 0)
-        return sum_rows(shares, sources, features.shape[0]), None, None
-
-
-class MaxPool(Layer):
-    """The largest of 0 and the occupied cells under a kernel."""
-
-    def forward(self, input: SparseConvTensor) -> SparseConvTensor:
-        if self.subm:
-            raise NotImplementedError("anyops has no submanifold max-pool")
-        kernel = Kernel.new(False, False, self.kernel_size, self.stride, self.padding, self.dilation, ())
-        rows, sites, indice_dict = input.features, input._sites(), self._indice_dict(input)
-        features, out_sites = ops.sparse_max_pool(
-            rows, sites, kernel.size, stride=kernel.stride, padding=kernel.padding, dilation=kernel.dilation
-        )
-        features = features.relu()
-        # A trace or an exported program cannot keep a backward pass that is written in Python.
-        if features.requires_grad and not (torch.jit.is_tracing() or is_exporting()):
-            features = _ToEveryTie.apply(rows, features.detach(), kernel.pairs(sites)[1])
-        self._note(indice_dict, self.indice_key, IndiceData(kernel, sites, out_sites))
-        return input._moved(features, out_sites, indice_dict)
+            output = self._convolve(input)
+        output = self._activated(output)
+        # spconv activates both before and after the sum.
+        return output if add_input is None else self._activated(output + add_input)

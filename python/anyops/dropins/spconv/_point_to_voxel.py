@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 
 import anyops.torch as ops
 
+from ._rows import cell_numbers
 from ._voxels import cells_along_axes
 
 
@@ -61,11 +61,11 @@ class PointToVoxel:
         zyx = _widened(pc)[:, :3].flip(1)
         low, size, grid = zyx.new_tensor([self.coors_range[:3], self.vsize, self.grid_size]).float().unbind()
         cells = ((zyx - low).float() / size).floor()
-        strides = coords.new_tensor([math.prod(self.grid_size[axis:]) for axis in (1, 2, 3)], dtype=torch.int64)
         # The last key ends every search.
-        keys, rows = torch.cat([(coords * strides).sum(1), strides.new_full([1], 2**63 - 1)]).sort()
+        last = coords.new_full([1], 2**63 - 1, dtype=torch.int64)
+        keys, rows = torch.cat([cell_numbers(coords, self.grid_size[1:]), last]).sort()
         inside = ((cells >= 0) & (cells < grid)).all(1)
-        wanted = (cells.long() * strides).sum(1).masked_fill(~inside, -1)
+        wanted = cell_numbers(cells.long(), self.grid_size[1:]).masked_fill(~inside, -1)
         places = torch.searchsorted(keys, wanted)
         return voxels, coords, counts, rows[places].masked_fill(keys[places] != wanted, -1)
 

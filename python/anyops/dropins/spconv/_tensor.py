@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Union
+from typing import Any, Literal, NamedTuple, TypeVar, Union
 
 import torch
 from torch import Tensor
@@ -14,9 +14,11 @@ from torch import Tensor
 import anyops.torch as ops
 
 from .._tracing import is_recording, refuse_tracing
+from ._rows import cell_numbers, first_rows
 from ._shapes import Axes
 
 Size = Union[int, Sequence[int]]
+_Result = TypeVar("_Result")
 
 
 def per_axis(name: str, size: Size, ndim: int) -> list[int]:
@@ -56,11 +58,22 @@ class Kernel(NamedTuple):
         return found.sites.coords, found.pairs, found.counts
 
 
+def allowing_repeats(sites: ops.Sites, call: Callable[[ops.Sites], _Result]) -> tuple[ops.Sites, _Result]:
+    """The sites on which a call succeeds, and its result. Asking strictly first tells for free that none repeats."""
+    try:
+        return sites, call(sites)
+    except ValueError:
+        # Any other fault is raised again below.
+        sites = ops.Sites(sites.coords, sites.batch_size, sites.spatial_shape, "first")
+    return sites, call(sites)
+
+
 def find_pairs(
     indices: Tensor, batch_size: int, spatial_shape: Axes, subm: bool, transposed: bool, *sizes: Size
 ) -> tuple[Tensor, Tensor, Tensor]:
     axes = (per_axis(name, size, len(spatial_shape)) for name, size in zip(Kernel._fields[1:], sizes))
-    return Kernel.new(subm, transposed, *axes).pairs(ops.Sites(indices, *_grid(batch_size, spatial_shape)))
+    sites = ops.Sites(indices, *_grid(batch_size, spatial_shape))
+    return allowing_repeats(sites, Kernel.new(subm, transposed, *axes).pairs)[1]
 
 
 def _grid(batch_size: int, spatial_shape: Iterable[int]) -> tuple[int, tuple[int, ...]]:
@@ -101,6 +114,12 @@ class IndiceData:
 class SparseConvTensor:
     """A row of `features [N,C]` for each row of `indices [N,1+D]`: a batch index, then a cell of `spatial_shape`."""
 
+    # Code copies these from one tensor to another.
+    thrust_allocator = _timer = int8_scale = None
+    is_quantized = False
+    # The indices that a layer last found to have no repeats.
+    _distinct: Tensor | None = None
+
     def __init__(
         self,
         features: Tensor,
@@ -118,8 +137,8 @@ class SparseConvTensor:
         # spconv 2.x code writes to this name directly, as its `features` cannot be set.
         self._features = features
         self.indices = indices
-        self.spatial_shape = list(_grid(batch_size, spatial_shape)[1])
-        self.batch_size = batch_size
+        self.batch_size, sizes = _grid(batch_size, spatial_shape)
+        self.spatial_shape = list(sizes)
         self.grid = grid
         self.voxel_num = voxel_num
         self.indice_dict = {} if indice_dict is None else indice_dict
@@ -151,7 +170,7 @@ class SparseConvTensor:
         return cls(x[occupied], occupied.nonzero().int(), x.shape[1:-1], x.shape[0])
 
     def dense(self, channels_first: bool = True) -> Tensor:
-        """`[B,C,*spatial_shape]`, or with the channels last. Empty cells are zero."""
+        """`[B,C,*spatial_shape]`, or with the channels last. Empty cells are zero, and repeats are left out."""
         features, (batch_size, spatial_shape) = self.features, _grid(self.batch_size, self.spatial_shape)
         shape = [batch_size, *spatial_shape]
         if self.indices.shape != (features.shape[0], len(shape)):
@@ -164,8 +183,13 @@ class SparseConvTensor:
             return self.dense(False).permute(0, len(shape), *range(1, len(shape))).contiguous()
         shape.insert(1 if channels_first else len(shape), features.shape[1])
         dense = features.new_zeros(shape)
-        cells = self.indices.to(features.device, torch.int64).unbind(1)
-        (dense.movedim(1, -1) if channels_first else dense).index_put_(cells, features)
+        cells = self.indices.to(features.device, torch.int64)
+        if self.indices is not self._distinct and not is_recording():
+            first = first_rows(cell_numbers(cells, spatial_shape))
+            # A cell outside the grid may share another's number, and must still raise.
+            wanted = (first == torch.arange(len(first), device=first.device)) | (cells[first] != cells).any(1)
+            cells, features = cells[wanted], features[wanted]
+        (dense.movedim(1, -1) if channels_first else dense).index_put_(cells.unbind(1), features)
         return dense
 
     def shadow_copy(self) -> SparseConvTensor:
@@ -207,4 +231,5 @@ class SparseConvTensor:
     def _moved(self, features: Tensor, sites: ops.Sites, indice_dict: dict[Any, IndiceData]) -> SparseConvTensor:
         other = self.replace_feature(features)
         other.indices, other.spatial_shape, other.indice_dict = sites.coords, list(sites.spatial_shape), indice_dict
+        other._distinct = other.indices if sites.duplicates == "error" else None
         return other

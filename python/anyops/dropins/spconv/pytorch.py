@@ -13,30 +13,43 @@ from typing import Any
 
 from torch import Tensor
 
-from . import ConvAlgo
+from . import Activation, ConvAlgo
 from ._containers import (
     AddTable,
+    AddTableMisaligned,
     ConcatTable,
     Identity,
     JoinTable,
     RemoveGrid,
+    SparseBatchNorm,
+    SparseIdentity,
+    SparseReLU,
     SparseSequential,
+    SparseSyncBatchNorm,
     ToDense,
+    assign_name_for_sparse_modules,
     is_spconv_module,
 )
-from ._layers import Convolution, MaxPool, SparseModule
+from ._layers import Convolution, Layer, SparseModule
 from ._point_to_voxel import PointToVoxel, gather_features_by_pc_voxel_id
+from ._pools import AvgPool, MaxPool, SparseGlobalAvgPool, SparseGlobalMaxOrAvgPool, SparseGlobalMaxPool
 from ._shapes import get_conv_output_size, get_deconv_output_size
 from ._tensor import Kernel, Size, SparseConvTensor, find_pairs
 
 __all__ = [
     "AddTable",
+    "AddTableMisaligned",
     "ConcatTable",
     "ConvAlgo",
     "Identity",
     "JoinTable",
     "PointToVoxel",
     "RemoveGrid",
+    "SparseAvgPool",
+    "SparseAvgPool1d",
+    "SparseAvgPool2d",
+    "SparseAvgPool3d",
+    "SparseBatchNorm",
     "SparseConv1d",
     "SparseConv2d",
     "SparseConv3d",
@@ -47,6 +60,10 @@ __all__ = [
     "SparseConvTranspose3d",
     "SparseConvTranspose4d",
     "SparseConvolution",
+    "SparseGlobalAvgPool",
+    "SparseGlobalMaxOrAvgPool",
+    "SparseGlobalMaxPool",
+    "SparseIdentity",
     "SparseInverseConv1d",
     "SparseInverseConv2d",
     "SparseInverseConv3d",
@@ -57,12 +74,15 @@ __all__ = [
     "SparseMaxPool3d",
     "SparseMaxPool4d",
     "SparseModule",
+    "SparseReLU",
     "SparseSequential",
+    "SparseSyncBatchNorm",
     "SubMConv1d",
     "SubMConv2d",
     "SubMConv3d",
     "SubMConv4d",
     "ToDense",
+    "assign_name_for_sparse_modules",
     "gather_features_by_pc_voxel_id",
     "get_conv_output_size",
     "get_deconv_output_size",
@@ -126,20 +146,23 @@ class SparseConvolution(Convolution):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        if act_type is not None and act_type.name != "None_":
-            raise NotImplementedError(f"anyops has no act_type {act_type}: put the activation after the layer")
         shared = (ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
         super().__init__(*shared, subm, output_padding, transposed, inverse, indice_key)
         self.name = name
         self.algo = algo or ConvAlgo.Native
         self.fp32_accum = fp32_accum
+        self.act_type, self.act_alpha, self.act_beta = act_type or Activation.None_, act_alpha, act_beta
         self.record_voxel_count = record_voxel_count
         self.conv1x1 = math.prod(self.kernel_size) == 1 and (subm or math.prod(self.stride) == 1)
         if self.conv1x1 and not subm and any(self.padding):
             raise ValueError(f"padding must be 0 for one tap at stride 1, but is {self.padding}")
         if record_voxel_count and not subm and not inverse:
             self._count_voxels()
-        self._make_parameters([out_channels, *self.kernel_size, in_channels], bias, device=device, dtype=dtype)
+        self.weight_shape = [out_channels, *self.kernel_size, in_channels]
+        self._make_parameters(self.weight_shape, bias, device=device, dtype=dtype)
+
+    def is_inverseable(self) -> bool:
+        return self.indice_key is not None and not self.subm
 
     def _outputs_first(self) -> Tensor:
         return self.weight
@@ -148,6 +171,9 @@ class SparseConvolution(Convolution):
         if not self.inverse or own.size != earlier.size:
             raise self._refuse_key(own, earlier)
         return weight
+
+    def _load_weight_different_layout(self, *arguments: Any) -> None:
+        """A layer that spconv pickled has this as a hook."""
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **options: Any) -> None:
         switches, name = sys.modules.get("spconv.constants"), prefix + "weight"
@@ -245,8 +271,8 @@ class _Inverse(SparseConvolution):
         )
 
 
-class SparseMaxPool(MaxPool):
-    """The base of the max-pool layers. A `stride` of None is the kernel's size."""
+class _Pool(Layer):
+    """A `stride` of None is the kernel's size."""
 
     def __init__(
         self,
@@ -271,7 +297,15 @@ class SparseMaxPool(MaxPool):
             self._count_voxels()
 
 
-class _MaxPool(SparseMaxPool):
+class SparseMaxPool(_Pool, MaxPool):
+    """The base of the max-pool layers."""
+
+
+class SparseAvgPool(_Pool, AvgPool):
+    """The base of the mean-pool layers."""
+
+
+class _PoolOfAxes(_Pool):
     _ndim: int
 
     def __init__(
@@ -353,17 +387,29 @@ class SparseInverseConv4d(_Inverse):
     _ndim = 4
 
 
-class SparseMaxPool1d(_MaxPool):
+class SparseMaxPool1d(_PoolOfAxes, SparseMaxPool):
     _ndim = 1
 
 
-class SparseMaxPool2d(_MaxPool):
+class SparseMaxPool2d(_PoolOfAxes, SparseMaxPool):
     _ndim = 2
 
 
-class SparseMaxPool3d(_MaxPool):
+class SparseMaxPool3d(_PoolOfAxes, SparseMaxPool):
     _ndim = 3
 
 
-class SparseMaxPool4d(_MaxPool):
+class SparseMaxPool4d(_PoolOfAxes, SparseMaxPool):
     _ndim = 4
+
+
+class SparseAvgPool1d(_PoolOfAxes, SparseAvgPool):
+    _ndim = 1
+
+
+class SparseAvgPool2d(_PoolOfAxes, SparseAvgPool):
+    _ndim = 2
+
+
+class SparseAvgPool3d(_PoolOfAxes, SparseAvgPool):
+    _ndim = 3

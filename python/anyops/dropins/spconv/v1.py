@@ -10,7 +10,8 @@ from torch import Tensor
 
 from . import ConvAlgo, _containers
 from ._containers import AddTable, ConcatTable, Identity, JoinTable, RemoveGrid, ToDense, is_spconv_module
-from ._layers import Convolution, MaxPool, SparseModule
+from ._layers import Convolution, SparseModule
+from ._pools import MaxPool
 from ._shapes import get_conv_output_size, get_deconv_output_size
 from ._tensor import IndiceData, Kernel, Size, SparseConvTensor, find_pairs
 
@@ -112,10 +113,11 @@ class SparseConvolution(Convolution):
         return input.indice_dict
 
     def _share(self, own: Kernel, earlier: Kernel, weight: Tensor) -> Tensor:
-        # 1.x reuses a key's pairs unchecked, so models were trained with a 3×1×3 weight on the pairs of a 1×3×3 one.
-        if math.prod(own.size) != math.prod(earlier.size):
+        # 1.x reuses a key's pairs unchecked, so models were trained with 9 taps of a 3×3×3 weight on 1×3×3 pairs.
+        taps, used = math.prod(own.size), math.prod(earlier.size)
+        if taps < used or (self.inverse and taps != used):
             raise self._refuse_key(own, earlier)
-        return weight.reshape(self.out_channels, *earlier.size, self.in_channels)
+        return weight.flatten(1, -2)[:, :used].unflatten(1, earlier.size)
 
 
 class _Conv(SparseConvolution):
