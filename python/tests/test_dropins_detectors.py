@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 from anyops.dropins import cython_boxes, factorizablenet, neural_motifs, roi_layers, second
 from anyops.dropins.spconv import utils
+from programs import python, write_tree
 
 # Rows 0 and 2 have an IoU of exactly 0.5 when both ends count, and row 3 lies within row 1.
 DETS = np.array([[0, 0, 9, 9, 0.6], [20, 0, 39, 19, 0.7], [0, 0, 9, 4, 0.9], [21, 1, 24, 4, 0.5]], np.float32)
@@ -98,6 +99,73 @@ def test_seconds_angles_turn_y_toward_x():
     assert (
         second.rotate_nms_gpu(dets, 0.01) == second.rotate_nms_cc(dets, 0.01) == second.rotate_nms_cc(dets, 0) == [2, 1]
     )
+
+
+def test_distant_float64_boxes():
+    # Squares of 0.2 m, 2 cm apart, whose IoU is 9/11.
+    dets = np.array([[500_000, 5_400_000, 0.2, 0.2, 0, 0.9], [500_000, 5_400_000.02, 0.2, 0.2, 0, 0.8]])
+    corners = dets[:, None, :2] + 0.1 * np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]])
+    upright, order, everywhere = np.column_stack([corners[:, 0], corners[:, 2], dets[:, 5]]), [0, 1], np.ones((2, 2))
+    for table in (second.rotate_iou_gpu(dets, dets), utils.rbbox_iou(corners, corners, everywhere, 0)):
+        assert table[0, 1] == pytest.approx(9 / 11, abs=1e-4)
+    for threshold, kept in ((0.8, [0]), (0.83, [0, 1])):
+        assert second.rotate_nms_cc(dets, threshold) == second.rotate_nms_gpu(dets, threshold) == kept
+        assert utils.rotate_non_max_suppression_cpu(corners, order, everywhere, threshold) == kept
+        assert utils.non_max_suppression_cpu(upright, order, threshold) == kept
+    # With both ends included, it is 59/61.
+    for threshold, kept in ((0.96, [0]), (0.97, [0, 1])):
+        assert cython_boxes.nms(upright, threshold) == factorizablenet.nms_gpu(upright, threshold).tolist() == kept
+
+
+FORKED = """
+    import logging, multiprocessing
+    import numpy as np
+    import torch
+    from anyops.dropins import cython_boxes, factorizablenet, neural_motifs, raft, roi_layers, second, torchvision
+    from anyops.dropins.spconv import pytorch as spconv, utils
+
+    torch.set_num_threads(1)
+    x, boxes = torch.randn(1, 2, 6, 8), torch.tensor([[0, 0, 4, 3, 0.5], [0, 1, 4, 3, 0.7]])
+    dets, rotated, grid = boxes.numpy(), np.array([[0, 0, 2, 1, 0.3, 0.5]] * 2, "f"), ([1, 1, 1], [0, 0, 0, 5, 5, 5])
+    network = spconv.SparseSequential(spconv.SubMConv2d(2, 3, 3), torch.nn.ReLU(), spconv.SparseMaxPool2d(2)).eval()
+
+    def cpu_code():
+        return [
+            cython_boxes.nms(dets, 0.5), second.rotate_nms_cc(rotated, 0.5),
+            roi_layers.nms(boxes[:, :4], boxes[:, 4], 0.5),
+            utils.VoxelGenerator(*grid, 2).generate(dets), spconv.PointToVoxel(*grid, 5, 9, 2)(boxes),
+        ]
+
+    def gpu_code():
+        return [
+            torchvision.batched_nms(boxes[:, :4], boxes[:, 4], torch.zeros(2), 0.5),
+            torchvision.roi_align(x, [boxes[:, :4]], 2), factorizablenet.RoIAlign(2, 2, 1)(x, boxes),
+            neural_motifs.apply_nms(boxes[:, 4], boxes[:, :4]), second.rotate_iou_gpu(rotated, rotated),
+            raft.CorrBlock(x, x, 2, 1)(x), network(spconv.SparseConvTensor.from_dense(x.movedim(1, -1))).dense(),
+        ]
+
+    def check(_):
+        said = []
+        handler = logging.Handler(logging.INFO)
+        handler.emit = said.append
+        logging.getLogger("anyops").addHandler(handler)
+        logging.getLogger("anyops").setLevel(logging.INFO)
+        torch.testing.assert_close(cpu_code(), expected[0])
+        assert not said
+        torch.testing.assert_close(gpu_code(), expected[1], atol=1e-4, rtol=1e-4)
+        return len(said)
+
+    with torch.no_grad():
+        expected = cpu_code(), gpu_code()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(*pool.map(check, [0]))
+        print(*torch.utils.data.DataLoader([0], num_workers=1, collate_fn=check, multiprocessing_context="fork"))
+"""
+
+
+def test_drop_ins_work_in_forked_pools_and_workers(tmp_path):
+    write_tree(tmp_path, {"main.py": FORKED})
+    assert python(tmp_path, "main.py") == "1\n1\n"
 
 
 def highway_by_steps(lstm, sequence):

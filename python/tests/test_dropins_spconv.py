@@ -194,6 +194,20 @@ def test_voxel_generators():
     assert generator.grid_size.tolist() == [8, 10, 2]
 
 
+@pytest.mark.parametrize("count", [0, 300])
+def test_voxels_of_distant_float64_points(count, device):
+    grid = ([0.1, 0.2, 0.5], [500_000, 5_400_000, -1, 500_004, 5_400_002, 1], 4, 200, 2)
+    points = torch.rand(count, 4, dtype=torch.float64) * 3 + torch.tensor([499_999.5, 5_399_999.5, -1.5, 0])
+    points = torch.cat([points, -points.new_ones(1, 4)])
+    # Only float64 tells on which side of a border a rounded point lies.
+    for given in (points.round(decimals=1), points):
+        expected = spconv.pytorch.utils.PointToVoxel(*grid).generate_voxel_with_id(given)
+        found = ours.PointToVoxel(*grid, device).generate_voxel_with_id(given.to(device))
+        assert_close(found, expected, atol=0, rtol=0, check_device=False)
+    found = utils.Point2VoxelCPU3d(*grid).point_to_voxel(tensorview.from_numpy(points.numpy()))
+    assert_close([torch.from_numpy(one.numpy()) for one in found], list(expected[:3]))
+
+
 def test_overlaps_from_corners():
     random = np.random.default_rng(0)
     turns = np.exp(1j * random.uniform(-4, 4, (20, 1)))

@@ -8,13 +8,20 @@ import pytest
 import torch
 import torchvision
 from torch import nn
+from torch.nn.utils.rnn import pack_sequence
 from torch.testing import assert_close
 
+from anyops.dropins import neural_motifs, raft, roi_layers
 from anyops.dropins import torchvision as ours
+from anyops.dropins.spconv import pytorch as spconv
 from programs import run_replaced
+from sparse_models import sample, with_statistics
 
 IS_RECENT = torch.__version__ >= "2.9"
 needs_recent_pytorch = pytest.mark.skipif(not IS_RECENT, reason="this PyTorch's compiler and exporters are too old")
+needs_onnx = pytest.mark.skipif(
+    not (IS_RECENT and importlib.util.find_spec("onnxruntime")), reason="this needs onnxruntime and a recent PyTorch"
+)
 pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 
 
@@ -109,8 +116,7 @@ def mismatched_torchvision(folder, fault):
         (copy / "extension.py").write_text(text)
 
 
-@needs_recent_pytorch
-@pytest.mark.skipif(not importlib.util.find_spec("onnxruntime"), reason="onnxruntime is not installed")
+@needs_onnx
 @pytest.mark.parametrize("library_loads", [True, False])
 def test_onnx_gets_the_standard_nodes(library_loads, tmp_path):
     if not library_loads:
@@ -169,3 +175,96 @@ def test_a_torchvision_for_another_cuda(tmp_path):
         assert nms(torch.tensor([[0.0, 0, 1, 1]] * 2), torch.ones(2), 0.5).tolist() == [0] and ran == ["nms"]
     """
     run_replaced(tmp_path, "torchvision", program)
+
+
+class Call(nn.Module):
+    def __init__(self, function, *modules):
+        super().__init__()
+        self.function, self.held = function, nn.ModuleList(modules)
+
+    def forward(self, *inputs):
+        return self.function(*inputs)
+
+
+def sparse_network():
+    model = spconv.SparseSequential(
+        spconv.SubMConv2d(3, 4, 3, indice_key="a"),
+        nn.BatchNorm1d(4),
+        nn.ReLU(),
+        spconv.SubMConv2d(4, 2, 3, indice_key="a"),
+        spconv.SparseConv2d(2, 3, 3, 2, 1, indice_key="b"),
+        spconv.SparseInverseConv2d(3, 2, 3, "b"),
+        spconv.SparseMaxPool2d(2),
+        spconv.ToDense(),
+    )
+    with_statistics(model)
+    return Call(lambda *rows: model(spconv.SparseConvTensor(*rows, [6, 8], 2)), model)
+
+
+def ranked(count):
+    return head_inputs(count)[1:3]
+
+
+def highway():
+    lstm = neural_motifs.AlternatingHighwayLSTM(2, 3)
+    return Call(lambda rows, sizes: lstm(nn.utils.rnn.PackedSequence(rows, sizes))[0].data, lstm)
+
+
+def counted(boxes, scores):
+    keep = torch.zeros(20, dtype=torch.int32)
+    return scores[: neural_motifs.nms_apply(keep, boxes, 0.2)]
+
+
+# For each, a model, and its inputs for the seeds 0 and 1.
+STATEFUL = {
+    "raft": (
+        lambda: Call(lambda a, b, coords: raft.CorrBlock(a, b, 1, 0)(coords)),
+        lambda seed: (*(torch.full((1, 1, 2, 2), 1.0 + seed * more) for more in (1, 2)), torch.zeros(1, 2, 2, 2)),
+    ),
+    "sparse network": (sparse_network, lambda seed: sample([6, 8])[:2]),
+    "from dense": (
+        lambda: Call(lambda x: spconv.SparseConvTensor.from_dense(x).dense()),
+        lambda seed: (torch.randn(2, 4 - seed, 3, 2),),
+    ),
+    "voxel ids": (
+        lambda: Call(spconv.PointToVoxel([1, 1, 1], [0, 0, 0, 4, 3, 2], 3, 9, 2).generate_voxel_with_id),
+        lambda seed: (torch.rand(20, 3) * 3 - 9 * (1 - seed),),
+    ),
+    "step's nms": (lambda: Call(lambda *both: roi_layers.nms(*both, 0.3)), lambda seed: ranked(20 * seed)),
+    "nms_apply": (lambda: Call(counted), lambda seed: (ranked(20)[0] * seed, ranked(20)[1])),
+    "apply_nms": (
+        lambda: Call(lambda boxes, scores: scores[: neural_motifs.apply_nms(scores, boxes, boxes_per_im=[20])[1][0]]),
+        lambda seed: (ranked(20)[0] * seed, ranked(20)[1]),
+    ),
+    "highway": (highway, lambda seed: pack_sequence([torch.randn(3 - seed, 2), torch.randn(1 + seed, 2)])[:2]),
+}
+
+
+@pytest.mark.parametrize("tracer", ["trace", pytest.param("export", marks=needs_recent_pytorch)])
+@pytest.mark.parametrize("name", STATEFUL)
+@torch.no_grad()
+def test_a_recording_is_true_or_refused(name, tracer):
+    torch.manual_seed(0)
+    make, inputs = STATEFUL[name]
+    model, first, second = make(), tuple(inputs(0)), tuple(inputs(1))
+    expected = model(*second)
+    try:
+        if tracer == "trace":
+            recorded = torch.jit.trace(model, first, check_trace=False)
+        else:
+            recorded = torch.export.export(model, first).module()
+    except RuntimeError as error:
+        assert tracer == "export" or "anyops" in str(error)
+        return
+    # An exported program refuses other shapes.
+    if tracer == "trace" or [one.shape for one in first] == [one.shape for one in second]:
+        assert_close(recorded(*second), expected)
+
+
+@needs_onnx
+@pytest.mark.parametrize("name, dynamo", [("raft", False), ("raft", True), ("sparse network", False)])
+@torch.no_grad()
+def test_onnx_refuses_what_has_no_standard_node(name, dynamo, tmp_path):
+    make, inputs = STATEFUL[name]
+    with pytest.raises(RuntimeError, match="anyops"):
+        torch.onnx.export(make().eval(), tuple(inputs(0)), tmp_path / "a.onnx", dynamo=dynamo)
