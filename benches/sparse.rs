@@ -76,7 +76,7 @@ fn batch_of(frame: &Sites) -> Sites {
 
 fn main() -> Result<()> {
     let points = match std::env::var_os("ANYOPS_LIDAR_FRAME") {
-        Some(path) => backbone::read_points(path.as_ref())?,
+        Some(path) => backbone::read_points(path.as_ref(), None)?,
         None => Generator::new(0).street(320),
     };
     let device = Device::shared()?;

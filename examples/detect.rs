@@ -5,6 +5,7 @@
 //! It draws `detect.png`: the best proposals on the left, the kept ones on the right, and under them their crops.
 
 mod draw;
+mod photo;
 
 use std::error::Error;
 
@@ -18,8 +19,7 @@ const CANDIDATES: usize = 300;
 fn main() -> Result<(), Box<dyn Error>> {
     let image = match std::env::args_os().nth(1) {
         Some(path) => {
-            let picture = image::open(&path).map_err(|error| format!("cannot open {}: {error}", path.display()))?;
-            let picture = picture.thumbnail(LONGEST_SIDE, LONGEST_SIDE).into_rgb32f();
+            let picture = photo::open(path.as_ref())?.thumbnail(LONGEST_SIDE, LONGEST_SIDE).into_rgb32f();
             let shape = (1, 3, picture.height() as usize, picture.width() as usize);
             Array4::from_shape_fn(shape, |(_, channel, y, x)| picture[(x as u32, y as u32)][channel])
         }

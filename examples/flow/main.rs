@@ -6,6 +6,8 @@
 
 mod colour;
 mod estimate;
+#[path = "../photo/mod.rs"]
+mod photo;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -22,10 +24,10 @@ const SIZE: [usize; 2] = [240, 320];
 /// Draws the optical flow between two images: the hue is the direction, and the saturation the speed.
 #[derive(Parser)]
 struct Arguments {
-    /// The first PNG image. Without it, a pair is generated
+    /// The first PNG or JPEG image. Without it, a pair is generated
     #[arg(requires = "second")]
     first: Option<PathBuf>,
-    /// The second PNG image, of the same size
+    /// The second image, of the same size
     second: Option<PathBuf>,
     /// The PNG file to write
     #[arg(long, default_value = "flow.png")]
@@ -64,7 +66,7 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
 }
 
 fn read_grey(path: &Path) -> Result<Array2<f32>, String> {
-    let image = image::open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?.to_luma32f();
+    let image = photo::open(path)?.to_luma32f();
     let shape = (image.height() as usize, image.width() as usize);
     Ok(Array2::from_shape_fn(shape, |(y, x)| image[(x as u32, y as u32)][0]))
 }

@@ -19,19 +19,21 @@ pub fn voxel_grid(max_voxels: usize) -> VoxelizeOptions {
     VoxelizeOptions::new([0.05, 0.05, 0.1], [0.0, -40.0, -3.0, 70.4, 40.0, 1.0], 5, max_voxels)
 }
 
-/// Reads a KITTI frame: little-endian f32 rows of x, y, z and reflectance.
-pub fn read_points(path: &Path) -> Result<Array2<f32>> {
-    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    if bytes.len() % 16 != 0 {
-        return Err(format!(
-            "{} is no KITTI frame: its {} bytes are not rows of four f32",
-            path.display(),
-            bytes.len()
-        )
-        .into());
+/// Reads rows of `columns` little-endian f32, and keeps x, y, z and reflectance. By default a file named `*.pcd.bin` is
+/// nuScenes's, with five columns and a reflectance of up to 255, and any other is KITTI's, with four.
+pub fn read_points(path: &Path, columns: Option<usize>) -> Result<Array2<f32>> {
+    let name = path.display();
+    let is_nuscenes = name.to_string().to_lowercase().ends_with(".pcd.bin");
+    let columns = columns.unwrap_or(if is_nuscenes { 5 } else { 4 });
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {name}: {error}"))?;
+    let (values, rest) = bytes.as_chunks();
+    if !rest.is_empty() || !values.len().is_multiple_of(columns) {
+        return Err(format!("the {} bytes of {name} are not rows of {columns} f32: see --columns", bytes.len()).into());
     }
-    let values = bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value));
-    Ok(Array2::from_shape_vec((bytes.len() / 16, 4), values.collect())?)
+    Ok(Array2::from_shape_fn((values.len() / columns, 4), |(row, column)| {
+        let value = if column < columns { f32::from_le_bytes(values[row * columns + column]) } else { 0.0 };
+        if is_nuscenes && column == 3 { value / 255.0 } else { value }
+    }))
 }
 
 /// A convolution, with its batch norm folded into a scale and a bias. A ReLU follows.

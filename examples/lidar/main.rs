@@ -24,7 +24,7 @@ const PIXELS_PER_CELL: usize = 4;
 /// Takes a LiDAR frame through voxels and a sparse backbone to a bird's-eye picture.
 #[derive(Parser)]
 struct Arguments {
-    /// A KITTI .bin file; without one, a generated street
+    /// A KITTI .bin or nuScenes .pcd.bin file; without one, a generated street
     frame: Option<PathBuf>,
     /// SpMiddleFHD's state dict as safetensors; without one, seeded random weights
     #[arg(long, value_name = "FILE")]
@@ -35,6 +35,9 @@ struct Arguments {
     /// Skip the points of voxels past this many; without it, none is skipped
     #[arg(long, value_name = "N")]
     max_voxels: Option<usize>,
+    /// The f32 values of each point, from x, y, z and reflectance on; without it, 5 in a .pcd.bin file and otherwise 4
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(3..))]
+    columns: Option<u16>,
 }
 
 fn main() -> ExitCode {
@@ -49,7 +52,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<()> {
     let (points, source) = match &arguments.frame {
-        Some(path) => (backbone::read_points(path)?, path.display().to_string()),
+        Some(path) => (backbone::read_points(path, arguments.columns.map(usize::from))?, path.display().to_string()),
         None => (Generator::new(0).street(320), "a generated street".into()),
     };
     let (stages, origin) = match &arguments.weights {
@@ -144,4 +147,19 @@ fn draw(map: &ArrayD<f32>) -> Result<RgbImage> {
         // Black, through red and yellow, to white.
         Rgb([0.0, 1.0, 2.0].map(|start| (255.0 * (3.0 * strength[cell] / strongest - start)) as u8))
     }))
+}
+
+#[test]
+fn a_frame_has_the_columns_of_its_name_unless_they_are_given() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |name: &str, columns| {
+        let bytes: Vec<_> = (0..60_u8).flat_map(|value| f32::from(value).to_le_bytes()).collect();
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+        backbone::read_points(&folder.path().join(name), columns).map(|points| (points.nrows(), points.row(1).to_vec()))
+    };
+    assert_eq!(read("kitti.bin", None).unwrap(), (15, vec![4.0, 5.0, 6.0, 7.0]));
+    assert_eq!(read("sweep.pcd.bin", None).unwrap(), (12, vec![5.0, 6.0, 7.0, 8.0 / 255.0]));
+    assert_eq!(read("waymo.bin", Some(6)).unwrap(), (10, vec![6.0, 7.0, 8.0, 9.0]));
+    assert_eq!(read("bare.bin", Some(3)).unwrap(), (20, vec![3.0, 4.0, 5.0, 0.0]));
+    assert!(read("odd.bin", Some(7)).unwrap_err().to_string().contains("not rows of 7 f32"));
 }
