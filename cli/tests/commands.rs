@@ -341,3 +341,13 @@ fn absurd_calls_are_refused_under_a_memory_cap() {
         assert_eq!(run.status, 0, "{}{}", run.out, run.errors);
     }
 }
+
+#[test]
+fn an_empty_variable_counts_as_unset_and_a_wrong_one_is_named() {
+    let folder = folder_with(&[("good", good())]);
+    let replay = |variables| anyops(folder.path(), "replay good", variables);
+    assert_eq!(replay(&[("WGPU_BACKEND", ""), ("WGPU_ADAPTER_NAME", " "), ("ANYOPS_ADAPTER", "")]).status, 0);
+    assert_eq!(replay(&[("ANYOPS_ADAPTER", "0")]).status, 0);
+    assert!(replay(&[("WGPU_BACKEND", "vulcan")]).errors.contains(r#""vulcan" is no back end"#));
+    assert!(replay(&[("ANYOPS_ADAPTER", "99")]).errors.contains("=99 is no adapter's number or PCI address: 0 is"));
+}

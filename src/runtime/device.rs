@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::gpu::{Adapter, DeviceOptions, Gpu, Matrices, block_on};
+use super::gpu::{Adapter, DeviceOptions, Gpu, block_on};
 use super::memory::{Allocator, Buffer, Memory, MemoryUse, Source};
 use super::pipelines::Pipelines;
 use crate::error::Result;
@@ -126,18 +126,17 @@ impl Device {
         self.gpu().buffer_limit
     }
 
-    /// The cooperative matrices that kernels may use.
-    pub(crate) fn matrices(&self) -> Option<Matrices> {
-        self.gpu().matrices
-    }
-
     pub(crate) fn is_same(&self, other: &Device) -> bool {
         Arc::ptr_eq(&self.0.0, &other.0.0)
     }
 
     /// Borrows a buffer. `what` names its contents in the error if they do not fit one.
     pub(crate) fn allocate(&self, what: &str, bytes: usize) -> Result<Buffer> {
-        self.memory().allocate(what, bytes)
+        let buffer = self.memory().allocate(what, bytes)?;
+        if self.gpu().guarded {
+            self.memory().poison(&buffer)?;
+        }
+        Ok(buffer)
     }
 
     /// Copies `bytes` to the start of `buffer`, ahead of all work that is submitted later.

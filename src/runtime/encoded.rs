@@ -32,6 +32,7 @@ enum Ending {
 
 impl Recording {
     pub(crate) fn encode(mut self, encoder: &mut wgpu::CommandEncoder) -> Result<Encoded> {
+        let signatures = self.sign()?;
         let (device, report_bytes) = (self.device().clone(), self.report_bytes());
         let gpu = device.gpu();
         self.compile()?;
@@ -56,6 +57,7 @@ impl Recording {
         let outcome = self.outcome().clone();
         encoder.map_buffer_on_submit(&read_back, wgpu::MapMode::Read, ..all_bytes, move |mapped| {
             let report = turns.take(|| mapped.ok().and_then(|()| read_report(frame, report_bytes, &stamp)));
+            let report = report.filter(|report| signatures.are_in(report));
             let ending = match report.map(|report| (faults.first_in(&report), report)) {
                 None => Ending::DidNotRun,
                 Some((Some((fault, row)), _)) => Ending::BrokeRule(fault, row),

@@ -21,9 +21,10 @@ impl Frame {
         use wgpu::BufferUsages as Usage;
         let params_bytes = params_bytes.next_power_of_two().max(128 * PARAMS_BYTES as u64);
         let report_bytes = report_bytes.next_power_of_two().max(1024);
+        let params_usage = if gpu.stores_params { Usage::STORAGE } else { Usage::UNIFORM };
         Self {
             id: unique_id(),
-            params: gpu.create_buffer(params_bytes, Usage::UNIFORM | Usage::COPY_DST),
+            params: gpu.create_buffer(params_bytes, params_usage | Usage::COPY_DST),
             uploaded_params: vec![],
             report: gpu.create_buffer(report_bytes, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST),
             read_back: gpu.create_buffer(report_bytes, Usage::MAP_READ | Usage::COPY_DST),

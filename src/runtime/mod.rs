@@ -4,6 +4,7 @@ mod device;
 mod dispatch;
 #[cfg(feature = "wgpu31")]
 mod encoded;
+mod features;
 mod frame;
 mod gpu;
 mod kernel;
@@ -16,6 +17,7 @@ mod pipelines;
 mod recording;
 mod report;
 mod shader;
+mod signing;
 #[cfg(feature = "cuda")]
 mod streamed;
 mod submit;

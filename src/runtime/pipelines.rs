@@ -84,14 +84,15 @@ impl Pipelines {
 
 fn compile(gpu: &Gpu, shader: &Shader, variant: &Variant) -> Compiled {
     let label = Some(variant.kernel);
-    let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl((&shader.text).into()) };
+    let text = shader.text.replace("var<uniform>", if gpu.stores_params { "var<storage>" } else { "var<uniform>" });
+    let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(text.into()) };
     let checks = if gpu.plain { wgpu::ShaderRuntimeChecks::checked() } else { wgpu::ShaderRuntimeChecks::unchecked() };
     // SAFETY: only this crate's kernels come here. They check each index that comes from input, bound each loop, and
     // divide only by what the host has checked. The injected checks would cost up to 40% of their speed.
     #[expect(unsafe_code)]
     let module = unsafe { gpu.device.create_shader_module_trusted(descriptor, checks) };
 
-    let layout = bind_group_layout(&gpu.device, &shader.buffers);
+    let layout = bind_group_layout(gpu, &shader.buffers);
     let pipeline_layout = gpu.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
         label,
         bind_group_layouts: &[Some(&layout)],
@@ -113,14 +114,15 @@ fn compile(gpu: &Gpu, shader: &Shader, variant: &Variant) -> Compiled {
 }
 
 /// Bindings 0 and 1 are those of `prelude.wgsl`: the parameters and the report. The kernel's own follow.
-fn bind_group_layout(device: &wgpu::Device, buffers: &[(&str, bool)]) -> wgpu::BindGroupLayout {
+fn bind_group_layout(gpu: &Gpu, buffers: &[(&str, bool)]) -> wgpu::BindGroupLayout {
+    use wgpu::BufferBindingType::{Storage, Uniform};
     let params = wgpu::BindingType::Buffer {
-        ty: wgpu::BufferBindingType::Uniform,
+        ty: if gpu.stores_params { Storage { read_only: true } } else { Uniform },
         has_dynamic_offset: true,
         min_binding_size: NonZeroU64::new(PARAMS_BYTES as u64),
     };
     let storage = |writes: bool| wgpu::BindingType::Buffer {
-        ty: wgpu::BufferBindingType::Storage { read_only: !writes },
+        ty: Storage { read_only: !writes },
         has_dynamic_offset: false,
         min_binding_size: None,
     };
@@ -134,5 +136,26 @@ fn bind_group_layout(device: &wgpu::Device, buffers: &[(&str, bool)]) -> wgpu::B
             count: None,
         })
         .collect();
-    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
+    gpu.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::Device;
+
+    #[test]
+    fn the_variant_that_was_used_longest_ago_is_dropped() {
+        let (device, pipelines) = (Device::shared().unwrap(), Pipelines::default());
+        let kernel = Kernel::<()> { name: "ANY", files: &["correlation/lookup/lookup"], params: Default::default() };
+        let get = |side: usize| {
+            let storage = Some(crate::runtime::kernel::Storage::F32);
+            let variant = Variant { kernel: kernel.name, storage, constants: vec![("SIDE", side as u32)] };
+            Arc::downgrade(&pipelines.get(device.gpu(), &kernel, variant))
+        };
+        let first: Vec<_> = (0..MAX_VARIANTS).map(get).collect();
+        assert!(get(0).ptr_eq(&first[0]));
+        get(MAX_VARIANTS);
+        assert_eq!((0..MAX_VARIANTS).filter(|&side| first[side].strong_count() == 0).collect::<Vec<_>>(), [1]);
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::device::Device;
@@ -94,11 +95,17 @@ impl Recording {
     pub(crate) fn scratch(&mut self, what: &str, bytes: usize) -> Result<Buffer> {
         let sizes = bytes as u64..=self.device.memory().size_class(bytes);
         let is_free = |held: &&Buffer| sizes.contains(&held.allocation().size) && held.is_spare();
-        match self.held.values().find(is_free) {
+        match self.held.values().find(is_free).filter(|_| !self.device.gpu().guarded) {
             Some(buffer) => Ok(buffer.clone()),
             // Kernels may write a whole last quad.
             None => self.device.allocate(what, bytes.checked_next_multiple_of(16).unwrap_or(bytes)),
         }
+    }
+
+    /// The commands of each submission.
+    pub(super) fn submissions(&self) -> Vec<Range<usize>> {
+        let cuts = [&[0], &self.breaks[..], &[self.commands.len()]].concat();
+        cuts.windows(2).map(|cut| cut[0]..cut[1]).filter(|commands| !commands.is_empty()).collect()
     }
 
     pub(super) fn hold(&mut self, buffer: &Buffer) {

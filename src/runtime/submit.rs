@@ -39,12 +39,19 @@ impl Recording {
     }
 
     /// Finishes, and returns the name and device microseconds of each timed span. Without timestamps there is none.
-    pub(crate) async fn run(self, timestamps: Timestamps, waiting: Waiting) -> Result<Vec<(&'static str, f64)>> {
+    pub(crate) async fn run(mut self, timestamps: Timestamps, waiting: Waiting) -> Result<Vec<(&'static str, f64)>> {
         #[cfg(feature = "cuda")]
         if timestamps == Timestamps::Off && self.leave_on_stream()? {
             return Ok(vec![]);
         }
+        let signatures = self.sign()?;
         let (report, spans) = self.submit(timestamps, waiting).await?;
+        if !signatures.are_in(&report) {
+            return Err(self.device().gpu().cut_short());
+        }
+        if self.device().gpu().guarded {
+            self.device().memory().check_guards(self.held.values().collect(), waiting).await?;
+        }
         if let Some((fault, row)) = self.faults.first_in(&report) {
             return Err(fault.describe(self.device().memory(), row, waiting).await);
         }
@@ -111,8 +118,7 @@ impl Recording {
         if timestamps == Timestamps::EachDispatch {
             return (0..self.commands.len()).map(|index| index..index + 1).collect();
         }
-        let cuts = [&[0], &self.breaks[..], &[self.commands.len()]].concat();
-        cuts.windows(2).map(|cut| cut[0]..cut[1]).filter(|pass| !pass.is_empty()).collect()
+        self.submissions()
     }
 
     pub(super) fn encode_pass(
@@ -122,6 +128,10 @@ impl Recording {
         bind_groups: &[wgpu::BindGroup],
     ) {
         for (command, bind_group) in self.commands[commands.clone()].iter().zip(&bind_groups[commands]) {
+            #[cfg(test)]
+            if tests::KILLED_FROM.get() == Some(command.params_offset) {
+                break;
+            }
             pass.set_pipeline(&command.pipeline.compiled().raw);
             pass.set_bind_group(0, bind_group, &[command.params_offset]);
             match &command.workgroups {
@@ -136,4 +146,67 @@ impl Recording {
 pub(super) fn encode_report(encoder: &mut wgpu::CommandEncoder, frame: &Frame, bytes: u64) {
     encoder.copy_buffer_to_buffer(&frame.report, 0, &frame.read_back, 0, bytes);
     encoder.clear_buffer(&frame.report, 0, Some(bytes));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicBool;
+
+    use crate::primitives::fill;
+    use crate::runtime::kernel::PARAMS_BYTES;
+    use crate::runtime::{Device, DeviceOptions, Recording};
+    use crate::{ErrorKind, interrupt};
+
+    thread_local! {
+        /// Stands in for a system that kills a submission at one of its dispatches, and does not say so.
+        pub static KILLED_FROM: Cell<Option<u32>> = const { Cell::new(None) };
+    }
+
+    /// Three submissions, of which each fills `words` words of a buffer of eight.
+    fn three_fills(device: &Device, words: usize) -> Recording {
+        let mut recording = device.record();
+        for _ in 0..3 {
+            let buffer = recording.scratch("a test", 32).unwrap();
+            fill(&mut recording, &buffer, 0..words, 1).unwrap();
+            recording.break_submission();
+        }
+        recording
+    }
+
+    fn guarded() -> Device {
+        Device::open(DeviceOptions::new().guarded(true)).unwrap()
+    }
+
+    #[test]
+    fn a_submission_that_is_silently_killed_is_an_error() {
+        for killed in 0..3 {
+            let device = guarded();
+            three_fills(&device, 8).finish().unwrap();
+            KILLED_FROM.set(Some(killed * PARAMS_BYTES as u32));
+            let error = three_fills(&device, 8).finish().unwrap_err();
+            KILLED_FROM.set(None);
+            assert!(error.to_string().contains("before its end") && device.is_lost(), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_guarded_buffer_starts_as_nan_and_a_write_past_it_is_an_error() {
+        let device = guarded();
+        let mut recording = device.record();
+        let unwritten = recording.output::<f32>(&[5]).unwrap();
+        recording.finish().unwrap();
+        assert!(unwritten.download().unwrap().iter().all(|value| value.is_nan()));
+        let error = three_fills(&device, 12).finish().unwrap_err();
+        assert!(error.to_string().contains("word 0 past a buffer of 32 bytes"), "{error}");
+    }
+
+    #[test]
+    fn watched_work_runs_until_it_is_interrupted() {
+        let device = Device::shared().unwrap();
+        let run = |stop| interrupt::watching(&Arc::new(AtomicBool::new(stop)), || three_fills(&device, 8).finish());
+        assert_eq!(run(true).unwrap_err().kind(), ErrorKind::Interrupted);
+        run(false).unwrap();
+    }
 }

@@ -1,7 +1,7 @@
 //! Finding adapters and choosing among them.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::platform::block_on;
 use super::turns::Turns;
@@ -17,7 +17,7 @@ const INSTALL_HINT: &str = if cfg!(target_family = "wasm") {
     "Install your GPU's Vulkan driver, or Mesa's, which also runs without a GPU: \
      `apt install libvulkan1 mesa-vulkan-drivers` (Debian, Ubuntu), `dnf install vulkan-loader mesa-vulkan-drivers` \
      (Fedora) or `pacman -S vulkan-icd-loader vulkan-swrast` (Arch). In an NVIDIA container, install libvulkan1 and \
-     libegl1, and set NVIDIA_DRIVER_CAPABILITIES=all."
+     libegl1, and set NVIDIA_DRIVER_CAPABILITIES=all. AMD Instinct cards have no Vulkan driver."
 };
 
 /// A GPU, or a program that stands in for one, as one back end sees it.
@@ -25,13 +25,16 @@ const INSTALL_HINT: &str = if cfg!(target_family = "wasm") {
 pub struct Adapter {
     pub(crate) raw: wgpu::Adapter,
     pub(in crate::runtime) info: wgpu::AdapterInfo,
+    /// The verdict on its cooperative matrices, once they have been tried.
+    pub(in crate::runtime) matrices_work: Arc<OnceLock<bool>>,
 }
 
 impl Adapter {
     /// The adapters that can run the ops, best first.
     ///
     /// The environment variables `WGPU_BACKEND` (`vulkan`, `metal`, `dx12`, `gl`) and `WGPU_ADAPTER_NAME` (part of a
-    /// name, in any case) narrow the list. They are read once in a process.
+    /// name, in any case) narrow the list. `ANYOPS_ADAPTER` then keeps one, by its place from 0 or by its
+    /// [PCI address](Self::pci_address). They are read once in a process, and an empty one counts as unset.
     ///
     /// With the cargo feature `cuda`, CUDA's GPUs are listed if `WGPU_BACKEND` is `cuda`, or if it is not set and no
     /// other back end finds a GPU.
@@ -66,7 +69,7 @@ impl Adapter {
         if info.name.is_empty() {
             info.name = "the browser's adapter".into();
         }
-        Self { raw, info }
+        Self { raw, info, matrices_work: Arc::default() }
     }
 
     /// The name that the driver gives.
@@ -87,6 +90,13 @@ impl Adapter {
     /// The driver's name and version.
     pub fn driver(&self) -> String {
         format!("{} {}", self.info.driver, self.info.driver_info).trim().to_owned()
+    }
+
+    /// Where the card sits, as in `0000:03:00.0`, if the back end can tell it from an identical one. Vulkan can.
+    pub fn pci_address(&self) -> Option<&str> {
+        // Direct3D 12 gives the address of the first card of a model for all of them.
+        Some(&*self.info.device_pci_bus_id)
+            .filter(|address| !address.is_empty() && self.info.backend != wgpu::Backend::Dx12)
     }
 
     /// Whether shaders run on the CPU, as under llvmpipe, lavapipe, SwiftShader and WARP.
@@ -122,6 +132,12 @@ impl Adapter {
     /// GPU the bound only keeps work clear of the watchdog.
     pub(crate) fn loop_budget(&self) -> usize {
         if self.is_software() { 1 << 15 } else { 1 << 20 }
+    }
+
+    /// Old lavapipe compiles some kernels again at each dispatch, with their uniforms folded in, and frees none of it.
+    pub(super) fn inlines_uniforms(&self) -> bool {
+        let is_old = ["Mesa 22.", "Mesa 23."].iter().any(|version| self.info.driver_info.starts_with(version));
+        is_old && self.is_software() && self.info.backend == wgpu::Backend::Vulkan
     }
 
     pub(super) fn turns(&self) -> Turns {
@@ -175,14 +191,24 @@ async fn of_wgpu() -> Vec<Adapter> {
         flags: wgpu::InstanceFlags::empty(),
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     };
-    let instance = wgpu::util::new_instance_with_webgpu_detection(descriptor.with_env()).await;
+    let backends =
+        variable("WGPU_BACKEND").map_or(descriptor.backends, |names| wgpu::Backends::from_comma_list(&names));
+    let descriptor = wgpu::InstanceDescriptor { backends, ..descriptor.with_env() };
+    let instance = wgpu::util::new_instance_with_webgpu_detection(descriptor).await;
+    // A browser lists only the adapter that saves power.
+    #[cfg(target_family = "wasm")]
+    let found = {
+        let power_preference = wgpu::PowerPreference::HighPerformance;
+        instance.request_adapter(&wgpu::RequestAdapterOptions { power_preference, ..Default::default() }).await
+    };
+    #[cfg(not(target_family = "wasm"))]
     let found = instance.enumerate_adapters(wgpu::Backends::all()).await;
     found.into_iter().map(Adapter::new).collect()
 }
 
 #[cfg(feature = "cuda")]
 async fn of_wgpu_or_cuda() -> Result<Vec<Adapter>> {
-    let backend = std::env::var_os("WGPU_BACKEND");
+    let backend = variable("WGPU_BACKEND");
     if backend.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("cuda")) {
         return Adapter::of_cuda(Some(&[]));
     }
@@ -199,22 +225,55 @@ async fn find_adapters() -> Result<Vec<Adapter>> {
     #[cfg(not(feature = "cuda"))]
     let found = of_wgpu().await;
 
-    let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
+    let wanted = variable("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
     let is_usable = |adapter: &&Adapter| adapter.can_run_ops() && adapter.name().to_lowercase().contains(&wanted);
     let mut usable: Vec<_> = found.iter().filter(is_usable).cloned().collect();
     if usable.is_empty() {
         return Err(no_adapter(&found));
     }
     usable.sort_by_key(Adapter::preference);
-    Ok(usable)
+    let Some(choice) = variable("ANYOPS_ADAPTER") else { return Ok(usable) };
+    let places: Vec<_> = usable.iter().map(Adapter::pci_address).collect();
+    chosen(&choice, &places).map(|place| vec![usable[place].clone()]).ok_or_else(|| {
+        let describe = |(place, adapter): (usize, &Adapter)| {
+            format!("{place} is {adapter}{}", adapter.pci_address().map_or(String::new(), |at| format!(" at {at}")))
+        };
+        let list = usable.iter().enumerate().map(describe).collect::<Vec<_>>().join(", ");
+        Error::new(
+            ErrorKind::NoAdapter,
+            format_args!("ANYOPS_ADAPTER={choice} is no adapter's number or PCI address: {list}"),
+        )
+    })
+}
+
+fn variable(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// The adapter that a number or a PCI address names. Tools print an address's domain with no, four or eight digits.
+fn chosen(choice: &str, addresses: &[Option<&str>]) -> Option<usize> {
+    let numbers = |address: &str| {
+        let fields = address.rsplit([':', '.']).chain(["0"]).take(4);
+        fields.map(|field| u32::from_str_radix(field, 16).ok()).collect::<Vec<_>>()
+    };
+    let by_address = || addresses.iter().position(|address| address.is_some_and(|at| numbers(at) == numbers(choice)));
+    choice.parse().ok().filter(|&place| place < addresses.len()).or_else(by_address)
 }
 
 fn no_adapter(passed_over: &[Adapter]) -> Error {
     let mut message = String::from("no adapter can run compute shaders");
-    for variable in ["WGPU_BACKEND", "WGPU_ADAPTER_NAME"] {
-        if let Ok(value) = std::env::var(variable) {
-            message += &format!(", with {variable}={value}");
-        }
+    for name in ["WGPU_BACKEND", "WGPU_ADAPTER_NAME"] {
+        message.extend(variable(name).map(|value| format!(", with {name}={value}")));
+    }
+    let backends = variable("WGPU_BACKEND").unwrap_or_default();
+    let is_unknown = |name: &&str| !name.is_empty() && wgpu::Backends::from_comma_list(name).is_empty();
+    if let Some(name) = backends.split(',').find(is_unknown) {
+        let known =
+            if cfg!(feature = "cuda") { "vulkan, metal, dx12, gl and cuda" } else { "vulkan, metal, dx12 and gl" };
+        return Error::new(
+            ErrorKind::NoAdapter,
+            format_args!("{message}: {name:?} is no back end of this build, which has {known}"),
+        );
     }
     for adapter in passed_over {
         let reason =
@@ -222,4 +281,15 @@ fn no_adapter(passed_over: &[Adapter]) -> Error {
         message += &format!("; {adapter} {reason}");
     }
     Error::new(ErrorKind::NoAdapter, format_args!("{message}. {INSTALL_HINT}"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn identical_cards_are_chosen_by_number_or_by_address() {
+        let cards = [Some("0000:03:00.0"), Some("0000:c1:00.0"), Some("0001:03:00.0"), None];
+        let choices = ["1", "3", "0000:C1:00.0", "c1:00.0", "00000001:03:00.0", "03:00.0", "4", "c1", "04:00.0", "-1"];
+        let wanted = [Some(1), Some(3), Some(1), Some(1), Some(2), Some(0), None, None, None, None];
+        assert_eq!(choices.map(|choice| super::chosen(choice, &cards)), wanted);
+    }
 }

@@ -33,6 +33,11 @@ pub(crate) struct Opened {
     pub adapter: Adapter,
     pub turns: Turns,
     pub plain: bool,
+    pub guarded: bool,
+    /// Whether each submission must show that it reached its end.
+    pub wants_proof: bool,
+    /// Whether parameters are bound as a storage buffer: see [`Adapter::inlines_uniforms`].
+    pub stores_params: bool,
     pub has_f16: bool,
     pub matrices: Option<Matrices>,
     /// The most bytes that one buffer, and so one binding, holds.
@@ -111,6 +116,12 @@ impl Gpu {
             wgpu::Error::OutOfMemory { .. } => self.out_of_memory(),
             other => self.failure(other),
         }
+    }
+
+    /// What else was queued may have been dropped too, so the device counts as lost.
+    pub fn cut_short(&self) -> Error {
+        _ = self.loss.set("the system stopped a submission before its end".into());
+        self.failure("")
     }
 
     pub fn out_of_memory(&self) -> Error {

@@ -25,6 +25,9 @@ impl Matrices {
         if !(adapter.info.backend == wgpu::Backend::Vulkan || adapter.is_cuda()) || !features.contains(Self::FEATURES) {
             return None;
         }
+        if adapter.matrices_work.get() == Some(&false) {
+            return None;
+        }
         let offered = adapter.raw.cooperative_matrix_properties();
         let is_offered = |&side: &MatrixSide| {
             offered.iter().any(|matrices| {
@@ -37,6 +40,8 @@ impl Matrices {
         let side = [MatrixSide::Sixteen, MatrixSide::Eight].into_iter().find(is_offered)?;
         // Four subgroups must fit a workgroup of 256.
         let largest_subgroup = adapter.info.subgroup_max_size;
-        (largest_subgroup <= 64).then_some(Self { side, largest_subgroup })
+        // lavapipe lists them for any width of its vectors, but refuses them at a narrower one and crashes at a wider.
+        let is_sound = !adapter.is_software() || largest_subgroup == side as u32;
+        (is_sound && largest_subgroup <= 64).then_some(Self { side, largest_subgroup })
     }
 }

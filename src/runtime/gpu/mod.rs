@@ -15,6 +15,7 @@ pub use open::DeviceOptions;
 
 pub(crate) use handle::{Gpu, unique_id};
 pub(crate) use matrices::{Matrices, MatrixSide};
+pub(crate) use open::GUARD_BYTES;
 pub(crate) use platform::{Waiting, advise_huge_pages, block_on, share_work};
 pub(crate) use turns::{InTurn, Turns};
 pub(crate) use waiting::{Mapping, Submission};

@@ -1,5 +1,6 @@
 //! Opening a device, or taking one that a host has opened.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::adapter::{Adapter, shortfall};
@@ -10,6 +11,7 @@ use crate::error::{Error, ErrorKind, Result, invalid, require};
 /// Shaders index a buffer with 32-bit integers, some of them signed.
 const LARGEST_BUFFER: u64 = 1 << 31;
 const SMALLEST_BUFFER_LIMIT: u64 = 1 << 16;
+pub(crate) const GUARD_BYTES: usize = 256;
 
 /// How [`Device::open`](crate::Device::open) chooses and sets up a device.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +19,7 @@ pub struct DeviceOptions {
     adapter: Option<Adapter>,
     plain: bool,
     max_buffer_bytes: Option<usize>,
+    guarded: bool,
 }
 
 impl DeviceOptions {
@@ -40,6 +43,13 @@ impl DeviceOptions {
     pub fn max_buffer_bytes(self, bytes: usize) -> Self {
         Self { max_buffer_bytes: Some(bytes), ..self }
     }
+
+    /// For tests. Buffers start as NaN, and `finish` fails if a kernel wrote past the 16 bytes in which one ends, or
+    /// if a submission did not reach its end.
+    #[doc(hidden)]
+    pub fn guarded(self, guarded: bool) -> Self {
+        Self { guarded, ..self }
+    }
 }
 
 impl Adapter {
@@ -49,6 +59,7 @@ impl Adapter {
         let mut limits = self.raw.limits();
         if plain {
             limits = limits.or_worse_values_from(&wgpu::Limits::default());
+            limits.max_storage_buffers_per_shader_stage += u32::from(self.inlines_uniforms());
         } else {
             features |= wgpu::Features::SHADER_F16;
         }
@@ -80,7 +91,12 @@ impl Gpu {
             None => Adapter::best().await?,
         };
         // Natively the work is done by the call, and not by its future.
-        let opening = adapter.turns().take(|| adapter.raw.request_device(&adapter.descriptor(options.plain)));
+        let request = || adapter.turns().take(|| adapter.raw.request_device(&adapter.descriptor(options.plain)));
+        // wgpu panics if a driver refuses the cooperative matrices that it has listed.
+        let opening = catch_unwind(AssertUnwindSafe(request)).unwrap_or_else(|_| {
+            _ = adapter.matrices_work.set(false);
+            request()
+        });
         let (device, queue) = opening
             .await
             .map_err(|error| Error::new(ErrorKind::Device, format_args!("cannot open {adapter}: {error}")))?;
@@ -96,6 +112,8 @@ impl Gpu {
         if let Some((limit, has, needs)) = shortfall(&limits) {
             return Err(invalid!("the ops need WebGPU's default {limit} of {needs}, but the device has {has}"));
         }
+        let has_spare_binding =
+            limits.max_storage_buffers_per_shader_stage > wgpu::Limits::default().max_storage_buffers_per_shader_stage;
         let mut features = device.features();
         if options.plain {
             (limits, features) = (limits.or_worse_values_from(&wgpu::Limits::default()), wgpu::Features::empty());
@@ -110,6 +128,9 @@ impl Gpu {
             require!(bytes >= SMALLEST_BUFFER_LIMIT, "{name} must be at least {SMALLEST_BUFFER_LIMIT}, but is {bytes}");
             buffer_limit = buffer_limit.min(bytes);
         }
+        if options.guarded {
+            buffer_limit = buffer_limit.min(sizes[1].1.min(sizes[2].1).min(LARGEST_BUFFER) - GUARD_BYTES as u64);
+        }
         tracing::debug!(%adapter, options.plain, "opened a device");
         let turns = adapter.turns();
         Ok(Self::new(Opened {
@@ -117,6 +138,9 @@ impl Gpu {
             queue: turns.keep(queue),
             turns,
             plain: options.plain,
+            guarded: options.guarded,
+            wants_proof: options.guarded || adapter.info.backend == wgpu::Backend::Metal,
+            stores_params: has_spare_binding && adapter.inlines_uniforms(),
             has_f16: features.contains(wgpu::Features::SHADER_F16),
             matrices: Matrices::of(&adapter, features),
             buffer_limit: buffer_limit as usize / 256 * 256,

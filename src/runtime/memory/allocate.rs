@@ -8,7 +8,7 @@ use wgpu::{BufferUsages as Usage, MapMode};
 use super::pool::{Allocation, Buffer, Lender, Pool, Stock};
 use super::staging::Staging;
 use crate::error::{ErrorKind, Result, require, within_limit};
-use crate::runtime::gpu::{Gpu, block_on, unique_id};
+use crate::runtime::gpu::{GUARD_BYTES, Gpu, block_on, unique_id};
 
 /// Enough for one transfer each way.
 const MAX_IDLE_STAGING: usize = 32;
@@ -54,6 +54,9 @@ impl Memory {
 
     /// The size of the buffer that serves a request: at most an eighth more, so that near sizes share buffers.
     pub fn size_class(&self, bytes: usize) -> u64 {
+        if self.gpu.guarded {
+            return (bytes.next_multiple_of(16) + GUARD_BYTES) as u64;
+        }
         #[cfg(feature = "cuda")]
         if self.stream_allocator.is_some() {
             return bytes.max(1).next_multiple_of(ALIGNMENT) as u64;

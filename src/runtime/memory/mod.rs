@@ -3,6 +3,7 @@
 mod allocate;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod guards;
 mod pool;
 mod staging;
 mod transfer;

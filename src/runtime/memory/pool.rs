@@ -66,14 +66,13 @@ impl Buffer {
         self.allocation().id
     }
 
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.0.lender == Lender::Pool
+    }
+
     /// Whether the holder of this handle may overwrite the buffer.
     pub(crate) fn is_spare(&self) -> bool {
         Arc::strong_count(&self.0) == 1 && self.0.lender != Lender::Host
-    }
-
-    #[cfg(feature = "cuda")]
-    pub(crate) fn is_pooled(&self) -> bool {
-        self.0.lender == Lender::Pool
     }
 }
 

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use wgpu::MapMode;
 
 use crate::error::Result;
-use crate::runtime::gpu::{Gpu, InTurn, Mapping, Waiting};
+use crate::runtime::gpu::{Gpu, InTurn, Mapping, Waiting, unique_id};
 
 /// Large enough to hide the cost of a submission, and small enough that modest arrays are shared among threads.
 pub(super) const STAGING_BYTES: usize = 2 << 20;
+
+/// Room for the proof that a download ran.
+const STAMP_BYTES: u64 = 8;
 
 pub(super) struct Staging {
     raw: InTurn<wgpu::Buffer>,
@@ -29,7 +32,7 @@ impl Staging {
             MapMode::Read => wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST,
             MapMode::Write => wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC,
         };
-        let (size, mapped_at_creation) = (Self::bytes(gpu) as u64, mode == MapMode::Write);
+        let (size, mapped_at_creation) = (Self::bytes(gpu) as u64 + STAMP_BYTES, mode == MapMode::Write);
         let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation };
         let raw = gpu.attempt(|| gpu.turns.keep(gpu.device.create_buffer(&descriptor)))?;
         Ok(Self { raw, mode, remapping: None, scratch: vec![] })
@@ -74,11 +77,19 @@ impl Staging {
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<T> {
         let whole_words = bytes.next_multiple_of(4) as u64;
+        // The host stamps two words, and the command buffer of the copy ends by clearing the second.
+        let stamp = gpu.wants_proof.then(|| !unique_id() as u32);
         let mapping = gpu.attempt(|| {
             let mut encoder = gpu.encoder();
             encoder.copy_buffer_to_buffer(source, start, &self.raw, 0, whole_words);
-            Mapping::after(gpu, encoder, &self.raw, MapMode::Read, whole_words)
+            if let Some(stamp) = stamp {
+                gpu.queue.write_buffer(&self.raw, whole_words, bytemuck::bytes_of(&[stamp; 2]));
+                encoder.clear_buffer(&self.raw, whole_words + 4, Some(4));
+            }
+            Mapping::after(gpu, encoder, &self.raw, MapMode::Read, whole_words + stamp.map_or(0, |_| STAMP_BYTES))
         })?;
-        mapping.read(gpu, &self.raw, waiting, |mapped| read(&mapped[..bytes])).await
+        let has_run = |mapped: &[u8]| stamp.is_none_or(|stamp| mapped.ends_with(bytemuck::bytes_of(&[stamp, 0])));
+        let value = mapping.read(gpu, &self.raw, waiting, |mapped| has_run(mapped).then(|| read(&mapped[..bytes])));
+        value.await?.ok_or_else(|| gpu.cut_short())
     }
 }

@@ -52,8 +52,7 @@ impl Tiling {
     pub fn choose<T: Float>(device: &Device, params: PassParams, likely_rows: usize, finishes: bool) -> Self {
         let (has_many_rows, channels) = (likely_rows >= MANY_ROWS, [params.in_channels, params.out_channels]);
         let suits = |matrices: &Matrices| channels.iter().all(|count| count % matrices.side as u32 == 0);
-        if let Some(matrices) = device.matrices().filter(|matrices| finishes && size_of::<T>() == 2 && suits(matrices))
-        {
+        if let Some(matrices) = device.matrices(|matrices| finishes && size_of::<T>() == 2 && suits(matrices)) {
             let side = matrices.side as u32;
             return Self {
                 method: Method::Matrices(matrices),
