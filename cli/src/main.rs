@@ -15,6 +15,7 @@ use clap::{Parser, Subcommand};
 /// Vision ops that run on any GPU.
 ///
 /// The variables WGPU_BACKEND (vulkan, metal, dx12, gl) and WGPU_ADAPTER_NAME choose another adapter than the best.
+/// ANYOPS_ADAPTER chooses among identical cards, by the number or the PCI address that `doctor` shows.
 #[derive(Parser)]
 #[command(name = "anyops", version)]
 struct Cli {
@@ -27,7 +28,11 @@ enum Command {
     /// Run four ops on generated workloads, check them and time them (the default)
     Demo,
     /// List the adapters and test each op on each
-    Doctor,
+    Doctor {
+        /// Test every option of every op on the default adapter, and print a block to paste into a bug report
+        #[arg(long)]
+        report: bool,
+    },
     /// Run case files and compare the outputs with what they expect
     #[command(after_help = "Exit status: 0 if every case matched, 1 on a mismatch, 2 if a call or file was refused.")]
     Replay(replay::Arguments),
@@ -48,7 +53,8 @@ fn main() -> ExitCode {
     let out = &mut io::stdout().lock();
     let status = match Cli::parse().command.unwrap_or(Command::Demo) {
         Command::Demo => demo::run(out),
-        Command::Doctor => doctor::run(out),
+        Command::Doctor { report: false } => doctor::run(out),
+        Command::Doctor { report: true } => doctor::report(out),
         Command::Replay(arguments) => replay::run(&arguments, out),
         Command::Samples { folder } => Ok(workloads::write_samples(&folder).map_or_else(refuse, |()| Status::Matched)),
     };

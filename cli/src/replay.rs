@@ -36,6 +36,9 @@ pub struct Arguments {
     /// List the device time of each dispatch
     #[arg(long, conflicts_with_all = ["cpu", "json"])]
     profile: bool,
+    /// Cut tensors into buffers of this size. It serves the project's own tests
+    #[arg(long, hide = true, default_value_t = usize::MAX)]
+    max_buffer_bytes: usize,
 }
 
 /// What became of one file.
@@ -61,7 +64,8 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> io::Result<Status> {
             return Ok(refuse(format_args!("--out would overwrite the case itself, {}", case.display())));
         }
     }
-    let device = match (!arguments.cpu).then(|| Device::open(DeviceOptions::new().plain(arguments.plain))).transpose() {
+    let options = DeviceOptions::new().plain(arguments.plain).max_buffer_bytes(arguments.max_buffer_bytes);
+    let device = match (!arguments.cpu).then(|| Device::open(options)).transpose() {
         Ok(device) => device,
         Err(error) => return Ok(refuse(format_args!("{error}\nTo run without an adapter, pass --cpu."))),
     };

@@ -230,6 +230,16 @@ fn doctor_describes_and_tests_the_adapters() {
 }
 
 #[test]
+fn a_report_is_one_block_that_has_every_op_or_why_there_is_no_adapter() {
+    let [found, none] = [&[], NO_ADAPTER].map(|variables| anyops(Path::new("."), "doctor --report", variables));
+    assert_eq!((found.status, none.status), (0, 2), "{}{}", found.out, found.errors);
+    assert!([&found, &none].iter().all(|run| run.out.starts_with("```text\nanyops ") && run.out.ends_with("```\n")));
+    assert_eq!(found.out.matches(" ok\n").count(), anyops::catalog::OPS.len());
+    assert_has(&found.out, &["driver", "in use"]);
+    assert_has(&none.out, &["no adapter can", "WGPU_ADAPTER_NAME=\"no such adapter\""]);
+}
+
+#[test]
 fn without_an_adapter_the_demo_uses_the_cpu_and_the_rest_say_what_to_do() {
     let folder = folder_with(&[("good", good())]);
     let demo = anyops(folder.path(), "", NO_ADAPTER);

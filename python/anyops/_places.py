@@ -10,8 +10,9 @@ from . import _native
 
 log = logging.getLogger("anyops")
 
-# The engines that calls have used, by GPU, or by None for the best adapter. There, None stands for the references.
-ENGINES: dict[int | None, _native.Engine | None] = {}
+# The engines that calls have used, by CUDA's ordinal, by "card N", or by None for the best adapter.
+# There, None stands for the references.
+ENGINES: dict[int | str | None, _native.Engine | None] = {}
 
 atexit.register(_native.wait_at_exit)
 
@@ -31,10 +32,33 @@ def default_engine() -> _native.Engine | None:
     return ENGINES[None]
 
 
+def card_engine(name: str, address: str | None, ordinal: int) -> _native.Engine | None:
+    """The engine on the card of a tensor. Without its PCI address, `ordinal` chooses among the cards of that name."""
+    if _native.are_drivers_inherited():
+        return default_engine()
+    cards = _native.Engine.cards()
+    found = [number for number, (_, _, at) in enumerate(cards) if address and at and at.startswith(address)]
+    if not found:
+        unplaced = [number for number, (_, _, at) in enumerate(cards) if not (address and at)]
+        found = [number for number in unplaced if name.lower() in cards[number][0].lower()]
+    # Each back end lists the same cards again.
+    found = [number for number in found if cards[number][1] == cards[found[0]][1]]
+    if not found and not is_adapter_named():
+        log.warning("anyops cannot run on %s, which has no Vulkan driver here. AMD Instinct cards have none.", name)
+    number = found[ordinal % len(found)] if found else 0
+    if number and f"card {number}" not in ENGINES:
+        ENGINES[f"card {number}"] = _native.Engine.card(number)
+    return ENGINES[f"card {number}"] if number else default_engine()
+
+
+def is_adapter_named() -> bool:
+    return any(os.environ.get(name, "").strip() for name in ("WGPU_BACKEND", "WGPU_ADAPTER_NAME", "ANYOPS_ADAPTER"))
+
+
 def why_references() -> str | None:
     if _native.are_drivers_inherited():
         return "this process was forked after its parent had used a GPU. A worker started by 'spawn' can use one too."
-    if os.environ.get("ANYOPS_SHADERS") == "1" or any(map(os.environ.get, ("WGPU_BACKEND", "WGPU_ADAPTER_NAME"))):
+    if os.environ.get("ANYOPS_SHADERS") == "1" or is_adapter_named():
         return None
     try:
         name, is_software, _ = _native.Engine.adapters()[0]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyops::{Adapter, Device};
+use anyops::{Adapter, Device, DeviceOptions};
 use pyo3::prelude::*;
 
 use crate::cuda;
@@ -49,6 +49,22 @@ impl Engine {
         claim_drivers()?;
         let describe = |adapter: &Adapter| (adapter.to_string(), adapter.is_software(), adapter.driver());
         Ok(briefly(py, Adapter::all).map_err(exception)?.iter().map(describe).collect())
+    }
+
+    /// The name, back end and PCI address of each of the `adapters`.
+    #[staticmethod]
+    fn cards(py: Python<'_>) -> PyResult<Vec<(String, String, Option<String>)>> {
+        claim_drivers()?;
+        let describe = |card: &Adapter| (card.name().into(), card.backend().into(), card.pci_address().map(Into::into));
+        Ok(briefly(py, Adapter::all).unwrap_or_default().iter().map(describe).collect())
+    }
+
+    /// Opens one of the `cards`.
+    #[staticmethod]
+    fn card(py: Python<'_>, number: usize) -> PyResult<Self> {
+        claim_drivers()?;
+        let open = || Device::open(DeviceOptions::new().adapter(Adapter::all()?.swap_remove(number)));
+        Ok(Self { device: Inheritable::new(briefly(py, open).map_err(exception)?), is_shared: false })
     }
 
     fn release_idle_memory(&self, py: Python<'_>) -> PyResult<()> {

@@ -1,12 +1,27 @@
 //! What must hold for every op, checked on the samples in its description.
 
-use anyops::Device;
+use std::sync::LazyLock;
+
 use anyops::case::{Case, Outputs, Target};
 use anyops::catalog::{Call, Like, OPS, Op, Role, Run, Setting, Value, Values};
 use anyops::ndarray::ArrayD;
+use anyops::{Device, DeviceOptions};
 use anyops_synthetic::Generator;
 
-use crate::common::{both_devices, device};
+use crate::common::open;
+
+/// As in `common`, but that unwritten memory is NaN, and a write past any output or scratch buffer is an error.
+fn both_devices() -> [&'static Device; 2] {
+    static DEVICES: LazyLock<[Device; 2]> = LazyLock::new(|| {
+        let whole = DeviceOptions::new().plain(std::env::var_os("ANYOPS_TEST_PLAIN").is_some());
+        [whole, DeviceOptions::new().plain(true).max_buffer_bytes(1 << 20)].map(|options| open(options.guarded(true)))
+    });
+    DEVICES.each_ref()
+}
+
+fn device() -> &'static Device {
+    both_devices()[0]
+}
 
 fn each_sample(mut check: impl FnMut(&'static Op, Case)) {
     for op in OPS {

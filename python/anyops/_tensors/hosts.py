@@ -13,7 +13,7 @@ import torch
 
 from .. import _native
 from .._hosts import INT32, Host, warn_once
-from .._places import ENGINES, default_engine
+from .._places import ENGINES, card_engine, default_engine
 
 
 class OutOfMemoryError(torch.cuda.OutOfMemoryError, MemoryError):
@@ -71,6 +71,7 @@ class OnStream(ThroughHost):
 
 HOSTS: dict[tuple[torch.device, bool], ThroughHost] = {}
 _opening = threading.Lock()
+_HIP_MASKS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
 def open_host(device: torch.device, cpu: bool) -> ThroughHost:
@@ -78,7 +79,21 @@ def open_host(device: torch.device, cpu: bool) -> ThroughHost:
         # ROCm's tensors call themselves `cuda` too.
         if device.type == "cuda" and torch.version.hip is None and not cpu and (engine := _cuda_engine(device)):
             return HOSTS.setdefault((device, cpu), OnStream(engine, device))
-        return HOSTS.setdefault((device, cpu), ThroughHost(None if cpu else default_engine(), device))
+        return HOSTS.setdefault((device, cpu), ThroughHost(None if cpu else _nearest_engine(device), device))
+
+
+def _nearest_engine(device: torch.device) -> _native.Engine | None:
+    if device.type not in ("cuda", "xpu"):
+        return default_engine()
+    card = getattr(torch, device.type).get_device_properties(device)
+    if hasattr(card, "pci_bus_id"):
+        address = f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}."
+    else:
+        address = None
+    # PyTorch counts only the cards that it is let see.
+    masks = ("ZE_AFFINITY_MASK",) if device.type == "xpu" else _HIP_MASKS if torch.version.hip else _HIP_MASKS[1:2]
+    seen = next(filter(None, map(os.environ.get, masks)), "").split(",")[device.index :]
+    return card_engine(card.name, address, int(seen[0]) if seen and seen[0].strip().isdigit() else device.index)
 
 
 def _cuda_engine(device: torch.device) -> _native.Engine | None:
