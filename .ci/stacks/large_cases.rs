@@ -1,0 +1,54 @@
+//! Usage: large_cases FOLDER. Writes cases for the kernels that the ops' small samples do not reach.
+//!
+//! Those in FOLDER/cramped need buffers of 512 KiB to get there.
+
+use std::error::Error;
+use std::path::PathBuf;
+
+use anyops::case::Case;
+use anyops::ndarray::{Array2, Axis, array, concatenate};
+use anyops_synthetic::Generator;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("there is no folder")?);
+    std::fs::create_dir_all(folder.join("cramped"))?;
+    let write =
+        |name: &str, case: Case| case.with_reference_answers()?.write(folder.join(name).with_extension("safetensors"));
+    let random = &mut Generator::new(0);
+
+    let mut pool = |op, more: &str, features: [usize; 4], rois: Array2<f32>| {
+        let case = Case::new(op, &format!(r#"{{"output_size": 7{more}}}"#));
+        case.with_input("features", &random.noise(features)).with_input("rois", &rois)
+    };
+    let (huge, turned) = (array![[0.0, 0.0, 0.0, 560.0, 560.0]], array![[0.0, 40.0, 40.0, 560.0, 560.0, 0.3]]);
+    let many = Generator::new(1).rois(40, 1, [12.0, 12.0], 3.0..9.0);
+    let many_turned = concatenate![Axis(1), many, Array2::from_elem((40, 1), 0.3)];
+    write("large-roi-of-many-channels", pool("roi_align", "", [1, 1340, 80, 80], huge.clone()))?;
+    let gradient = Generator::new(1).noise((1, 2, 7, 7));
+    write("large-roi-max", pool("roi_pool", "", [1, 2, 300, 300], huge).with_input("grad_output", &gradient))?;
+    write("large-roi-rotated", pool("roi_align_rotated", "", [1, 2, 80, 80], turned))?;
+    write("many-rois-max", pool("roi_pool", "", [1, 16, 12, 12], many))?;
+    write("many-rois-rotated", pool("roi_align_rotated", "", [1, 16, 12, 12], many_turned))?;
+    let one = array![[0.0, 1.0, 2.0, 9.0, 11.0]];
+    write("one-roi-small-map", pool("roi_align", "", [1, 32, 12, 12], one.clone()))?;
+    write("one-roi-wide-map", pool("roi_align", "", [1, 4, 64, 64], one))?;
+
+    let sites = random.voxels(32_768, 1, &[300, 300]);
+    let features = random.noise((sites.nrows(), 16));
+    for (name, channels) in [("wide-layer", 64), ("cramped/wide-layer", 64), ("cramped/narrow-layer", 8)] {
+        let layer =
+            Case::new("sparse_conv", r#"{"kind": "submanifold", "batch_size": 1, "spatial_shape": [300, 300]}"#);
+        let layer = layer.with_input("coords", &sites).with_input("features", &features);
+        write(name, layer.with_input("weight", &(random.noise((channels, 3, 3, 16)) / 8.0)))?;
+    }
+    let vast = r#"{"kind": "regular", "batch_size": 1, "spatial_shape": [1000000, 1000000], "kernel_size": 3}"#;
+    write("vast-grid", Case::new("indice_pairs", vast).with_input("coords", &random.voxels(300, 1, &[30, 30])))?;
+
+    let nms = |op, (boxes, scores)| {
+        Case::new(op, r#"{"iou_threshold": 0.5}"#).with_input("boxes", &boxes).with_input("scores", &scores)
+    };
+    write("many-boxes", nms("nms", random.detections(10_500)))?;
+    write("cramped/many-boxes", nms("nms", random.detections(5000)))?;
+    write("cramped/many-rotated-boxes", nms("nms_rotated", random.rotated_detections(5000)))?;
+    Ok(())
+}
