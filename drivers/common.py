@@ -52,7 +52,10 @@ class Checkout:
         folder = self.root / "torch-home/hub/checkpoints"
         folder.mkdir(parents=True)
         name = torchvision.models.VGG16_Weights.IMAGENET1K_V1.url.rpartition("/")[2]
-        torch.save(torchvision.models.vgg16().half().state_dict(), folder / name)
+        weights = torchvision.models.vgg16().half().state_dict()
+        # Small features keep an untrained head's boxes near their anchors.
+        weights["features.0.weight"] *= 0.1
+        torch.save(weights, folder / name)
 
     def run(self, command: str, folder: str = ".", **variables: str) -> str:
         """Runs a script as a user would, leaving the set to be recognised, and gives its output."""

@@ -15,7 +15,8 @@ MOTIFNET = "-model motifnet -order leftright -nl_obj 2 -nl_edge 2 -hidden_dim 16
 
 def make_data(checkout: Checkout) -> None:
     for index in range(3):
-        checkout.picture(f"images/{index}.jpg", 128, 112, index)
+        # An untrained detector would find boxes of no height in the padding of an image that is not square.
+        checkout.picture(f"images/{index}.jpg", 128, 128, index)
     folder = "data/stanford_filtered"
     checkout.write(f"{folder}/image_data.json", json.dumps([{"image_id": index % 3} for index in range(IMAGES)]))
     names = {"label_to_idx": OBJECTS, "predicate_to_idx": PREDICATES}

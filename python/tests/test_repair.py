@@ -32,8 +32,15 @@ def test_a_healthy_program_is_unchanged(tmp_path):
             def forward(self, x):
                 return x.to(x.device).cpu() + torch.ones(2, device="cpu").type(torch.float32)
 
+        @torch.cuda.amp.autocast(enabled=False)
+        def exact(x):
+            with torch.autocast("cuda"):
+                return x.to(torch.float64)
+
         device = torch.device("cuda" if torch.cuda.is_available() or torch.cuda.device_count() else "cpu")
         x, file = torch.ones(2, device=device), io.BytesIO()
+        if hasattr(torch.amp, "GradScaler"):
+            print(torch.amp.GradScaler(device="cuda").is_enabled())
         print(x.cpu() is x, x.to("cpu") is x, x.device == torch.device("cuda"), 7 / 2, dict(device="cuda"))
         with torch.autocast("cuda"), torch.cuda.device(-1):
             print(nn.Linear(2, 2)(x).dtype, isinstance(x, (int, torch.cuda.FloatTensor)))
@@ -41,7 +48,7 @@ def test_a_healthy_program_is_unchanged(tmp_path):
         print(torch.load(file), "weights_only" in inspect.signature(torch.load).parameters)
         print(torch.jit.script(Net())(x), torch.fx.symbolic_trace(Net())(x))
         if hasattr(torch, "compile"):
-            print(torch.compile(Net(), backend="eager", fullgraph=True)(x))
+            print(*(torch.compile(one, backend="eager", fullgraph=True)(x) for one in (Net(), exact)))
     """
     write_tree(tmp_path, {"main.py": program})
     output, note = python(tmp_path, *RUN, "--replace", "spconv", "main.py")
@@ -146,3 +153,9 @@ def test_a_missing_package_comes_with_the_whole_pip_line(tmp_path):
     write_tree(tmp_path, {"main.py": "import sys\nsys.modules['cv2'] = None\nimport cv2"})
     message = python(tmp_path, *RUN, "--replace", "step", "main.py", status=1)[1]
     assert "missing packages: opencv-python." in message and "pip install torch torchvision opencv-python\n" in message
+
+
+def test_python_2_without_its_parser_names_the_package(tmp_path):
+    absent = "raise ModuleNotFoundError('absent', name='fissix')"
+    write_tree(tmp_path, {"main.py": "print 1", "site-packages/fissix.py": absent})
+    assert "missing packages: fissix" in python(tmp_path, *RUN, "--replace", "factorizablenet", "main.py", status=1)[1]

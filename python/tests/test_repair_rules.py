@@ -107,7 +107,7 @@ program(
     torch.save(torch.ones(2), file, _use_new_zipfile_serialization=False)
     saved_on_gpu = file.getvalue().replace(b"X\\3\\0\\0\\0cpu", b"X\\6\\0\\0\\0cuda:1")
     assert saved_on_gpu != file.getvalue()
-    for place in None, "cuda:0", torch.device("cuda"), lambda storage, _: storage:
+    for place in None, "cuda:0", torch.device("cuda"), lambda storage, _: storage, lambda storage, _: storage.cuda():
         assert torch.load(io.BytesIO(saved_on_gpu), map_location=place).tolist() == [1, 1]
     """,
 )
@@ -117,7 +117,7 @@ program(
     """
     with torch.autocast("cuda"):
         x = torch.ones(2, device="cuda", dtype=torch.half)
-        assert nn.Linear(2, 2)(x + x.half()).dtype == torch.float32
+        assert nn.Linear(2, 2)(x + x.half()).dtype == torch.float32 and np.half(1) == 1
     """,
 )
 program("one-gpu", "step", "assert torch.cuda.device_count() == 1 and not torch.cuda.is_available()")
@@ -299,10 +299,10 @@ program(
     def inner(x):
         return int(x) + 1
 
-    @numba.njit
     def outer(x):
         return float(inner(x))
 
+    outer = numba.njit(outer)
     assert plain(1) == 0.5 and outer(1.5) == inner(1.5) == 2 and inner.signatures
     """,
     needs="numba",
@@ -460,3 +460,8 @@ def test_rule(outcome, rule):
 
 def test_the_sets_list_every_rule_and_no_other():
     assert set(" ".join([EVERY_SET, *(one.rules for one in REPOSITORIES.values())]).split()) == set(RULES)
+
+
+def test_the_manual_names_every_rule():
+    manual = (Path(__file__).parents[2] / "docs/repositories/README.md").read_text()
+    assert [rule for rule in RULES if f"`{rule}`" not in manual] == []

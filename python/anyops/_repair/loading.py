@@ -84,7 +84,11 @@ def _take_script(path: str) -> Any:
     """A path hook. Python asks these about its script, and if one accepts, has `runpy` run it as it would a folder."""
     # Once the program runs, the question is `runpy.run_path`'s, and has a caller.
     is_script = sys._getframe().f_back is None and os.path.isfile(path) and not path.endswith(".pyc")
-    code = repaired(path) if is_script and is_users(path) else None
+    try:
+        code = repaired(path) if is_script and is_users(path) else None
+    except ModuleNotFoundError as error:
+        # Python would take this error for a refusal, and hide which package a rule lacks.
+        code = compile(f"import {error.name}", "<anyops>", "exec")
     if code is None:
         raise ImportError
     run_module_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]

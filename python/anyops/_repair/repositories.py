@@ -33,6 +33,8 @@ _PYTHON_2 = "python2-grammar python2-files python2-imports python2-names python2
 REPOSITORIES = {
     "torchvision": Repository(used_by=r"torchvision\.(ops|models\.detection)|from torchvision import .*\bops\b"),
     "spconv": Repository(used_by=r"(?m)^\s*(import|from) spconv\b"),
+    "lietorch": Repository(used_by=r"(?m)^\s*(import|from) lietorch\b"),
+    "torch-scatter": Repository(used_by=r"(?m)^\s*(import|from) torch_scatter\b"),
     "step": Repository(
         marks=("external/maskrcnn_benchmark/roi_layers",),
         rules=f"{_OLD} one-gpu nvidia-smi",

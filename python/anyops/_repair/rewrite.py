@@ -62,8 +62,12 @@ class File:
         self.futures: set[str] = set()
         # A star import may bring these two.
         self._imports = {"torch": "torch", "np": "numpy"}
+        # The calls that are assigned to something, as in `fast = njit(slow)`.
+        self._wrappings: list[ast.Call] = []
         for node in _statements(tree):
-            if isinstance(node, ast.Import):
+            if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call) and node.value.args:
+                self._wrappings.append(node.value)
+            elif isinstance(node, ast.Import):
                 for alias in node.names:
                     top = alias.name.partition(".")[0]
                     self._imports[alias.asname or top] = alias.name if alias.asname else top
@@ -101,11 +105,16 @@ class File:
         self._node_hooks = [(kind, function) for rule in rules for kind, _, function in rule.node_hooks]
         if any(name.startswith("builtins.") for name in (*self._call_hooks, *self._name_hooks)):
             self._imports = {**{name: f"local.{name}" for name in self._variables}, **self._imports}
+        compiled = (one.args[0] for one in self._wrappings if self._is_compiler(one.func))
+        self._compiled = {one.id for one in compiled if isinstance(one, ast.Name)}
         self._visit(self.tree)
 
+    def _is_compiler(self, node: ast.AST) -> bool:
+        return bool(_COMPILERS.search(self.name_of(getattr(node, "func", node))))
+
     def _is_compiled(self, node: ast.AST) -> bool:
-        decorators = (getattr(one, "func", one) for one in getattr(node, "decorator_list", ()))
-        return any(_COMPILERS.search(self.name_of(one)) for one in decorators)
+        is_definition = isinstance(node, (ast.FunctionDef, ast.ClassDef))
+        return is_definition and (node.name in self._compiled or any(map(self._is_compiler, node.decorator_list)))  # type: ignore[attr-defined]
 
     def _visit(self, node: ast.AST) -> Any:
         name = self.name_of(node) if isinstance(getattr(node, "ctx", None), ast.Load) else ""

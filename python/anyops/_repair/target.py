@@ -46,6 +46,9 @@ def send(rule: Rule) -> str:
     rule.acted()
     if not was_sent:
         was_sent, os.environ[_SENT_VARIABLE] = True, "1"
+        if not NAMED and sys.modules["torch"].version.cuda:
+            # With this build, the user may well believe that a GPU is at work.
+            print('anyops: PyTorch finds no GPU, so "cuda" is the CPU', file=sys.stderr)
         for action in when_sent:
             action()
     return TARGET

@@ -24,7 +24,7 @@ _Swaps = dict[tuple[str, int], tuple[object, object]]
 def replace(*names: str) -> None:
     """Turns on sets of drop-ins, for this process and for the Python processes that it starts afterwards.
 
-    The sets are "torchvision", "spconv", "step", "factorizablenet", "neural-motifs", "droid-slam", "lietorch",
+    The sets are "torchvision", "spconv", "clocs", "step", "factorizablenet", "neural-motifs", "droid-slam", "lietorch",
     "torch-scatter" and "raft". Modules that have already imported an original under its own name get ours too. Layers
     that are already built stay as they are, except torchvision's.
     """

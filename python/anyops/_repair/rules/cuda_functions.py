@@ -55,6 +55,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("init", "reset_max_memory_allocated", "reset_peak_memory_stats"), lambda *_, **__: None),
     "Event": _Event,
     "current_device": lambda: 0,
+    "get_device_capability": lambda device=None: (0, 0),
     "get_device_name": lambda device=None: TARGET,
     "get_device_properties": lambda device=None: SimpleNamespace(name=TARGET, major=0, minor=0, total_memory=0),
     "set_device": lambda device: None,
@@ -90,12 +91,13 @@ def _only_for_cuda(method: Any, /, *arguments: Any, **options: Any) -> Any:
 
 
 @cuda_functions.calls(".share_memory_")
-def _share_memory(method: Any) -> Any:
-    if TARGET_TYPE == "cpu" or not is_tensor(method.__self__) or method.__self__.device.type != TARGET_TYPE:
-        return method()
+def _share_memory(method: Any, /, *arguments: Any, **options: Any) -> Any:
+    owner: Any = getattr(method, "__self__", None)
+    if TARGET_TYPE == "cpu" or not is_tensor(owner) or owner.device.type != TARGET_TYPE:
+        return method(*arguments, **options)
     # As on CUDA, it does nothing.
     cuda_functions.acted()
-    return method.__self__
+    return owner
 
 
 @cuda_functions.calls("torch.distributed.init_process_group")

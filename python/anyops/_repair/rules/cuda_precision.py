@@ -44,8 +44,8 @@ class _Autocast(contextlib.ContextDecorator):
         if context is not None:
             context.__exit__(*error)
 
-    def _recreate_cm(self) -> _Autocast:
-        return _Autocast(**self._options)
+    def _recreate_cm(self) -> Any:
+        return contextlib.nullcontext() if not target.was_sent and _is_tracing() else _Autocast(**self._options)
 
 
 def _is_tracing() -> bool:
@@ -91,8 +91,9 @@ def _half_type(module: Any, name: str) -> Any:
 
 
 @half_as_float.calls(".half")
-def _half(method: Any) -> Any:
-    if TARGET_TYPE != "cpu" or not lacks_cuda() or not hasattr(method.__self__, "float"):
-        return method()
+def _half(method: Any, /, *arguments: Any, **options: Any) -> Any:
+    owner: Any = getattr(method, "__self__", None)
+    if TARGET_TYPE != "cpu" or not lacks_cuda() or not hasattr(owner, "float"):
+        return method(*arguments, **options)
     half_as_float.acted()
-    return method.__self__.float()
+    return owner.float()

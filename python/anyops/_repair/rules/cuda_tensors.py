@@ -44,6 +44,10 @@ def _cuda(method: Any, /, *arguments: Any, **options: Any) -> Any:
         return method(*arguments, **options)
     torch = sys.modules["torch"]
     owner = arguments[0] if method in (torch.Tensor.cuda, torch.nn.Module.cuda) else getattr(method, "__self__", None)
+    if type(owner).__name__.endswith("Storage"):
+        # From a `map_location` function.
+        send(cuda_device)
+        return owner
     if not hasattr(owner, "to"):
         return method(*arguments, **options)
     # The program's own `to` may be what called `cuda`.
@@ -86,7 +90,8 @@ def _device_keyword(node: ast.Call, file: File) -> ast.AST | None:
     is_partial = file.name_of(node.func) == "functools.partial" and node.args
     function = node.args[0] if is_partial else node.func
     name, is_changed = file.name_of(function), False
-    if getattr(function, "attr", None) in ("to", "to_empty", "cuda"):
+    # These have hooks of their own, or do without CUDA.
+    if getattr(function, "attr", None) in ("to", "to_empty", "cuda") or name.startswith(("torch.amp.", "torch.cuda.")):
         return None
     for keyword in node.keywords:
         if keyword.arg == "device":
@@ -166,14 +171,32 @@ def _tensor_type(module: Any, name: str) -> Any:
     if not lacks_cuda():
         return getattr(module, name)
     on_cpu = getattr(sys.modules["torch"], name)
-    return on_cpu if send(cuda_types) == "cpu" else _TensorType(on_cpu)
+    cuda_types.acted()
+    return on_cpu if TARGET == "cpu" else _TensorType(on_cpu)
+
+
+def _sending(function: Any) -> Any:
+    if lacks_cuda():
+        send(cuda_types)
+    return function
+
+
+@cuda_types.nodes(ast.Call, r"torch\.cuda\.\w+Tensor")
+def _typed_call(node: ast.Call, file: File) -> ast.AST | None:
+    """A program may name these types and never use them."""
+    used = node.args[0] if node.args and getattr(node.func, "attr", None) == "type" else node.func
+    if file.name_of(used) not in cuda_types.name_hooks:
+        return None
+    new = call(_sending, used)
+    node.func, node.args = (new, node.args) if used is node.func else (node.func, [new, *node.args[1:]])
+    return node
 
 
 @cuda_types.calls(".type", "torch.set_default_tensor_type")
 def _type(function: Any, /, *arguments: Any, **options: Any) -> Any:
     kind = arguments[0] if arguments else None
     if isinstance(kind, str) and kind.startswith("torch.cuda.") and lacks_cuda():
-        kind = _tensor_type(None, kind.removeprefix("torch.cuda."))
+        kind = _sending(_tensor_type(None, kind.removeprefix("torch.cuda.")))
         arguments = (kind, *arguments[1:])
     if not isinstance(kind, _TensorType):
         return function(*arguments, **options)
