@@ -2,6 +2,7 @@
 
 import numpy as np
 from common import Checkout, copy_of_checkout, report
+from PIL import Image
 
 # Its metric splits the frames into 50 parts.
 FRAMES = 50
@@ -36,10 +37,11 @@ def make_frame(checkout: Checkout, split: str, index: int) -> None:
     random = np.random.default_rng(index)
     ahead, left = random.uniform([12, -3], [20, 3])
     points = random.uniform([ahead - 1.9, left - 0.8, -1.75, 0], [ahead + 1.9, left + 0.8, -0.25, 1], (60, 4))
-    for folder in ("velodyne", "velodyne_reduced"):
+    for folder in ("image_2", "velodyne", "velodyne_reduced"):
         (checkout.root / f"kitti/{split}/{folder}").mkdir(parents=True, exist_ok=True)
     points.astype(np.float32).tofile(checkout.root / f"kitti/{split}/velodyne/{index:06}.bin")
-    checkout.picture(f"kitti/{split}/image_2/{index:06}.png", 1240, 370, index)
+    # Only its size is used.
+    Image.new("L", (1240, 370)).save(checkout.root / f"kitti/{split}/image_2/{index:06}.png")
     checkout.write(f"kitti/{split}/calib/{index:06}.txt", "".join(f"{k}: {v}\n" for k, v in CALIBRATION.items()))
     box = np.array([-left - 0.8, 0.22, -left + 0.8, 1.78]) * 700 / (ahead - 1) + [620, 180, 620, 180]
     label = f"Car 0 0 -1.57 {' '.join(map(str, box.round(2)))} 1.56 1.6 3.9 {-left:.2f} 1.78 {ahead:.2f} -1.57"

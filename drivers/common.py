@@ -61,23 +61,25 @@ class Checkout:
         """Runs a script as a user would, leaving the set to be recognised, and gives its output."""
         print(f"$ python -m anyops run {command}", flush=True)
         start = time.monotonic()
-        done = subprocess.run(
-            [sys.executable, "-m", "anyops", "run", *self._flags, *command.split()],
-            cwd=self.root / folder,
-            env={**os.environ, "TORCH_HOME": str(self.root / "torch-home"), **variables},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        with open(self.root / "driver.log", "a") as log:
-            log.write(f"$ {command}\n{done.stdout}\n")
+        with open(self.root / "driver.log", "a+") as log:
+            print(f"$ {command}", file=log, flush=True)
+            offset = log.tell()
+            status = subprocess.call(
+                [sys.executable, "-m", "anyops", "run", *self._flags, *command.split()],
+                cwd=self.root / folder,
+                env={**os.environ, "PYTHONUNBUFFERED": "1", "TORCH_HOME": str(self.root / "torch-home"), **variables},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+            log.seek(offset)
+            output = log.read()
         # Some scripts meet an error with a debugger.
-        if done.returncode or "(Pdb)" in done.stdout:
-            sys.exit(f"{done.stdout[-6000:]}\nFAILED: {command}")
-        rules = dict.fromkeys(re.findall(r"(?m)^  \S+\.py\S*: ([\w-]+)$", done.stdout))
+        if status or "(Pdb)" in output:
+            sys.exit(f"{output[-6000:]}\nFAILED: {command}")
+        rules = dict.fromkeys(re.findall(r"(?m)^  \S+\.py\S*: ([\w-]+)$", output))
         print(f"  {time.monotonic() - start:.0f} s; repairs: {', '.join(rules) or 'none'}", flush=True)
-        return done.stdout
+        return output
 
 
 def report(label: str, pattern: str, output: str) -> None:
