@@ -34,6 +34,7 @@ pub fn gradients<T: Float>(
     coords: &Tensor<f32>,
     checked: &Checked,
     sizes: &Sizes,
+    wanted: [bool; 2],
 ) -> Result<[Tensor<T>; 2]> {
     let grads = [zeros(recording, &maps[0].shape())?, zeros(recording, &maps[1].shape())?];
     let layout = &checked.layout;
@@ -71,8 +72,9 @@ pub fn gradients<T: Float>(
                 .run(recording, (slab.pixels() * quads.len()).div_ceil(THREADS))?;
             add_to_second(recording, layout, &slab, &windows, &first.features[i].buffer, &second.sums[j].buffer)?;
         }
-        first.unpack(recording, &grads[0], 1, layout.scale)?;
-        second.unpack(recording, &grads[1], layout.levels, layout.scale)?;
+        for side in (0..2).filter(|&side| wanted[side]) {
+            [&first, &second][side].unpack(recording, &grads[side], [1, layout.levels][side], layout.scale)?;
+        }
     }
     Ok(grads)
 }

@@ -152,11 +152,23 @@ impl Recording {
         coords: &Tensor<f32>,
         options: CorrelationOptions,
     ) -> Result<CorrelationGradients<Tensor<T>>> {
+        self.correlation_gradients(grad_output, [fmap1, fmap2], coords, options, [true; 2])
+    }
+
+    /// Leaves the gradient of a map as zeros unless it is `wanted`.
+    pub(crate) fn correlation_gradients<T: Float>(
+        &mut self,
+        grad_output: &Tensor<T>,
+        maps @ [fmap1, fmap2]: [&Tensor<T>; 2],
+        coords: &Tensor<f32>,
+        options: CorrelationOptions,
+        wanted: [bool; 2],
+    ) -> Result<CorrelationGradients<Tensor<T>>> {
         let grad_shape = self.accept("grad_output", grad_output)?;
         let shapes = [self.accept("fmap1", fmap1)?, self.accept("fmap2", fmap2)?, self.accept("coords", coords)?];
         let (checked, sizes) = check_backward(&grad_shape, shapes.each_ref().map(Vec::as_slice), &options)?;
         room::check_backward::<T>(self.device(), &checked, &sizes)?;
-        let [fmap1, fmap2] = backward::gradients(self, grad_output, [fmap1, fmap2], coords, &checked, &sizes)?;
+        let [fmap1, fmap2] = backward::gradients(self, grad_output, maps, coords, &checked, &sizes, wanted)?;
         Ok(CorrelationGradients { fmap1, fmap2 })
     }
 }

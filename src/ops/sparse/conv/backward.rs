@@ -2,7 +2,6 @@
 //! is cut into slices that one workgroup or invocation owns, and the slices are added in order.
 
 use super::gpu::Product;
-use super::{ConvGradients, GradientTensors};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
@@ -29,18 +28,22 @@ pub fn gradients<T: Float>(
     map: &SiteMap,
     weight: &Tensor<T>,
     layer: Layer,
-) -> Result<GradientTensors<T>> {
+    wanted: [bool; 3],
+) -> Result<[Option<Tensor<T>>; 3]> {
     let (offsets, in_channels, out_channels) = (map.by_output.offsets, layer.channels, weight.shape()[0]);
-    let product = Product {
-        table: &map.by_input.ordered(recording, layer.inputs)?,
-        rows: layer.inputs,
-        sources: (grad_output, layer.outputs),
-        weight: weight.whole("weight")?,
-        weight_steps: [1, in_channels, offsets * in_channels],
-        out_channels: in_channels,
-        epilogue: Epilogue::default(),
-    };
-    let grad_features = product.record(recording)?;
+    let grad_features = wanted[0].then(|| {
+        let product = Product {
+            table: &map.by_input.ordered(recording, layer.inputs)?,
+            rows: layer.inputs,
+            sources: (grad_output, layer.outputs),
+            weight: weight.whole("weight")?,
+            weight_steps: [1, in_channels, offsets * in_channels],
+            out_channels: in_channels,
+            epilogue: Epilogue::default(),
+        };
+        product.record(recording)
+    });
+    let grad_features = grad_features.transpose()?;
 
     let params = PassParams::new(layer.outputs, in_channels, out_channels);
     let sources = Band::cut(features, layer.inputs.capacity, usize::MAX)?;
@@ -50,34 +53,41 @@ pub fn gradients<T: Float>(
     // A row takes an invocation little more than one iteration.
     let slice_rows = recording.device().adapter().loop_budget() / 2;
     let slices = rows.div_ceil(MIN_SLICE_ROWS).min(WEIGHT_WORKGROUPS.div_ceil(offsets * tiles));
-    let grad_weight = sum_in_slices(recording, &weight.shape(), slices, |recording, slices, sums| {
-        let is_aligned = in_channels.is_multiple_of(4) && out_channels.is_multiple_of(4);
-        let most_rows = slices.saturating_mul(slice_rows).min(recording.most_items(offsets as u64 * line_work));
-        for band in Band::cut(grad_output, layer.outputs.capacity, most_rows)? {
-            let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
-            for Pass { params, table, source } in passes(params, &map.by_output, &sources, offsets) {
-                let dispatch =
-                    GRAD_WEIGHT.with(params).element::<T>().constant("IS_ALIGNED", is_aligned).read("table", table);
-                let workgroups = params.lines() * tiles * slices;
-                recording.make_room(band.rows.len(), params.lines() as u64 * line_work);
-                dispatch
-                    .read("features", &sources[source].buffer)
-                    .read("grad_output", &band.buffer)
-                    .write("sums", sums)
-                    .run(recording, workgroups)?;
+    let grad_weight = wanted[1].then(|| {
+        sum_in_slices(recording, &weight.shape(), slices, |recording, slices, sums| {
+            let is_aligned = in_channels.is_multiple_of(4) && out_channels.is_multiple_of(4);
+            let most_rows = slices.saturating_mul(slice_rows).min(recording.most_items(offsets as u64 * line_work));
+            for band in Band::cut(grad_output, layer.outputs.capacity, most_rows)? {
+                let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
+                for Pass { params, table, source } in passes(params, &map.by_output, &sources, offsets) {
+                    let dispatch =
+                        GRAD_WEIGHT.with(params).element::<T>().constant("IS_ALIGNED", is_aligned).read("table", table);
+                    let workgroups = params.lines() * tiles * slices;
+                    recording.make_room(band.rows.len(), params.lines() as u64 * line_work);
+                    dispatch
+                        .read("features", &sources[source].buffer)
+                        .read("grad_output", &band.buffer)
+                        .write("sums", sums)
+                        .run(recording, workgroups)?;
+                }
             }
-        }
-        Ok(())
-    })?;
-    let grad_bias = sum_in_slices(recording, &[out_channels], rows.div_ceil(64), |recording, slices, sums| {
-        for band in Band::cut(grad_output, layer.outputs.capacity, slices.saturating_mul(slice_rows))? {
-            let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
-            let dispatch = GRAD_BIAS.with(params).element::<T>().read("grad_output", &band.buffer).write("sums", sums);
-            dispatch.run(recording, (slices * out_channels).div_ceil(THREADS))?;
-        }
-        Ok(())
-    })?;
-    Ok(ConvGradients { features: grad_features, weight: grad_weight, bias: grad_bias })
+            Ok(())
+        })
+    });
+    let grad_weight = grad_weight.transpose()?;
+    let grad_bias = wanted[2].then(|| {
+        sum_in_slices(recording, &[out_channels], rows.div_ceil(64), |recording, slices, sums| {
+            for band in Band::cut(grad_output, layer.outputs.capacity, slices.saturating_mul(slice_rows))? {
+                let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
+                let dispatch =
+                    GRAD_BIAS.with(params).element::<T>().read("grad_output", &band.buffer).write("sums", sums);
+                dispatch.run(recording, (slices * out_channels).div_ceil(THREADS))?;
+            }
+            Ok(())
+        })
+    });
+    let grad_bias = grad_bias.transpose()?;
+    Ok([grad_features, grad_weight, grad_bias])
 }
 
 /// A tensor that is the sum of about `slices` f32 copies. They start as zeros, and `add` is told how many they are.

@@ -43,6 +43,17 @@ pub fn sparse_conv_backward<T: Float, D: Dimension>(
     map: &SiteMap,
     weight: &ArrayRef<T, D>,
 ) -> Result<GradientArrays<T, D>> {
+    sparse_conv_gradients(grad_output, input, map, weight, [true; 3])
+}
+
+/// Spends no products on the gradient of the features or of the weight unless it is `wanted`, and leaves it as zeros.
+pub(crate) fn sparse_conv_gradients<T: Float, D: Dimension>(
+    grad_output: &ArrayRef2<T>,
+    input: &SparseArray<T>,
+    map: &SiteMap,
+    weight: &ArrayRef<T, D>,
+    wanted: [bool; 3],
+) -> Result<GradientArrays<T, D>> {
     let channels = check_weight(weight.shape(), &map.kernel_size, map.accept(input)?)?;
     check_grad_output(grad_output.shape(), map.output_sites().coords().nrows(), channels)?;
     check_output(grad_output.nrows(), channels)?;
@@ -53,8 +64,12 @@ pub fn sparse_conv_backward<T: Float, D: Dimension>(
     let mut grad_weight = fallible::zeros(weight.dim())?;
     for (offset, inputs, outputs) in runs_of_pairs(map, &weight) {
         let (grads, features) = (gather(grad_output, outputs)?, gather(&input.features, inputs)?);
-        add_products(&mut grad_features, inputs, &grads, &weight.slice(s![.., offset, ..]))?;
-        general_mat_mul(1.0, &grads.t(), &features, 1.0, &mut grad_weight.slice_mut(s![.., offset, ..]));
+        if wanted[0] {
+            add_products(&mut grad_features, inputs, &grads, &weight.slice(s![.., offset, ..]))?;
+        }
+        if wanted[1] {
+            general_mat_mul(1.0, &grads.t(), &features, 1.0, &mut grad_weight.slice_mut(s![.., offset, ..]));
+        }
     }
     let mut grad_bias: Array1<f64> = fallible::zeros(channels)?;
     grad_output.outer_iter().for_each(|row| grad_bias.zip_mut_with(&row, |sum, grad| *sum += grad.widen()));

@@ -201,11 +201,25 @@ impl Recording {
         map: &SiteMap,
         weight: &Tensor<T>,
     ) -> Result<GradientTensors<T>> {
+        let all = self.sparse_conv_gradients(grad_output, input, map, weight, [true; 3])?;
+        let [features, weight, bias] = all.map(|gradient| gradient.expect("all were wanted"));
+        Ok(ConvGradients { features, weight, bias })
+    }
+
+    /// Only the `wanted` ones of the gradients of the features, the weight and the bias.
+    pub(crate) fn sparse_conv_gradients<T: Float>(
+        &mut self,
+        grad_output: &Tensor<T>,
+        input: &SparseTensor<T>,
+        map: &SiteMap,
+        weight: &Tensor<T>,
+        wanted: [bool; 3],
+    ) -> Result<[Option<Tensor<T>>; 3]> {
         let layer = self.accept_layer(input, map)?;
         let out_channels = check_weight(&self.accept("weight", weight)?, &map.ends.kernel_size, layer.channels)?;
         check_grad_channels(self.accept_features("grad_output", grad_output, layer.outputs)?, out_channels)?;
         check_backward(self.device(), layer, map, out_channels)?;
-        backward::gradients(self, grad_output, &input.features, map, weight, layer)
+        backward::gradients(self, grad_output, &input.features, map, weight, layer, wanted)
     }
 }
 
@@ -252,4 +266,27 @@ fn check_vectors(shapes: [Option<&[usize]>; 2], channels: usize) -> Result<()> {
         );
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use crate::{ConvKind, Device, PairsOptions, Sites, SparseArray};
+
+    #[test]
+    fn each_gradient_can_be_had_alone() {
+        let device = Device::shared().unwrap();
+        let input = SparseArray::new(Sites::new(array![[0, 4], [0, 5]], 1, [10]), array![[1.0_f32], [2.0]]);
+        let map = device.site_map(&input.sites, PairsOptions::new(ConvKind::Submanifold, [3])).unwrap();
+        let (input, ones) = (device.upload_sparse(&input).unwrap(), device.upload(&array![[1.0], [1.0]]).unwrap());
+        let weight = device.upload(&array![[[0.0], [1.0], [10.0]]]).unwrap();
+        for (only, values) in [vec![1.0, 11.0], vec![1.0, 3.0, 2.0], vec![2.0]].into_iter().enumerate() {
+            let wanted = [0, 1, 2].map(|gradient| gradient == only);
+            let found =
+                device.run_alone(|recording| recording.sparse_conv_gradients(&ones, &input, &map, &weight, wanted));
+            let found = found.unwrap().map(|gradient| Some(gradient?.download().unwrap().flatten().to_vec()));
+            assert_eq!(found, wanted.map(|is_wanted| is_wanted.then(|| values.clone())));
+        }
+    }
 }
