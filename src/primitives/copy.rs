@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{THREADS, fill};
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{LOAD, Recording, kernel};
+use crate::runtime::{Recording, Work, kernel};
 use crate::tensor::{Part, Tensor};
 use crate::wgsl::primitives::copy::Params as CopyParams;
 
@@ -57,7 +57,7 @@ fn concatenate<S: Float, T: Float>(
                 output_start: (piece.start - output.range.start) as u32,
                 count: piece.len() as u32,
             };
-            recording.make_room(piece.len(), 2 * LOAD);
+            recording.spend(piece.len(), Work::Loads(2));
             let copy = COPY.with(params).element::<T>().constant("HALF", size_of::<S>() == 2);
             copy.read("source", &source.buffer)
                 .write("output", &output.buffer)

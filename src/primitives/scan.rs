@@ -1,6 +1,6 @@
 use super::fill;
 use crate::error::{Result, within_limit};
-use crate::runtime::{Buffer, Dispatch, Kernel, LOAD, Params, Recording};
+use crate::runtime::{Buffer, Dispatch, Kernel, Params, Recording, Work};
 
 /// `SCAN_BLOCK` in `workgroup_scan.wgsl`.
 const BLOCK: usize = 2048;
@@ -79,7 +79,7 @@ impl Scan {
     }
 
     pub fn apply<P: Params>(&self, recording: &mut Recording, apply: Dispatch<'_, P>) -> Result<()> {
-        recording.make_room(self.workgroups, 4 * BLOCK as u64 * LOAD);
+        recording.spend(self.workgroups, Work::Loads(4 * BLOCK as u64));
         apply.write("block_totals", &self.block_totals).run(recording, self.workgroups)
     }
 }

@@ -3,7 +3,7 @@
 
 use super::THREADS;
 use crate::error::Result;
-use crate::runtime::{Buffer, Dispatch, LOAD, Params, Recording, kernel};
+use crate::runtime::{Buffer, Dispatch, Params, Recording, Work, kernel};
 use crate::wgsl::primitives::sort_merge::Params as MergeParams;
 
 /// `WAYS` in `sort_merge.wgsl`.
@@ -33,13 +33,13 @@ pub(crate) fn sort_runs<P: Params>(
 ) -> Result<Buffer> {
     let workgroups = count.div_ceil(THREADS);
     let mut sorted = recording.scratch(what, 8 * count)?;
-    recording.make_room(count, 4 * THREADS as u64);
+    recording.spend(count, Work::Products(4 * THREADS as u64));
     tiles.write("sorted", &sorted).run(recording, workgroups)?;
     let mut sorted_run = THREADS;
     while sorted_run < run.min(count) {
         let merged = recording.scratch(what, 8 * count)?;
         let params = MergeParams { count: count as u32, run: sorted_run as u32 };
-        recording.make_room(count, WAYS as u64 * u64::from(sorted_run.ilog2()) * LOAD / 2);
+        recording.spend(count, Work::Loads(WAYS as u64 * u64::from(sorted_run.ilog2()) / 2));
         MERGE.with(params).read("runs", &sorted).write("merged", &merged).run(recording, workgroups)?;
         (sorted, sorted_run) = (merged, sorted_run * WAYS);
     }

@@ -12,7 +12,6 @@ mod kernel;
 mod kernel_checks;
 mod memory;
 mod pacing;
-mod pieces;
 mod pipelines;
 mod recording;
 mod report;
@@ -42,7 +41,7 @@ pub(crate) use memory::Allocator;
 #[cfg(feature = "cuda")]
 pub(crate) use memory::{ALIGNMENT, StreamAllocator};
 pub(crate) use memory::{Buffer, Run, Source};
-pub(crate) use pieces::LOAD;
+pub(crate) use pacing::Work;
 pub(crate) use report::{Length, Outcome, Slot};
 #[cfg(feature = "case")]
 pub(crate) use timing::Timestamps;

@@ -1,53 +1,107 @@
 //! Cutting long work into submissions that stay clear of the system's watchdog.
-//!
-//! Work is counted for the worst input of the given shapes, in units of about one element read from memory.
 
+use std::ops::Range;
+
+use super::device::Device;
 use super::dispatch::{Dispatch, MAX_WORKGROUPS};
 use super::kernel::Params;
 use super::recording::Recording;
 use crate::error::Result;
 
-impl Recording {
-    /// About half a second on an integrated GPU.
-    pub(crate) const WORK_IN_SUBMISSION: u64 = 1 << 33;
+/// The ticks in a submission: about half a second.
+const SUBMISSION: u64 = 1 << 37;
+/// What starting the few dispatches of one step takes, however little they do.
+const STEP: u64 = SUBMISSION >> 12;
 
-    /// Counts the work of the next dispatches, and first starts a new submission if they would overfill this one.
-    pub(crate) fn spend(&mut self, work: u64) {
-        self.work = self.work.saturating_add(work);
-        if self.work > Self::WORK_IN_SUBMISSION {
-            self.break_submission();
-            self.work = work;
-        }
+/// What one item of a job takes.
+#[derive(Clone, Copy)]
+pub(crate) enum Work {
+    /// Multiplications in a tiled product.
+    Products(u64),
+    /// Elements read from device memory.
+    Loads(u64),
+    /// The loads of the worst input of the given shapes. Real inputs take a small share of that.
+    LoadsAtWorst(u64),
+    /// Loop iterations that one invocation takes while the rest of the device may idle.
+    LoneSteps(u64),
+}
+
+impl Device {
+    fn ticks(&self, work: Work) -> u64 {
+        // The slowest adapters of each kind.
+        let product = match self.adapter().info.device_type {
+            wgpu::DeviceType::DiscreteGpu => 1,
+            wgpu::DeviceType::Cpu => 128,
+            _ => 4,
+        };
+        let (count, each) = match work {
+            Work::Products(count) => (count, product),
+            Work::Loads(count) => (count, 16 * product),
+            Work::LoadsAtWorst(count) => (count, 16),
+            Work::LoneSteps(count) => (count, 1 << 17),
+        };
+        count.saturating_mul(each).max(1)
     }
 
-    /// Runs `workgroups` workgroups that share `work`, in as many submissions as that needs. `from` makes the dispatch
-    /// whose first workgroup has the given number.
+    /// How many items of `work` each one submission takes. It is at least 1.
+    pub(crate) fn most_items(&self, work: Work) -> usize {
+        usize::try_from(SUBMISSION / self.ticks(work)).unwrap_or(usize::MAX).max(1)
+    }
+}
+
+impl Recording {
+    /// Counts the work of the dispatches that follow. If that would make the submission too long, a new one starts.
+    pub(crate) fn spend(&mut self, items: usize, work: Work) {
+        let ticks = self.device().ticks(work).saturating_mul(items as u64).clamp(STEP, SUBMISSION);
+        if self.work + ticks > SUBMISSION {
+            self.break_submission();
+        }
+        self.work += ticks;
+    }
+
+    /// Calls `record` on pieces of `items` that each fit a submission. All but the last are multiples of `step`.
+    pub(crate) fn in_pieces(
+        &mut self,
+        items: Range<usize>,
+        (step, work): (usize, Work),
+        mut record: impl FnMut(&mut Self, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let most = (self.device().most_items(work) / step).max(1) * step;
+        for start in items.clone().step_by(most) {
+            let piece = start..items.end.min(start.saturating_add(most));
+            self.spend(piece.len(), work);
+            record(self, piece)?;
+        }
+        Ok(())
+    }
+
+    /// Runs a dispatch [in pieces](Self::in_pieces). Its `workgroups` share `loads` at worst, and `from` makes the
+    /// dispatch whose first workgroup has the given number.
     pub(crate) fn run_paced<'a, P: Params>(
         &mut self,
         workgroups: usize,
-        work: u64,
+        loads: u64,
         from: impl Fn(u32) -> Dispatch<'a, P>,
     ) -> Result<()> {
-        let each = work.div_ceil(workgroups.max(1) as u64).max(1);
-        let most = (Self::WORK_IN_SUBMISSION / each).clamp(1, u32::MAX.into()) as usize;
+        let work = Work::LoadsAtWorst(loads.div_ceil(workgroups.max(1) as u64));
         // These counts fold into two axes without a surplus, which would be the next dispatch's workgroups.
-        let most = if most < MAX_WORKGROUPS || most >= workgroups { most } else { most - most % MAX_WORKGROUPS };
-        for first in (0..workgroups).step_by(most) {
-            let count = most.min(workgroups - first);
-            self.spend(each.saturating_mul(count as u64));
-            from(first as u32).run(self, count)?;
-        }
-        Ok(())
+        let step =
+            if (MAX_WORKGROUPS..workgroups).contains(&self.device().most_items(work)) { MAX_WORKGROUPS } else { 1 };
+        self.in_pieces(0..workgroups, (step, work), |recording, piece| {
+            from(piece.start as u32).run(recording, piece.len())
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::super::recording::Workgroups;
-    use super::super::{Device, Recording, kernel};
-    use crate::wgsl::primitives::fill::Params as FillParams;
+    use super::super::{Device, kernel};
+    use super::{SUBMISSION, Work};
+    use crate::primitives::fill;
+    use crate::wgsl::primitives::fill::Params;
 
-    kernel!(IDLE: FillParams = "primitives/fill");
+    kernel!(IDLE: Params = "primitives/fill");
 
     #[test]
     fn each_workgroup_runs_once_and_no_submission_is_overfilled() {
@@ -57,10 +111,8 @@ mod tests {
             [(10, 1, vec![10]), (10, 4, vec![2; 5]), (140_002, 2, vec![65_535, 65_535, 8932])]
         {
             let mut recording = device.record();
-            let work = submissions * (Recording::WORK_IN_SUBMISSION - 200_000);
-            recording
-                .run_paced(workgroups, work, |_| IDLE.with(FillParams::default()).write("output", &buffer))
-                .unwrap();
+            let loads = submissions * (SUBMISSION / 16 - 200_000);
+            recording.run_paced(workgroups, loads, |_| IDLE.with(Params::default()).write("output", &buffer)).unwrap();
             let counts = recording.commands.iter().map(|command| match command.workgroups {
                 Workgroups::Direct(x, y) => x * y,
                 Workgroups::Indirect(_) => 0,
@@ -68,5 +120,22 @@ mod tests {
             assert_eq!(counts.collect::<Vec<_>>(), wanted);
             assert!(recording.breaks.len() + 1 >= submissions as usize);
         }
+    }
+
+    #[test]
+    fn long_work_is_cut_into_submissions_and_short_work_shares_one() {
+        let mut recording = Device::shared().unwrap().record();
+        let buffer = recording.scratch("a word", 4).unwrap();
+        let work = Work::Products(recording.device().most_items(Work::Products(100)) as u64);
+        let mut pieces = vec![];
+        for items in [5..205, 0..10, 0..90] {
+            let record = |recording: &mut _, piece| {
+                pieces.push(piece);
+                fill(recording, &buffer, 0..1, 0)
+            };
+            recording.in_pieces(items, (16, work), record).unwrap();
+        }
+        assert_eq!(pieces, [5..101, 101..197, 197..205, 0..10, 0..90]);
+        assert_eq!(recording.breaks, [1, 2, 4]);
     }
 }

@@ -133,7 +133,7 @@ impl Recording {
     }
 
     /// Ends the submission here, so that long work stays clear of the system's watchdog. Nothing is waited for.
-    pub(crate) fn break_submission(&mut self) {
+    pub(super) fn break_submission(&mut self) {
         self.breaks.push(self.commands.len());
         self.work = 0;
     }

@@ -9,7 +9,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::sparse::site_map::gpu::Table;
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, Dispatch, LOAD, Recording, kernel};
+use crate::runtime::{Buffer, Dispatch, Recording, Work, kernel};
 use crate::tensor::{Rows, Tensor};
 pub use crate::wgsl::sparse::common::pass::Params as PassParams;
 
@@ -79,7 +79,7 @@ impl PassParams {
         dispatch: impl Fn(Self) -> Dispatch<'a, Self>,
     ) -> Result<()> {
         let (rows, channels) = (self.first_row as usize..self.end_row as usize, self.out_channels as usize);
-        recording.in_pieces(rows, (1, self.lines() as u64 * channels as u64 * LOAD), |recording, rows| {
+        recording.in_pieces(rows, (1, Work::Loads(self.lines() as u64 * channels as u64)), |recording, rows| {
             dispatch(self.for_piece(rows.clone())).run(recording, (rows.len() * channels).div_ceil(THREADS))
         })
     }

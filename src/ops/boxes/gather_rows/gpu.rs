@@ -3,7 +3,7 @@ use crate::element::Element;
 use crate::error::Result;
 use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
-use crate::runtime::{Recording, kernel};
+use crate::runtime::{Recording, Work, kernel};
 use crate::tensor::{Part, Rows, Tensor};
 use crate::wgsl::boxes::gather_rows::gather::Params as GatherParams;
 
@@ -47,7 +47,7 @@ pub fn gather_rows<T: Element>(
                 };
                 let gather = GATHER.with(params).constant("PACKING", elements_in_word.ilog2());
                 let words = end.div_ceil(elements_in_word) - start / elements_in_word;
-                recording.spend(2 * elements.len() as u64);
+                recording.spend(elements.len(), Work::LoadsAtWorst(2));
                 gather
                     .read("source", &source.buffer)
                     .read("rows", &entries.buffer)

@@ -4,7 +4,7 @@ use super::gpu::{NmsParams, State};
 use crate::error::Result;
 use crate::ops::boxes::BoxKind;
 use crate::primitives::{THREADS, fill, sort, sort_runs};
-use crate::runtime::{Buffer, Recording, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 
 /// `FAN_OUT`, and the words of a `Node`, in `index.wgsl`.
 const FAN_OUT: usize = 8;
@@ -66,7 +66,7 @@ impl Index {
             .read("places", &state.places)
             .read("order", &self.order)
             .read("nodes", &self.nodes);
-        recording.spend(length as u64 * MAX_STEPS * NODE_WORDS as u64);
+        recording.spend(length, Work::LoadsAtWorst((MAX_STEPS * NODE_WORDS) as u64));
         search
             .write("verdicts", &state.verdicts)
             .write("tallies", &state.tallies)

@@ -1,11 +1,11 @@
 use super::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput, SoftNmsTensors};
 use crate::error::Result;
 use crate::primitives::THREADS;
-use crate::runtime::{Recording, kernel};
+use crate::runtime::{Recording, Work, kernel};
 use crate::tensor::{Rows, Tensor};
 use crate::wgsl::boxes::soft_nms::pick::Params as PickParams;
 
-/// The loop iterations of one dispatch: tens of milliseconds, after which a new submission starts.
+/// The loop iterations of one dispatch: tens of milliseconds.
 const STEPS: usize = 1 << 15;
 
 kernel!(PICK: PickParams = "boxes/soft_nms/pick");
@@ -21,11 +21,11 @@ pub fn soft_nms(
     let keep = recording.output(&[count])?.counted_by(0, Some(picked));
     let kept_scores = recording.output(&[count])?.counted_by(0, Some(picked));
     let standing = recording.scratch("boxes", 8 * count)?;
-    let picks_at_once = STEPS / (count.div_ceil(THREADS) + 2);
+    let steps_in_pick = count.div_ceil(THREADS) + 2;
+    let picks_at_once = STEPS / steps_in_pick;
     for first_pick in (0..count).step_by(picks_at_once) {
-        if first_pick > 0 {
-            recording.break_submission();
-        }
+        // A step takes an exact IoU.
+        recording.spend(picks_at_once.min(count - first_pick), Work::LoneSteps(8 * steps_in_pick as u64));
         let params = PickParams {
             count: count as u32,
             rows_slot: rows.slot_index(),

@@ -4,7 +4,7 @@ use super::{Sizes, slabs};
 use crate::element::Float;
 use crate::error::Result;
 use crate::primitives::THREADS;
-use crate::runtime::{LOAD, Recording, kernel};
+use crate::runtime::{Recording, Work, kernel};
 use crate::tensor::{Part, Tensor};
 use crate::wgsl::correlation::lookup::grad_volume::Params as GradParams;
 
@@ -27,7 +27,8 @@ pub fn correlation_lookup_backward<T: Float>(
     let image_pixels = sizes.output[2] * sizes.output[3];
     let levels = grads.iter().zip(&sizes.planes).map(|(grad, [h, w])| grad.parts("one plane of a volume", h * w));
     let levels = levels.collect::<Result<Vec<_>>>()?;
-    for slab in slabs::plan(recording, sizes, (coords, grad_output), (usize::MAX, 1), |_| ((), [0; 3]))? {
+    for slab in slabs::plan(recording, sizes, (coords, grad_output), (usize::MAX, Work::Products(1)), |_| ((), [0; 3]))?
+    {
         let windows = slab.spread::<T>(recording)?;
         // With one key for all edges, a slab's pixels are consecutive.
         let start = slab.lead * image_pixels + slab.band.start;
@@ -45,7 +46,7 @@ pub fn correlation_lookup_backward<T: Float>(
                     in_output: (pixels.start - part.range.start) as u32,
                     pixels: pixels.len() as u32,
                 };
-                recording.make_room(pixels.len(), (h * w) as u64 * LOAD);
+                recording.spend(pixels.len(), Work::Loads((h * w) as u64));
                 let write =
                     GRAD_VOLUME.with(params).element::<T>().read("coords", slab.coords()).read("windows", &windows);
                 write

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Sizes;
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{Dispatch, LOAD, Params, Recording, kernel};
+use crate::runtime::{Dispatch, Params, Recording, Work, kernel};
 use crate::tensor::{Part, Tensor};
 use crate::wgsl::correlation::lookup::lookup::Params as LookupParams;
 
@@ -88,7 +88,7 @@ pub fn blend<P: Params>(
 ) -> Result<()> {
     let tiles = side.div_ceil(MAX_TILE_SIDE);
     let kernel = kernel.constant("SIDE", side.div_ceil(tiles) as u32);
-    recording.make_room(pixels, (levels * side * side) as u64 * 2 * LOAD);
+    recording.spend(pixels, Work::Loads((levels * side * side) as u64 * 2));
     kernel.run(recording, pixels.div_ceil(TILE_PIXELS) * levels * tiles * tiles)
 }
 

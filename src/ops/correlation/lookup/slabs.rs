@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Sizes;
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel};
+use crate::runtime::{Buffer, Dispatch, Kernel, Recording, Work, kernel};
 use crate::tensor::{Part, Tensor};
 pub use crate::wgsl::correlation::lookup::slab::Params as SlabParams;
 
@@ -40,7 +40,7 @@ pub fn plan<T: Float, K: Ord>(
     recording: &Recording,
     sizes: &Sizes,
     (coords, output): (&Tensor<f32>, &Tensor<T>),
-    (max_edges, work): (usize, u64),
+    (max_edges, work): (usize, Work),
     describe: impl Fn(usize) -> (K, [usize; 3]),
 ) -> Result<Vec<Slab>> {
     let [batch, channels, height, width] = sizes.output;
@@ -57,8 +57,8 @@ pub fn plan<T: Float, K: Ord>(
     let table = upload_edges(recording, &keyed.iter().map(|(_, row)| *row).collect::<Vec<_>>())?;
 
     let window_bytes = 4 * sizes.planes.len() * (sizes.side + 1).pow(2);
-    let room =
-        (MAX_WINDOW_BYTES.min(recording.device().buffer_limit()) / window_bytes).clamp(1, recording.most_items(work));
+    let room = (MAX_WINDOW_BYTES.min(recording.device().buffer_limit()) / window_bytes)
+        .clamp(1, recording.device().most_items(work));
     let band = band_length([height, width], room.min(MAX_BAND));
     let max_edges = if band < image_pixels { 1 } else { (room / image_pixels).min(max_edges).max(1) };
     let (mut slabs, mut first_edge) = (vec![], 0);

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::ops::correlation::lookup::Sizes;
 use crate::ops::correlation::lookup::slabs::{self, Slab, SlabParams};
 use crate::primitives::{THREADS, sort, zeros};
-use crate::runtime::{Buffer, LOAD, Recording, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::Tensor;
 use crate::wgsl::correlation::maps::key_starts::Params as StartsParams;
 
@@ -49,7 +49,7 @@ pub fn gradients<T: Float>(
     let all_quads = layout.channels.div_ceil(4);
     let most_quads = (limit / 16 / layout.image_pixels().max(layout.cells())).max(1);
     // Both gathers load for each product, which makes it several times as slow as one in a box.
-    let work = 8 * layout.products_per_pixel() as u64;
+    let work = Work::Products(8 * layout.products_per_pixel() as u64);
     for start in (0..all_quads).step_by(most_quads) {
         let quads = start..all_quads.min(start + most_quads);
         let first = Packed::new::<T>(recording, &frames[0], &quads)?;
@@ -59,7 +59,7 @@ pub fn gradients<T: Float>(
             ((turns[edge], i.buffer.id(), j.buffer.id()), [i.index, j.index, 0])
         };
         for mut slab in slabs::plan(recording, sizes, (coords, grad_output), (max_edges, work), describe)? {
-            recording.make_room(slab.pixels(), work);
+            recording.spend(slab.pixels(), work);
             slab.params = SlabParams { depth: quads.len() as u32, ..layout.complete(slab.params) };
             let [i, j] = slots[slab.lead];
             let windows = slab.spread::<T>(recording)?;
@@ -153,7 +153,7 @@ impl<'a> Packed<'a> {
                 first_packed: packed.index as u32,
                 ..params
             };
-            recording.make_room(count * floats, 2 * LOAD);
+            recording.spend(count * floats, Work::Loads(2));
             let pack = PACK
                 .with(params)
                 .constant("HALF", size_of::<T>() == 2)
@@ -177,7 +177,7 @@ impl<'a> Packed<'a> {
                 scale,
                 ..self.params
             };
-            recording.make_room(workgroups(&params, params.cells), 8 * THREADS as u64 * LOAD);
+            recording.spend(workgroups(&params, params.cells), Work::Loads(8 * THREADS as u64));
             let unpack =
                 UNPACK.with(params).element::<T>().read("packed", &sums.buffer).write("output", &output.buffer);
             unpack.run(recording, workgroups(&params, params.plane_width * params.plane_height))?;

@@ -5,7 +5,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::correlation::lookup::slabs::SlabParams;
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, LOAD, Recording, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::{Part, Tensor};
 pub use crate::wgsl::correlation::maps::frames::Params as FrameParams;
 
@@ -101,7 +101,7 @@ impl Frames {
                     level: level as u32,
                     ..params
                 };
-                recording.make_room(frames * channels * h * w, 5 * LOAD);
+                recording.spend(frames * channels * h * w, Work::Loads(5));
                 let pool = POOL.with(params).constant("HALF", size_of::<T>() == 2).read("maps", &map.buffer);
                 pool.write("pooled", &pooled.buffer).run(recording, (frames * channels * h * w).div_ceil(THREADS))?;
             }

@@ -10,7 +10,7 @@ use crate::ops::correlation::lookup::Sizes;
 use crate::ops::correlation::lookup::gpu::blend;
 use crate::ops::correlation::lookup::slabs::{self, Slab, SlabParams, TILE_ROWS};
 use crate::primitives::zeros;
-use crate::runtime::{Buffer, Recording, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::Tensor;
 
 /// The width of a tile in `tiles.wgsl`.
@@ -38,9 +38,9 @@ pub fn lookup<T: Float>(
     let output = recording.output(&sizes.output)?;
     let describe = |edge: usize| (edges[edge].buffers(), edges[edge].indices());
     // Boxes hold about three times the products that their windows need, and at worst four times that.
-    let work = 3 * layout.products_per_pixel() as u64;
+    let work = Work::Products(3 * layout.products_per_pixel() as u64);
     for slab in slabs::plan(recording, sizes, (coords, &output), (usize::MAX, work), describe)? {
-        recording.make_room(slab.pixels(), work);
+        recording.spend(slab.pixels(), work);
         let windows = multiply(recording, layout, &slab, &edges[slab.lead], size_of::<T>() == 2)?;
         for (output, params) in slab.outputs() {
             let kernel = slab

@@ -8,7 +8,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::correlation::lookup::slabs::upload_edges;
 use crate::primitives::zeros;
-use crate::runtime::{Recording, kernel};
+use crate::runtime::{Recording, Work, kernel};
 use crate::tensor::Tensor;
 use crate::wgsl::correlation::maps::volume::Params as VolumeParams;
 
@@ -30,8 +30,8 @@ pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edg
     let table = upload_edges(recording, &rows.collect::<Vec<_>>())?;
     let is_half = size_of::<T>() == 2;
     for (level, (volume, [h, w])) in volumes.iter().zip(layout.planes()).enumerate() {
-        let products_per_pixel = (h * w).next_multiple_of(BLOCK) as u64 * layout.channels as u64;
-        let most_pixels = (recording.most_items(products_per_pixel) / BLOCK).max(1) * BLOCK;
+        let work = Work::Products((h * w).next_multiple_of(BLOCK) as u64 * layout.channels as u64);
+        let most_pixels = (recording.device().most_items(work) / BLOCK).max(1) * BLOCK;
         for part in volume.parts("one plane of a volume", h * w)? {
             let mut start = part.range.start;
             while start < part.range.end {
@@ -58,7 +58,7 @@ pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edg
                     .read("fmap1", &lead.first.buffer)
                     .read("second", lead.holding_level(level))
                     .write("output", &part.buffer);
-                recording.make_room(count * band, products_per_pixel);
+                recording.spend(count * band, work);
                 product.run(recording, count * band.div_ceil(BLOCK) * (h * w).div_ceil(BLOCK))?;
                 start += count * band;
             }

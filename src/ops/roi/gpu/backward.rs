@@ -9,7 +9,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::roi::spec::Sampling;
 use crate::primitives::{MatrixStack, THREADS, transpose, zeros};
-use crate::runtime::{Buffer, Recording, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::Tensor;
 
 /// What a workgroup of `gather.wgsl` takes: see `strips.wgsl` and `tiles_rotated.wgsl`.
@@ -22,8 +22,6 @@ struct Tile {
 const MAX_CHUNK: usize = 4096;
 /// The room for a chunk's transposed gradients, and for its winners.
 const CELL_BYTES: usize = 256 << 20;
-/// The work that a GPU could do while one invocation takes one step alone.
-const LONE_STEP_WORK: u64 = 1 << 13;
 
 kernel!(BANDS: RoiParams = "roi/bands" + "roi/spans");
 kernel!(ROTATED_BANDS: RoiParams = "roi/bands" + "roi/spans_rotated");
@@ -90,7 +88,7 @@ impl Job<'_> {
                         ..tables.params
                     };
                     for window in windows {
-                        recording.spend((chunk.rois.len() * steps_in_roi) as u64 * LONE_STEP_WORK);
+                        recording.spend(chunk.rois.len(), Work::LoneSteps(steps_in_roi as u64));
                         self.gather::<T>(recording, pass, &sources, window)?;
                     }
                 }

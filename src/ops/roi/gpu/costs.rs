@@ -3,7 +3,7 @@
 use super::chunks::Room;
 use crate::error::{Result, within_limit};
 use crate::ops::roi::spec::{Sampling, Sizes, Spec};
-use crate::runtime::{Device, MAX_WORKGROUPS, Recording};
+use crate::runtime::{Device, MAX_WORKGROUPS, Work};
 
 /// ROIs are taken in chunks whose largest table fits this.
 const TABLE_BYTES: usize = 64 << 20;
@@ -93,15 +93,14 @@ impl Spec {
     pub(super) fn room(&self, device: &Device, map: [usize; 2], pass: Pass) -> Room {
         let rois = (TABLE_BYTES.min(device.buffer_limit()) / self.table_bytes(map, pass)).min(MAX_WORKGROUPS);
         let cell = self.most_in_cell(map);
-        let by_lines =
-            Recording::WORK_IN_SUBMISSION / (self.lines() as u64 * self.line_work(cell.map(|side| side as u32)));
+        let line_work = self.lines() as u64 * self.line_work(cell.map(|side| side as u32));
         let reduces = pass == Pass::Forward || self.sampling.takes_largest();
-        let by_work = Recording::WORK_IN_SUBMISSION / self.forward_work(map);
-        let channels = if reduces && may_be_large(cell) { by_work.min(u32::MAX.into()) as usize } else { usize::MAX };
-        Room { rois: rois.min(by_lines as usize), channels }
+        let by_work = device.most_items(Work::LoadsAtWorst(self.forward_work(map))).min(u32::MAX as usize);
+        let channels = if reduces && may_be_large(cell) { by_work } else { usize::MAX };
+        Room { rois: rois.min(device.most_items(Work::LoadsAtWorst(line_work))), channels }
     }
 
-    /// The work of finding one line's samples, in the units of [`Recording::spend`].
+    /// The work of finding one line's samples. Here and below it is counted in loads.
     pub(super) fn line_work(&self, most_in_cell: [u32; 2]) -> u64 {
         4 * u64::from(most_in_cell[0].max(most_in_cell[1])).max(self.sampling_ratio as u64).max(1)
     }

@@ -16,7 +16,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::parts_of_rows;
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, Recording, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::{Part, Rows, Tensor};
 pub use crate::wgsl::roi::tables::Params as RoiParams;
 
@@ -155,7 +155,8 @@ impl<'a> Job<'a> {
             Sampling::Rotated => (lines, count),
             _ => (lines.write("taps", &taps), lines_in_chunk),
         };
-        recording.spend(invocations as u64 * self.spec.line_work([params.cell_height, params.cell_width]));
+        let work = self.spec.line_work([params.cell_height, params.cell_width]);
+        recording.spend(invocations, Work::LoadsAtWorst(work));
         lines.run(recording, invocations.div_ceil(THREADS))?;
         Ok(Tables { headers, taps, large_rois, params })
     }

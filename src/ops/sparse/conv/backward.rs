@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
 use crate::ops::sparse::site_map::{Layer, SiteMap};
 use crate::primitives::{THREADS, fill};
-use crate::runtime::{Buffer, Recording, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::{Rows, Tensor};
 
 /// `TILE` in `grad_weight.wgsl`.
@@ -49,21 +49,21 @@ pub fn gradients<T: Float>(
     let sources = Band::cut(features, layer.inputs.capacity, usize::MAX)?;
     let rows = map.by_output.likely_rows(layer.outputs);
     let tiles = out_channels.div_ceil(TILE) * in_channels.div_ceil(TILE);
-    let line_work = (tiles * TILE * TILE) as u64;
+    let work_of = |lines: usize| Work::Products(lines as u64 * (tiles * TILE * TILE) as u64);
     // A row takes an invocation little more than one iteration.
     let slice_rows = recording.device().adapter().loop_budget() / 2;
     let slices = rows.div_ceil(MIN_SLICE_ROWS).min(WEIGHT_WORKGROUPS.div_ceil(offsets * tiles));
     let grad_weight = wanted[1].then(|| {
         sum_in_slices(recording, &weight.shape(), slices, |recording, slices, sums| {
             let is_aligned = in_channels.is_multiple_of(4) && out_channels.is_multiple_of(4);
-            let most_rows = slices.saturating_mul(slice_rows).min(recording.most_items(offsets as u64 * line_work));
+            let most_rows = slices.saturating_mul(slice_rows).min(recording.device().most_items(work_of(offsets)));
             for band in Band::cut(grad_output, layer.outputs.capacity, most_rows)? {
                 let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
                 for Pass { params, table, source } in passes(params, &map.by_output, &sources, offsets) {
                     let dispatch =
                         GRAD_WEIGHT.with(params).element::<T>().constant("IS_ALIGNED", is_aligned).read("table", table);
                     let workgroups = params.lines() * tiles * slices;
-                    recording.make_room(band.rows.len(), params.lines() as u64 * line_work);
+                    recording.spend(band.rows.len(), work_of(params.lines()));
                     dispatch
                         .read("features", &sources[source].buffer)
                         .read("grad_output", &band.buffer)

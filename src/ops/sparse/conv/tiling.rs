@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::ops::sparse::pass::PassParams;
 use crate::ops::sparse::site_map::order::chunk_rows;
 use crate::primitives::THREADS;
-use crate::runtime::{Buffer, Device, Dispatch, Matrices, Recording, kernel};
+use crate::runtime::{Buffer, Device, Dispatch, Matrices, Recording, Work, kernel};
 
 /// Fewer rows fill a large GPU only if each tile is short and has many invocations.
 const MANY_ROWS: usize = 1 << 15;
@@ -105,7 +105,7 @@ impl Tiling {
         let (rows, across) = (self.rows as usize, params.out_channels.div_ceil(self.columns));
         let terms = params.lines() as u64 * u64::from(params.in_channels.next_multiple_of(self.depth));
         let speed = if matches!(self.method, Method::Matrices(_)) { 4 } else { 1 };
-        let work = terms * u64::from(across * self.columns) / speed;
+        let work = Work::Products(terms * u64::from(across * self.columns) / speed);
         recording.in_pieces(positions, (rows, work), |recording, piece| {
             let workgroups = piece.len().div_ceil(rows) * across as usize;
             bind(self.kernel::<T>(params.for_piece(piece))).run(recording, workgroups)

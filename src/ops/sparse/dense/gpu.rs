@@ -10,7 +10,7 @@ use crate::ops::sparse::indice_pairs::hash::Trust;
 use crate::ops::sparse::rows::count_sites;
 use crate::ops::sparse::site_map::Ancestry;
 use crate::primitives::{THREADS, fill, scan, zeros};
-use crate::runtime::{Buffer, LOAD, Recording, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::{Part, Rows, Tensor};
 use crate::wgsl::sparse::dense::grid::Params as GridParams;
 
@@ -113,7 +113,7 @@ impl<'a> CheckedSites<'a> {
                     .element::<T>()
                     .read("coords", coords)
                     .read("first_rows", self.first_rows.as_ref().unwrap_or(coords));
-                recording.make_room(live.len() * shape[1], 4 * LOAD);
+                recording.spend(live.len() * shape[1], Work::Loads(4));
                 copy.read("input", &from.buffer).write("output", &to.buffer).run(recording, workgroups)?;
             }
         }
@@ -131,7 +131,7 @@ pub fn find_sites<T: Float>(recording: &mut Recording, dense: &Tensor<T>) -> Res
     for part in dense.parts("an element", 1)? {
         let mark =
             MARK.with(params.for_part(&part)).element::<T>().read("dense", &part.buffer).write("bitmap", &bitmap);
-        recording.make_room(part.range.len(), 2 * LOAD);
+        recording.spend(part.range.len(), Work::Loads(2));
         mark.run(recording, part.range.len().div_ceil(THREADS))?;
     }
 

@@ -7,7 +7,7 @@ use super::geometry::{Axis, Geometry, MAX_AXES, duplicate_voxel};
 use super::{ConvKind, Duplicates};
 use crate::error::{Error, ErrorKind, Result};
 use crate::primitives::{NONE, THREADS, fill};
-use crate::runtime::{Buffer, Device, Dispatch, Kernel, LOAD, Recording, kernel};
+use crate::runtime::{Buffer, Device, Dispatch, Kernel, Recording, Work, kernel};
 use crate::tensor::Rows;
 pub use crate::wgsl::sparse::indice_pairs::sites::Params as SiteParams;
 
@@ -22,8 +22,8 @@ pub const COUNTS_LINKS: u32 = 8;
 pub const CLEARS_TABLE: u32 = 16;
 pub const IS_FIRST_KEY: u32 = 32;
 
-/// The work of a step of a row: a few loads from anywhere.
-const STEP_WORK: u64 = 16 * LOAD;
+/// A step of a row takes a few loads from anywhere, which are worth this many in a row.
+const STEP_LOADS: u64 = 16;
 
 kernel!(INSERT: SiteParams = "sparse/indice_pairs/insert");
 
@@ -211,7 +211,8 @@ pub fn for_rows<'a>(
     dispatch: impl Fn(SiteParams) -> Dispatch<'a, SiteParams>,
 ) -> Result<()> {
     let shares = params.steps.div_ceil(params.steps_per_thread) as usize;
-    recording.in_pieces(0..params.rows as usize, (threads, u64::from(params.steps) * STEP_WORK), |recording, rows| {
+    let work = Work::Loads(u64::from(params.steps) * STEP_LOADS);
+    recording.in_pieces(0..params.rows as usize, (threads, work), |recording, rows| {
         let params = SiteParams { first_row: rows.start as u32, count: rows.end as u32, ..params };
         dispatch(params).run(recording, rows.len().div_ceil(threads) * shares)
     })

@@ -6,7 +6,7 @@ use super::hash::{CLEARS_TABLE, IS_FIRST_KEY, SiteParams, Voxels, for_rows, step
 use crate::error::{Result, within_limit};
 use crate::ops::sparse::rows::count_sites;
 use crate::primitives::{NONE, Scan, THREADS, fill, scan, sort};
-use crate::runtime::{Device, LOAD, Recording, Slot, kernel};
+use crate::runtime::{Device, Recording, Slot, Work, kernel};
 use crate::tensor::{Part, Tensor};
 use crate::wgsl::sparse::indice_pairs::rank_bits::Params as RankParams;
 
@@ -104,7 +104,7 @@ impl Voxels<'_> {
             let params = SiteParams { count: quads as u32, out_rows_slot: count.index(), ..key.for_sites(sites) };
             let list = LIST_SITES.with(params).constant("AXES", params.axes).read("coords", self.coords);
             let list = list.read("bitmap", &bitmap).read("ranks", &ranks).write("out_coords", &sites.buffer);
-            recording.make_room(sites.range.len(), 16 * LOAD);
+            recording.spend(sites.range.len(), Work::Loads(16));
             list.run(recording, sites.range.len().div_ceil(THREADS).min(LISTING_WORKGROUPS))?;
         }
         Ok(())

@@ -9,7 +9,7 @@ use crate::ops::sparse::indice_pairs::gpu::{Links, Purpose, check_room, link};
 use crate::ops::sparse::indice_pairs::hash::Trust;
 use crate::ops::sparse::indice_pairs::new_sites::most_sites;
 use crate::primitives::{NONE, THREADS, fill};
-use crate::runtime::{Buffer, Device, LOAD, Recording, kernel};
+use crate::runtime::{Buffer, Device, Recording, Work, kernel};
 use crate::tensor::{Part, Rows, Tensor};
 use crate::wgsl::sparse::site_map::invert::Params as InvertParams;
 
@@ -58,7 +58,7 @@ impl Table {
                     to_line: (lines.start - to.range.start) as u32,
                 };
                 let workgroups = lines.len().div_ceil(9) * rows.capacity.div_ceil(THREADS);
-                recording.make_room(lines.len() * rows.capacity, 4 * LOAD);
+                recording.spend(lines.len() * rows.capacity, Work::Loads(4));
                 INVERT
                     .with(params)
                     .read("table", &from.buffer)

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::ops::sparse::indice_pairs::hash::{SiteParams, Trust, Voxels};
 use crate::ops::sparse::indice_pairs::{ConvKind, PairsOptions, geometry};
 use crate::primitives::{THREADS, scan, sort};
-use crate::runtime::{Buffer, LOAD, Recording, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::Rows;
 use crate::wgsl::sparse::voxelize::points::Params as PointParams;
 
@@ -78,7 +78,7 @@ pub fn voxelize(
             .read("starts", &starts)
             .read("counts", counts)
             .read("points", points);
-        recording.make_room(part.range.len(), 4 * LOAD);
+        recording.spend(part.range.len(), Work::Loads(4));
         gather.write("voxels", &part.buffer).run(recording, part.range.len().div_ceil(THREADS))?;
     }
     let mean =
