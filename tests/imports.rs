@@ -23,13 +23,7 @@ const LAYERS: &[&str] = &[
 ];
 
 /// Imports that close a circle, and are still to go.
-const TO_UNTANGLE: &[(&str, &str)] = &[
-    ("ops::boxes::nms::index", "ops::boxes::nms::gpu"),
-    ("ops::sparse", "ops::sparse::site_map"),
-    ("ops::sparse::arguments", "ops::sparse::indice_pairs"),
-    ("ops::sparse", "ops::sparse::indice_pairs"),
-    ("ops::sparse::rows", "ops::sparse::indice_pairs"),
-];
+const TO_UNTANGLE: &[(&str, &str)] = &[];
 
 /// For each module but those of tests, the paths that it only hands on, and those that it uses.
 type Modules = BTreeMap<String, [Vec<String>; 2]>;

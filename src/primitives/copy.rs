@@ -7,10 +7,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::runtime::{Recording, Work, kernel};
 use crate::tensor::{Part, Tensor};
-use crate::wgsl::primitives::copy::Params as CopyParams;
-
-/// `ROUNDS` in `copy.wgsl`.
-const ROUNDS: usize = 8;
+use crate::wgsl::primitives::copy::{Params as CopyParams, ROUNDS};
 
 kernel!(COPY: CopyParams = "primitives/copy");
 

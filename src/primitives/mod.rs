@@ -12,8 +12,7 @@ pub(crate) use scan::{Scan, ScanKernels, scan};
 pub(crate) use sort::{sort, sort_runs};
 pub(crate) use transpose::{MatrixStack, transpose};
 
-/// The invocations in a workgroup: `THREADS` in `prelude.wgsl`.
-pub(crate) const THREADS: usize = 256;
+pub(crate) use crate::wgsl::common::prelude::THREADS;
 
 /// `NONE` in `prelude.wgsl`: no row, and -1 as an `i32`.
 pub(crate) const NONE: u32 = u32::MAX;

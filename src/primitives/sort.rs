@@ -4,10 +4,7 @@
 use super::THREADS;
 use crate::error::Result;
 use crate::runtime::{Buffer, Dispatch, Params, Recording, Work, kernel};
-use crate::wgsl::primitives::sort_merge::Params as MergeParams;
-
-/// `WAYS` in `sort_merge.wgsl`.
-const WAYS: usize = 8;
+use crate::wgsl::primitives::sort_merge::{Params as MergeParams, WAYS};
 
 kernel!(MERGE: MergeParams = "primitives/sort_merge");
 

@@ -1,7 +1,7 @@
 use crate::element::Float;
 use crate::error::Result;
 use crate::runtime::{Buffer, Recording, kernel};
-use crate::wgsl::primitives::transpose::Params as TransposeParams;
+use crate::wgsl::primitives::transpose::{Params as TransposeParams, TILE_COLUMNS, TILE_ROWS};
 
 kernel!(TRANSPOSE: TransposeParams = "primitives/transpose");
 
@@ -20,7 +20,7 @@ pub(crate) fn transpose<T: Float>(recording: &mut Recording, input: &Buffer, mat
     let output = recording.scratch("a transposed copy", bytes)?;
     let [first_element, matrices] = [first_element, count].map(|number| number as u32);
     let params = TransposeParams { first_element, matrices, rows: rows as u32, columns: columns as u32 };
-    let tiles = count * rows.div_ceil(32) * columns.div_ceil(64);
+    let tiles = count * rows.div_ceil(TILE_ROWS) * columns.div_ceil(TILE_COLUMNS);
     TRANSPOSE.with(params).element::<T>().read("input", input).write("output", &output).run(recording, tiles)?;
     Ok(output)
 }

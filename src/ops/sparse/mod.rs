@@ -1,6 +1,7 @@
 //! What the sparse ops share: their data types, the checks on those, and their way of going through split tensors.
 
 pub mod arguments;
+mod ancestry;
 pub mod conv;
 pub mod dense;
 pub mod indice_pairs;
@@ -13,8 +14,8 @@ pub mod voxelize;
 
 use ndarray::Array2;
 
+use self::ancestry::Ancestry;
 use self::indice_pairs::Duplicates;
-use self::site_map::Ancestry;
 use crate::element::Float;
 use crate::error::{Result, invalid, require, within_limit};
 use crate::runtime::{Device, Recording};

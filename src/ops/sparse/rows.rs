@@ -1,7 +1,6 @@
 //! Rules about numbers of rows, which the device checks where only it knows them.
 
-use crate::error::{Error, Result, invalid};
-use crate::ops::sparse::indice_pairs::geometry::too_many_sites;
+use crate::error::{Error, ErrorKind, Result, invalid};
 use crate::runtime::{Recording, Slot, kernel};
 use crate::tensor::{Rows, Tensor};
 use crate::wgsl::sparse::common::check_count::Params as CountParams;
@@ -55,6 +54,11 @@ pub fn count_sites(
         watch_count(recording, count, params, move |count| too_many_sites(count, limit))?;
     }
     Ok(coords)
+}
+
+pub fn too_many_sites(count: usize, limit: usize) -> Error {
+    let message = format!("the number of output sites is {count}, past the limit of {limit} (see max_sites)");
+    Error::new(ErrorKind::TooLarge, message)
 }
 
 fn watch_count(

@@ -7,22 +7,19 @@ use std::ops::Range;
 
 use super::caps::List;
 use super::index::Index;
+use super::state::{NmsParams, Rivals, State, link_bytes};
 use super::{NmsOptions, NmsOutput};
 use crate::error::{Result, within_limit};
 use crate::ops::boxes::BoxKind;
 use crate::primitives::{THREADS, sort_runs};
 use crate::runtime::{Buffer, Device, Recording, kernel};
 use crate::tensor::{Rows, Tensor};
-pub use crate::wgsl::boxes::nms::state::Params as NmsParams;
+use crate::wgsl::boxes::nms::state::MAX_CHUNK;
 
-/// The lengths of a chunk, each a run that the sort can stop at. The first is `MAX_CHUNK` in `state.wgsl`.
-const CHUNKS: [usize; 3] = [16_384, 2048, 256];
-/// `SPAN` in `overlap.wgsl`.
-const MAX_SPAN: usize = 512;
+/// The lengths of a chunk, each a run that the sort can stop at.
+const CHUNKS: [usize; 3] = [MAX_CHUNK, 2048, 256];
 /// The size of `Ranked` in `state.wgsl`.
 const RECORD_BYTES: usize = 48;
-/// The most spans that one workgroup goes through, which bounds its loops.
-const SPANS_PER_WORKGROUP: usize = 16;
 /// Above this many boxes, ordering them by position saves more than it costs.
 const WORTH_PLACING: usize = 10_000;
 /// Under a low `max_output`, a first chunk of this many boxes for each that is wanted usually fills the output.
@@ -32,11 +29,6 @@ kernel!(RANK: NmsParams = "boxes/nms/rank");
 kernel!(PREPARE: NmsParams = "boxes/nms/prepare" + "boxes/nms/upright");
 kernel!(PREPARE_ROTATED: NmsParams = "boxes/nms/prepare" + "boxes/nms/rotated");
 kernel!(PLACE: NmsParams = "boxes/nms/place");
-kernel!(OVERLAP: NmsParams = "boxes/nms/overlap" + "boxes/nms/upright");
-kernel!(OVERLAP_ROTATED: NmsParams = "boxes/nms/overlap" + "boxes/nms/rotated");
-kernel!(SWEEP: NmsParams = "boxes/nms/sweep");
-kernel!(WALK: NmsParams = "boxes/nms/walk");
-kernel!(EMIT: NmsParams = "boxes/nms/emit");
 
 pub struct Inputs<'a> {
     pub kind: BoxKind,
@@ -110,18 +102,21 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
     let tiles = RANK.with(params).read("scores", inputs.scores.unwrap_or(inputs.boxes));
     let ranking = sort_runs(recording, "boxes", tiles, count, if inputs.scores.is_some() { count } else { THREADS })?;
     let params = NmsParams { count: settled as u32, ..params };
-    let state = State::new(recording, inputs, &ranking, params, chunk, options.max_candidates_per_group)?;
-    for (index, ranks) in chunks.iter().enumerate() {
+    let (state, index) = prepare(recording, inputs, &ranking, params, chunk, options.max_candidates_per_group)?;
+    for (number, ranks) in chunks.iter().enumerate() {
         let params = NmsParams {
             chunk_start: ranks.start as u32,
             chunk_length: ranks.len() as u32,
-            kept_slot: kept_counts.plus(index).index(),
+            kept_slot: kept_counts.plus(number).index(),
             ..params
         };
-        state.drop_suppressed(recording, params)?;
+        match index.as_ref().filter(|_| ranks.start > 0) {
+            Some(index) => index.drop_suppressed(recording, &state, params)?,
+            None => state.find_overlaps(recording, params, Rivals::Kept, &state.places)?,
+        }
         state.find_overlaps(recording, params, Rivals::OfChunk, &state.places)?;
         state.settle(recording, params, keep.whole("keep")?, owner.whole("owner")?)?;
-        if let Some(index) = state.index.as_ref().filter(|_| ranks.end < settled) {
+        if let Some(index) = index.as_ref().filter(|_| ranks.end < settled) {
             index.insert_kept(recording, &state, params)?;
         }
     }
@@ -134,124 +129,41 @@ pub fn nms(recording: &mut Recording, inputs: &Inputs<'_>, options: &NmsOptions)
     Ok(NmsOutput { keep: list.cap_output(recording, groups, options, owners)?, owner })
 }
 
-/// See `link_at` in `state.wgsl`.
-fn link_bytes(chunk: usize) -> usize {
-    let words = chunk.div_ceil(32);
-    8 * 16 * words * (words + 1)
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Rivals {
-    Kept,
-    OfChunk,
-}
-
-/// The buffers that `state.wgsl` describes.
-pub struct State {
-    pub kind: BoxKind,
-    pub ranked: Buffer,
-    pub places: Buffer,
-    pub verdicts: Buffer,
-    pub tallies: Buffer,
-    pub kept_ranks: Buffer,
-    links: Buffer,
-    index: Option<Index>,
-}
-
-impl State {
-    fn new(
-        recording: &mut Recording,
-        inputs: &Inputs<'_>,
-        ranking: &Buffer,
-        params: NmsParams,
-        chunk: usize,
-        max_candidates: usize,
-    ) -> Result<Self> {
-        let count = params.count as usize;
-        let mut is_allowed = ranking.clone();
-        if params.has_candidate_cap != 0 {
-            let list = List { entries: ranking, entry_words: 2, length: Rows { capacity: count, slot: None } };
-            is_allowed = list.within_cap(recording, inputs.groups, max_candidates)?;
-        }
-        let ranked = recording.scratch("boxes", RECORD_BYTES * count)?;
-        let verdicts = recording.scratch("boxes", 8 * count.div_ceil(32))?;
-        let tallies = recording.scratch("boxes", 8 * count)?;
-        let prepare = if inputs.kind == BoxKind::Rotated { &PREPARE_ROTATED } else { &PREPARE }.with(params);
-        let prepare = prepare
-            .read("boxes", inputs.boxes)
-            .read("groups", inputs.groups.unwrap_or(inputs.boxes))
-            .read("ranking", ranking);
-        prepare
-            .write("ranked", &ranked)
-            .write("verdicts", &verdicts)
-            .write("tallies", &tallies)
-            .read("is_allowed", &is_allowed)
-            .run(recording, count.div_ceil(THREADS))?;
-        let index = (params.first_leaf != 0).then(|| Index::new(recording, &ranked, params)).transpose()?;
-        let places = match &index {
-            Some(index) => index.places(recording, params, chunk)?,
-            None if params.is_placed == 0 => ranking.clone(),
-            None => sort_runs(recording, "boxes", PLACE.with(params).read("ranked", &ranked), count, chunk)?,
-        };
-        let links = recording.scratch("boxes", link_bytes(chunk.min(count)))?;
-        let kept_ranks = recording.scratch("boxes", 4 * params.max_output as usize)?;
-        Ok(Self { kind: inputs.kind, ranked, places, verdicts, tallies, kept_ranks, links, index })
+fn prepare(
+    recording: &mut Recording,
+    inputs: &Inputs<'_>,
+    ranking: &Buffer,
+    params: NmsParams,
+    chunk: usize,
+    max_candidates: usize,
+) -> Result<(State, Option<Index>)> {
+    let count = params.count as usize;
+    let mut is_allowed = ranking.clone();
+    if params.has_candidate_cap != 0 {
+        let list = List { entries: ranking, entry_words: 2, length: Rows { capacity: count, slot: None } };
+        is_allowed = list.within_cap(recording, inputs.groups, max_candidates)?;
     }
-
-    /// Drops the boxes of the chunk that the kept boxes of earlier chunks suppress.
-    fn drop_suppressed(&self, recording: &mut Recording, params: NmsParams) -> Result<()> {
-        let Some(index) = self.index.as_ref().filter(|_| params.chunk_start > 0) else {
-            return self.find_overlaps(recording, params, Rivals::Kept, &self.places);
-        };
-        let params = NmsParams { unfinished_slot: recording.slots(1).index(), ..params };
-        let unfinished = index.search(recording, self, params)?;
-        self.find_overlaps(recording, params, Rivals::Kept, &unfinished)
-    }
-
-    fn find_overlaps(
-        &self,
-        recording: &mut Recording,
-        params: NmsParams,
-        rivals: Rivals,
-        places: &Buffer,
-    ) -> Result<()> {
-        let (kernel, work_of_pair) = if self.kind == BoxKind::Rotated { (&OVERLAP_ROTATED, 16) } else { (&OVERLAP, 1) };
-        let length = params.chunk_length as usize;
-        let count = if rivals == Rivals::Kept { params.chunk_start.min(params.max_output) as usize } else { length };
-        // A chunk has too few blocks of boxes to fill a GPU, so several workgroups share the rivals of each.
-        let sharers = if recording.device().adapter().is_software() { 2 } else { 32 };
-        let span = (length / sharers).next_power_of_two().clamp(32, MAX_SPAN);
-        let span = if rivals == Rivals::Kept { MAX_SPAN } else { span };
-        let spans = count.div_ceil(span);
-        let span_step = spans.min(sharers).max(spans.div_ceil(SPANS_PER_WORKGROUP));
-        let params = NmsParams { span: span as u32, span_step: span_step as u32, ..params };
-        let work = length as u64 * count as u64 * work_of_pair;
-        recording.run_paced(length.div_ceil(THREADS) * span_step, work, |first_workgroup| {
-            let overlap = kernel.with(NmsParams { first_workgroup, ..params });
-            let overlap =
-                overlap.constant("AGAINST_KEPT", rivals == Rivals::Kept).constant("GROUPED", params.has_groups);
-            let overlap =
-                overlap.read("ranked", &self.ranked).read("places", places).read("kept_ranks", &self.kept_ranks);
-            overlap.write("verdicts", &self.verdicts).write("tallies", &self.tallies).write("links", &self.links)
-        })
-    }
-
-    fn settle(&self, recording: &mut Recording, params: NmsParams, keep: &Buffer, owner: &Buffer) -> Result<()> {
-        let blocks = (params.chunk_length as usize).div_ceil(THREADS);
-        for (kernel, workgroups) in [(&SWEEP, blocks), (&WALK, 1)] {
-            kernel
-                .with(params)
-                .read("tallies", &self.tallies)
-                .read("links", &self.links)
-                .write("verdicts", &self.verdicts)
-                .run(recording, workgroups)?;
-        }
-        let emit = EMIT
-            .with(params)
-            .read("ranked", &self.ranked)
-            .read("tallies", &self.tallies)
-            .read("links", &self.links)
-            .read("verdicts", &self.verdicts);
-        emit.write("kept_ranks", &self.kept_ranks).write("keep", keep).write("owner", owner).run(recording, blocks)
-    }
+    let ranked = recording.scratch("boxes", RECORD_BYTES * count)?;
+    let verdicts = recording.scratch("boxes", 8 * count.div_ceil(32))?;
+    let tallies = recording.scratch("boxes", 8 * count)?;
+    let prepare = if inputs.kind == BoxKind::Rotated { &PREPARE_ROTATED } else { &PREPARE }.with(params);
+    let prepare = prepare
+        .read("boxes", inputs.boxes)
+        .read("groups", inputs.groups.unwrap_or(inputs.boxes))
+        .read("ranking", ranking);
+    prepare
+        .write("ranked", &ranked)
+        .write("verdicts", &verdicts)
+        .write("tallies", &tallies)
+        .read("is_allowed", &is_allowed)
+        .run(recording, count.div_ceil(THREADS))?;
+    let index = (params.first_leaf != 0).then(|| Index::new(recording, &ranked, params)).transpose()?;
+    let places = match &index {
+        Some(index) => index.places(recording, params, chunk)?,
+        None if params.is_placed == 0 => ranking.clone(),
+        None => sort_runs(recording, "boxes", PLACE.with(params).read("ranked", &ranked), count, chunk)?,
+    };
+    let links = recording.scratch("boxes", link_bytes(chunk.min(count)))?;
+    let kept_ranks = recording.scratch("boxes", 4 * params.max_output as usize)?;
+    Ok((State { kind: inputs.kind, ranked, places, verdicts, tallies, kept_ranks, links }, index))
 }

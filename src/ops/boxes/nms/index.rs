@@ -1,16 +1,15 @@
 //! The tree of kept boxes that long jobs search: see `index.wgsl`.
 
-use super::gpu::{NmsParams, State};
+use super::state::{NmsParams, Rivals, State};
 use crate::error::Result;
 use crate::ops::boxes::BoxKind;
 use crate::primitives::{THREADS, fill, sort, sort_runs};
 use crate::runtime::{Buffer, Recording, Work, kernel};
+use crate::wgsl::boxes::nms::index::FAN_OUT;
+use crate::wgsl::boxes::nms::search::MAX_STEPS;
 
-/// `FAN_OUT`, and the words of a `Node`, in `index.wgsl`.
-const FAN_OUT: usize = 8;
+/// Of a `Node` in `index.wgsl`.
 const NODE_WORDS: usize = 12;
-/// `MAX_STEPS` in `search.wgsl`.
-const MAX_STEPS: u64 = 2048;
 
 kernel!(ORDER: NmsParams = "boxes/nms/index_order");
 kernel!(LEAVES: NmsParams = "boxes/nms/index_leaves");
@@ -56,8 +55,9 @@ impl Index {
         sort_runs(recording, "boxes", PLACE.with(params).read("leaves", &self.leaves), params.count as usize, chunk)
     }
 
-    /// Drops the chunk's boxes that kept ones suppress, and returns the list of those whose search was too long.
-    pub fn search(&self, recording: &mut Recording, state: &State, params: NmsParams) -> Result<Buffer> {
+    /// Drops the chunk's boxes that kept ones suppress. Those whose search is too long then meet them all.
+    pub fn drop_suppressed(&self, recording: &mut Recording, state: &State, params: NmsParams) -> Result<()> {
+        let params = NmsParams { unfinished_slot: recording.slots(1).index(), ..params };
         let length = params.chunk_length as usize;
         let unfinished = recording.scratch("boxes", 8 * length)?;
         let search = if state.kind == BoxKind::Rotated { &SEARCH_ROTATED } else { &SEARCH }.with(params);
@@ -72,7 +72,7 @@ impl Index {
             .write("tallies", &state.tallies)
             .write("unfinished", &unfinished)
             .run(recording, length.div_ceil(THREADS))?;
-        Ok(unfinished)
+        state.find_overlaps(recording, params, Rivals::Kept, &unfinished)
     }
 
     pub fn insert_kept(&self, recording: &mut Recording, state: &State, params: NmsParams) -> Result<()> {

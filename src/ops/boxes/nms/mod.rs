@@ -4,6 +4,7 @@ pub mod description;
 mod gpu;
 mod index;
 mod kept;
+mod state;
 
 use ndarray::{Array1, ArrayRef1, ArrayRef2};
 

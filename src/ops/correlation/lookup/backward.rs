@@ -6,10 +6,7 @@ use crate::error::Result;
 use crate::primitives::THREADS;
 use crate::runtime::{Recording, Work, kernel};
 use crate::tensor::{Part, Tensor};
-use crate::wgsl::correlation::lookup::grad_volume::Params as GradParams;
-
-/// `ROUNDS` in `grad_volume.wgsl`.
-const ROUNDS: usize = 8;
+use crate::wgsl::correlation::lookup::grad_volume::{Params as GradParams, ROUNDS};
 
 kernel!(GRAD_VOLUME: GradParams = "correlation/lookup/grad_volume");
 

@@ -7,13 +7,12 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::runtime::{Dispatch, Params, Recording, Work, kernel};
 use crate::tensor::{Part, Tensor};
+use crate::wgsl::correlation::lookup::blend::PIXELS as TILE_PIXELS;
 use crate::wgsl::correlation::lookup::lookup::Params as LookupParams;
 
 const LEVELS_AT_ONCE: usize = 4;
 /// Wider windows are read in tiles of this side, which fit workgroup memory.
 const MAX_TILE_SIDE: usize = 9;
-/// `PIXELS` in `blend.wgsl`.
-const TILE_PIXELS: usize = 16;
 
 kernel!(LOOKUP: LookupParams = "correlation/lookup/lookup");
 

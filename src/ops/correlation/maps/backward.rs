@@ -14,11 +14,11 @@ use crate::ops::correlation::lookup::slabs::{self, Slab, SlabParams};
 use crate::primitives::{THREADS, sort, zeros};
 use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::Tensor;
+use crate::wgsl::correlation::maps::grad_second::LANES;
 use crate::wgsl::correlation::maps::key_starts::Params as StartsParams;
 
-/// The cells and the quads of channels that a workgroup of `grad_second.wgsl` takes.
+/// The cells that a workgroup of `grad_second.wgsl` takes.
 const STRIP: usize = 4;
-const LANES: usize = 32;
 
 kernel!(PACK: FrameParams = "correlation/maps/pack");
 kernel!(UNPACK: FrameParams = "correlation/maps/unpack");

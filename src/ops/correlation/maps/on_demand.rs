@@ -12,14 +12,12 @@ use crate::ops::correlation::lookup::slabs::{self, Slab, SlabParams, TILE_ROWS};
 use crate::primitives::zeros;
 use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::Tensor;
+use crate::wgsl::correlation::maps::survey::{MAX_BOX_SPARE, MAX_BOX_WINDOWS};
 
 /// The width of a tile in `tiles.wgsl`.
 const TILE_COLUMNS: usize = 8;
 /// As in `dense.wgsl`.
 const CHUNK: usize = 256;
-/// As in `survey.wgsl`.
-const MAX_BOX_WINDOWS: usize = 12;
-const MAX_BOX_SPARE: usize = 128;
 
 kernel!(SURVEY: SlabParams = "correlation/maps/survey");
 kernel!(DENSE: SlabParams = "correlation/maps/dense");

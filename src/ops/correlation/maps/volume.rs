@@ -10,10 +10,7 @@ use crate::ops::correlation::lookup::slabs::upload_edges;
 use crate::primitives::zeros;
 use crate::runtime::{Recording, Work, kernel};
 use crate::tensor::Tensor;
-use crate::wgsl::correlation::maps::volume::Params as VolumeParams;
-
-/// `BLOCK` in `volume.wgsl`.
-const BLOCK: usize = 128;
+use crate::wgsl::correlation::maps::volume::{BLOCK, Params as VolumeParams};
 
 kernel!(VOLUME: VolumeParams = "correlation/maps/volume");
 

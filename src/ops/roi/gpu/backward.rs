@@ -3,7 +3,6 @@
 //! A pass takes some rows of cells of a chunk of ROIs: as many as the tables hold and one pixel may loop over, should
 //! they all touch it. On a GPU one pass usually does.
 
-use super::costs::STRIP;
 use super::{Chunk, Job, Pass, RoiParams, Room, Tables};
 use crate::element::Float;
 use crate::error::Result;
@@ -11,15 +10,16 @@ use crate::ops::roi::spec::Sampling;
 use crate::primitives::{MatrixStack, THREADS, transpose, zeros};
 use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::Tensor;
+use crate::wgsl::roi::gather::MAX_WORDS;
+use crate::wgsl::roi::strips::{self, STRIP};
+use crate::wgsl::roi::tiles_rotated;
 
-/// What a workgroup of `gather.wgsl` takes: see `strips.wgsl` and `tiles_rotated.wgsl`.
+/// What a workgroup of `gather.wgsl` takes.
 struct Tile {
     sides: [usize; 2],
     channels: usize,
 }
 
-/// 32 times `MAX_WORDS` in `gather.wgsl`.
-const MAX_CHUNK: usize = 4096;
 /// The room for a chunk's transposed gradients, and for its winners.
 const CELL_BYTES: usize = 256 << 20;
 
@@ -100,7 +100,7 @@ impl Job<'_> {
     fn backward_room<T>(&self, recording: &Recording, most_rois: usize) -> Room {
         let (device, channels) = (recording.device(), self.sizes.channels.max(1));
         let quads = CELL_BYTES.min(device.buffer_limit()) / (self.spec.quad_bytes::<T>() * self.spec.cells());
-        let own = Room { rois: most_rois.min(MAX_CHUNK).min(quads / channels.div_ceil(4)), channels: 4 * quads };
+        let own = Room { rois: most_rois.min(32 * MAX_WORDS).min(quads / channels.div_ceil(4)), channels: 4 * quads };
         self.sizes.maps.iter().fold(own, |least, &map| {
             let room = self.spec.room(device, map, Pass::Backward);
             let by_bands = device.buffer_limit() / self.band_count(map);
@@ -110,8 +110,11 @@ impl Job<'_> {
 
     fn tile(&self) -> Tile {
         match self.spec.sampling {
-            Sampling::Rotated => Tile { sides: [4, 8], channels: 32 },
-            _ => Tile { sides: [2, 8], channels: 128 },
+            Sampling::Rotated => Tile {
+                sides: [tiles_rotated::TILE_HEIGHT, tiles_rotated::TILE_WIDTH],
+                channels: 4 * tiles_rotated::LANES,
+            },
+            _ => Tile { sides: [strips::TILE_HEIGHT, strips::TILE_WIDTH], channels: 4 * strips::LANES },
         }
     }
 

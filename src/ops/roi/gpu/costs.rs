@@ -4,15 +4,13 @@ use super::chunks::Room;
 use crate::error::{Result, within_limit};
 use crate::ops::roi::spec::{Sampling, Sizes, Spec};
 use crate::runtime::{Device, MAX_WORKGROUPS, Work};
+use crate::wgsl::roi::strips::STRIP;
+use crate::wgsl::roi::tables::LARGE_CELL;
 
 /// ROIs are taken in chunks whose largest table fits this.
 const TABLE_BYTES: usize = 64 << 20;
-/// `LARGE_CELL` in `tables.wgsl`.
-const LARGE_CELL: usize = 6144;
 /// The words of the `Frame` of `frame.wgsl`.
 const FRAME_WORDS: usize = 12;
-/// `STRIP` in `strips.wgsl`.
-pub const STRIP: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {

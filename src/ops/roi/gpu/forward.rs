@@ -9,13 +9,13 @@ use crate::ops::roi::spec::Sampling;
 use crate::primitives::{MatrixStack, THREADS, transpose};
 use crate::runtime::{Buffer, Dispatch, Kernel, Recording, kernel};
 use crate::tensor::{Part, Tensor};
+use crate::wgsl::roi::pool_stacks::STACK;
 
 /// The most cells in a tile of `pool_pixels.wgsl` and of `pool_rows.wgsl`, and the `SLICE` of both.
 const PIXELS_TILE: usize = 56;
 const ROWS_TILE: usize = 128;
 const SLICE: usize = 32;
-/// `STACK` in `pool_stacks.wgsl`, and the most pixels of which so many planes stay in a GPU's nearest cache.
-const STACK: usize = 16;
+/// The most pixels of which `STACK` planes stay in a GPU's nearest cache.
 const SMALL_MAP: usize = 1024;
 /// A workgroup there takes up to this many rounds, as long as enough workgroups are left to fill a GPU.
 const MAX_ROUNDS: usize = 4;

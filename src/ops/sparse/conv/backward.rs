@@ -9,9 +9,8 @@ use crate::ops::sparse::site_map::{Layer, SiteMap};
 use crate::primitives::{THREADS, fill};
 use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::{Rows, Tensor};
+use crate::wgsl::sparse::conv::grad_weight::TILE;
 
-/// `TILE` in `grad_weight.wgsl`.
-const TILE: usize = 64;
 /// Enough to fill a large GPU, although offsets differ in their number of links.
 const WEIGHT_WORKGROUPS: usize = 4096;
 /// The fewest rows that are worth a slice.

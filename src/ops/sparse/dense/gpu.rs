@@ -4,18 +4,16 @@ use super::{check_collect, check_sites, dense_shape};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::sparse::Sites;
+use crate::ops::sparse::ancestry::Ancestry;
 use crate::ops::sparse::indice_pairs::geometry::{Geometry, MAX_VOXELS};
 use crate::ops::sparse::indice_pairs::gpu::{Purpose, check_room, link};
 use crate::ops::sparse::indice_pairs::hash::Trust;
 use crate::ops::sparse::rows::count_sites;
-use crate::ops::sparse::site_map::Ancestry;
 use crate::primitives::{THREADS, fill, scan, zeros};
 use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::{Part, Rows, Tensor};
+use crate::wgsl::sparse::dense::copy::CHANNELS_PER_THREAD;
 use crate::wgsl::sparse::dense::grid::Params as GridParams;
-
-/// `CHANNELS_PER_THREAD` in `copy.wgsl`.
-const CHANNELS_PER_THREAD: usize = 16;
 
 kernel!(COPY: GridParams = "sparse/dense/copy");
 kernel!(MARK: GridParams = "sparse/dense/mark");

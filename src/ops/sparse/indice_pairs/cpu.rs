@@ -2,9 +2,10 @@ use std::collections::HashMap;
 
 use ndarray::{Array1, ArrayRef2};
 
-use super::geometry::{Axis, Geometry, MAX_AXES, check, duplicate_voxel, too_many_sites};
+use super::geometry::{Axis, Geometry, MAX_AXES, check, duplicate_voxel};
 use super::{ConvKind, Duplicates, PairsOptions, PairsOutput};
 use crate::error::Result;
+use crate::ops::sparse::rows::too_many_sites;
 use crate::{fallible, interrupt};
 
 /// A batch index and the axes, then zeros.

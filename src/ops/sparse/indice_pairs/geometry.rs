@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Sub};
 
 use super::{ConvKind, Duplicates, PairsOptions};
-use crate::error::{Error, ErrorKind, Result, invalid, output_within_limit, require, within_limit};
+use crate::error::{Error, Result, invalid, output_within_limit, require, within_limit};
 
 pub const MAX_AXES: usize = 4;
 /// Coordinates are `i32`s. With every length below this, no sum of two overflows a `u32`.
@@ -130,11 +130,6 @@ impl Geometry {
             self.batch_size
         )
     }
-}
-
-pub fn too_many_sites(count: usize, limit: usize) -> Error {
-    let message = format!("the number of output sites is {count}, past the limit of {limit} (see max_sites)");
-    Error::new(ErrorKind::TooLarge, message)
 }
 
 pub fn duplicate_voxel(row: usize, voxel: &[i32]) -> Error {

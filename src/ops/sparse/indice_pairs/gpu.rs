@@ -9,10 +9,7 @@ use crate::primitives::{Scan, fill, scan};
 use crate::runtime::{Device, Kernel, Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};
 use crate::wgsl::sparse::indice_pairs::lists::Params as ListParams;
-
-/// `ROWS` and `LINES` in `neighbours.wgsl`.
-const ROWS_PER_WORKGROUP: usize = 128;
-const LINES_PER_WORKGROUP: u32 = 9;
+use crate::wgsl::sparse::indice_pairs::neighbours;
 
 kernel!(NEIGHBOURS: SiteParams = "sparse/indice_pairs/neighbours");
 scan!(LISTS: ListParams = "sparse/indice_pairs/lists");
@@ -97,12 +94,12 @@ impl Voxels<'_> {
             first_offset: table.range.start as u32,
             offsets: self.geometry.offsets as u32,
             steps: table.range.len() as u32,
-            steps_per_thread: LINES_PER_WORKGROUP,
+            steps_per_thread: neighbours::LINES as u32,
             flags: self.params.flags | if scan.is_some() { COUNTS_LINKS } else { 0 },
             ..self.params
         };
         let totals = scan.as_ref().map_or(&no_totals, Scan::block_totals);
-        for_rows(recording, params, ROWS_PER_WORKGROUP, |params| {
+        for_rows(recording, params, neighbours::ROWS, |params| {
             self.bind(&NEIGHBOURS, params)
                 .read("sieve", &self.sieve)
                 .write("table", &table.buffer)

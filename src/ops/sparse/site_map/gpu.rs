@@ -1,8 +1,9 @@
 //! A map is two tables, so that every op can gather: one indexed by input row, and one by output row.
 
-use super::{Ancestry, Ends, SiteMap};
+use super::{Ends, SiteMap};
 use crate::error::{Result, output_within_limit};
 use crate::ops::sparse::Sites;
+use crate::ops::sparse::ancestry::Ancestry;
 use crate::ops::sparse::indice_pairs::ConvKind;
 use crate::ops::sparse::indice_pairs::geometry::Geometry;
 use crate::ops::sparse::indice_pairs::gpu::{Links, Purpose, check_room, link};
@@ -11,7 +12,7 @@ use crate::ops::sparse::indice_pairs::new_sites::most_sites;
 use crate::primitives::{NONE, THREADS, fill};
 use crate::runtime::{Buffer, Device, Recording, Work, kernel};
 use crate::tensor::{Part, Rows, Tensor};
-use crate::wgsl::sparse::site_map::invert::Params as InvertParams;
+use crate::wgsl::sparse::site_map::invert::{LINES_PER_THREAD, Params as InvertParams};
 
 kernel!(INVERT: InvertParams = "sparse/site_map/invert");
 
@@ -57,7 +58,7 @@ impl Table {
                     from_line: (lines.start - from.range.start) as u32,
                     to_line: (lines.start - to.range.start) as u32,
                 };
-                let workgroups = lines.len().div_ceil(9) * rows.capacity.div_ceil(THREADS);
+                let workgroups = lines.len().div_ceil(LINES_PER_THREAD) * rows.capacity.div_ceil(THREADS);
                 recording.spend(lines.len() * rows.capacity, Work::Loads(4));
                 INVERT
                     .with(params)

@@ -1,11 +1,9 @@
-mod ancestry;
 pub mod cpu;
 pub(super) mod gpu;
 pub(super) mod order;
 
 use std::fmt;
 
-pub(super) use self::ancestry::Ancestry;
 use self::gpu::{Plan, Table};
 use super::indice_pairs::geometry::{self, Geometry, MAX_VOXELS};
 use super::indice_pairs::{ConvKind, Duplicates, PairsOptions};

@@ -5,10 +5,8 @@ use crate::error::Result;
 use crate::primitives::{THREADS, fill, scan};
 use crate::runtime::{Device, Recording, kernel};
 use crate::tensor::Rows;
-use crate::wgsl::sparse::site_map::order::Params as OrderParams;
+use crate::wgsl::sparse::site_map::order::{KEY_BITS, Params as OrderParams};
 
-/// See `KEY_BITS` in `order.wgsl`.
-const BINS_PER_CHUNK: usize = 1 << 15;
 /// The lines that a key describes.
 const MAX_OFFSETS: usize = 27;
 /// With fewer rows, sorting them takes longer than the products that it saves.
@@ -34,7 +32,7 @@ impl Table {
         }
         const WHAT: &str = "the order of sites";
         let chunk = chunk_rows(recording.device());
-        let (count, workgroups) = (rows.capacity.div_ceil(chunk) * BINS_PER_CHUNK, rows.capacity.div_ceil(THREADS));
+        let (count, workgroups) = (rows.capacity.div_ceil(chunk) << KEY_BITS, rows.capacity.div_ceil(THREADS));
         let params = OrderParams {
             rows: rows.capacity as u32,
             rows_slot: rows.slot_index(),
