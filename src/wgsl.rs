@@ -12,16 +12,16 @@ pub trait Params: bytemuck::Pod {
 
 /// What `build.rs` writes for a `struct Params`.
 macro_rules! params {
-    ($($field:ident: $type:ty,)+) => {
+    ($name:ident: $($field:ident: $type:ty,)+) => {
         #[repr(C)]
         #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
-        pub struct Params {
+        pub struct $name {
             $(pub $field: $type),+
         }
 
-        impl $crate::wgsl::Params for Params {
+        impl $crate::wgsl::Params for $name {
             #[cfg(test)]
-            const FIELDS: &[(&str, usize)] = &[$((stringify!($field), std::mem::offset_of!(Params, $field))),+];
+            const FIELDS: &[(&str, usize)] = &[$((stringify!($field), std::mem::offset_of!($name, $field))),+];
         }
     };
 }

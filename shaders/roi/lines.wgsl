@@ -39,8 +39,7 @@ fn put_pair(pixels: vec2<u32>, weights: vec2<f32>) {
 
 // `at` must be from 0 to the last pixel.
 fn put_sample(at: f32) {
-    let fraction = at - floor(at);
-    put_pair(u32(at) + vec2(0u, u32(fraction > 0.0)), vec2(1.0 - fraction, fraction));
+    put_pair(u32(at) + vec2(0u, u32(weights_around(at).y > 0.0)), weights_around(at));
 }
 
 fn exact_side(roi: u32, column: u32) -> u32 {

@@ -39,8 +39,7 @@ fn put_line(line: Line) {
             weights = vec2(select(0.0, weights.y, below == pixel + 1u), 0.0);
         }
         pixel = below;
-        let fraction = clamped - f32(below);
-        weights += vec2(1.0 - fraction, fraction);
+        weights += weights_around(clamped);
     }
     if pixel != NONE {
         put_tap(pixel, weights.x * share);

@@ -28,24 +28,3 @@ fn tap_pair(first: u32, pair: u32) -> TapPair {
 fn output_at(roi: u32, channel: u32, cell: u32) -> u32 {
     return (params.first_output + roi * params.channels + channel) * cell_rows() * cell_columns() + cell;
 }
-
-// The four pixels that a pair of rows and a pair of columns name, weighted and added.
-fn weigh_pixels(planes: vec4<u32>, y: TapPair, x: TapPair) -> vec4<f32> {
-    let has_right = x.offsets.y != x.offsets.x;
-    let has_lower = y.offsets.y != y.offsets.x;
-    let upper_left = load_quad(planes, y.offsets.x + x.offsets.x);
-    var upper_right = vec4(0.0);
-    var lower_left = vec4(0.0);
-    var lower_right = vec4(0.0);
-    if has_right {
-        upper_right = load_quad(planes, y.offsets.x + x.offsets.y);
-    }
-    if has_lower {
-        lower_left = load_quad(planes, y.offsets.y + x.offsets.x);
-    }
-    if has_right & has_lower {
-        lower_right = load_quad(planes, y.offsets.y + x.offsets.y);
-    }
-    let weights = y.weights.xxyy * x.weights.xyxy;
-    return weights.x * upper_left + weights.y * upper_right + weights.z * lower_left + weights.w * lower_right;
-}

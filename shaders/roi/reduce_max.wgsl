@@ -1,5 +1,5 @@
 // reduce_max.wgsl: a cell as the first of its largest samples, each being a pair of rows with a pair of columns.
-#import roi/pool, roi/tables
+#import primitives/bilinear/sample, roi/pool, roi/tables
 
 override INTERPOLATES: bool;
 
@@ -16,19 +16,12 @@ fn is_off_map(pair: TapPair) -> bool {
     return pair.weights.x + pair.weights.y == 0.0;
 }
 
-// In this form every sample of a flat region has the same value, so the first of them wins.
-fn between(a: vec4<f32>, b: vec4<f32>, fraction: f32) -> vec4<f32> {
-    return a + fraction * (b - a);
-}
-
 fn sample_value(planes: vec4<u32>, y: TapPair, x: TapPair) -> vec4<f32> {
-    let corner = load_quad(planes, y.offsets.x + x.offsets.x);
     if !INTERPOLATES {
-        return corner;
+        return load_quad(planes, y.offsets.x + x.offsets.x);
     }
-    let upper = between(corner, load_quad(planes, y.offsets.x + x.offsets.y), x.weights.y);
-    let lower = between(load_quad(planes, y.offsets.y + x.offsets.x), load_quad(planes, y.offsets.y + x.offsets.y), x.weights.y);
-    return select(between(upper, lower, y.weights.y), vec4(0.0), is_off_map(y) || is_off_map(x));
+    // In a flat region the first sample then wins.
+    return select(interpolate(planes, y, x), vec4(0.0), is_off_map(y) || is_off_map(x));
 }
 
 fn reduce(roi: u32, cell: u32, planes: vec4<u32>, first: vec2<u32>, step: vec2<u32>) -> Partial {

@@ -1,12 +1,6 @@
 // reduce_rotated.wgsl: a cell of a rotated ROI as the mean of its samples. In a large cell, only those near the map
 // are visited.
-#import common/trigonometry, roi/frame, roi/pool, roi/sums, roi/tables
-
-fn pair_around(at: f32, size: u32, stride: u32) -> TapPair {
-    let below = min(u32(at), size - 1u);
-    let fraction = at - f32(below);
-    return TapPair(vec2(below, min(below + u32(fraction > 0.0), size - 1u)) * stride, vec2(1.0 - fraction, fraction));
-}
+#import common/trigonometry, primitives/bilinear/sample, roi/frame, roi/pool, roi/sums, roi/tables
 
 fn reduce(roi: u32, cell_index: u32, planes: vec4<u32>, first: vec2<u32>, step: vec2<u32>) -> Partial {
     let frame = frame_of(roi);

@@ -1,5 +1,5 @@
 // reduce_sum.wgsl: a cell as the weighted sum of its taps.
-#import roi/pool, roi/sums
+#import primitives/bilinear/sample, roi/pool, roi/sums
 
 fn reduce(roi: u32, cell: u32, planes: vec4<u32>, first: vec2<u32>, step: vec2<u32>) -> Partial {
     let lines = taps_of(roi, cell);

@@ -1,5 +1,5 @@
 // share_upright.wgsl: a strip's share of an upright ROI's gradient.
-#import element/*/load, roi/strips, roi/tables
+#import element/*/load, primitives/bilinear/taps, roi/strips, roi/tables
 
 // Whether each cell hands its gradient to its winner alone.
 override HAS_WINNERS: bool;
@@ -29,10 +29,6 @@ fn add_column(weights: vec4<f32>, row_weights: vec2<f32>, upper: vec4<f32>, lowe
     shares[1] = add_scaled(shares[1], weights.y, gradient);
     shares[2] = add_scaled(shares[2], weights.z, gradient);
     shares[3] = add_scaled(shares[3], weights.w, gradient);
-}
-
-fn nearness(positions: vec4<f32>, pixel: u32) -> vec4<f32> {
-    return max(1.0 - abs(positions - f32(pixel)), vec4(0.0));
 }
 
 fn add_winners(at: u32, y: u32, x: u32) {

@@ -8,6 +8,7 @@
 // rows or columns with weights; a cell combines each pair of its row with each pair of its column. `taps` has the pairs,
 // and the header goes on with each line's number of pairs and the span of pixels that they read.
 // For a rotated ROI the header goes on with its frame: see frame.wgsl.
+#import primitives/bilinear/taps
 
 struct Params {
     // Up to four levels. The areas are `ordered` keys; below `least_area` a ROI gives zeros.
@@ -81,12 +82,6 @@ const LARGE = 0x80000000u;
 
 // In the kernels that take several levels, that of the invocation's ROI.
 var<private> level: u32;
-
-struct TapPair {
-    // In elements of the features. A lone tap is paired with itself at weight 0.
-    offsets: vec2<u32>,
-    weights: vec2<f32>,
-}
 
 fn header_at(roi: u32) -> u32 {
     return roi * params.header_words;

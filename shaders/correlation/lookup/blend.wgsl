@@ -7,7 +7,7 @@
 //
 // The client says where the cells are, with `column_of`, `load_column` and `load`, and where a pixel goes, with
 // `image_and_pixel`.
-#import element/*/store
+#import element/*/store, primitives/bilinear/taps
 
 const PIXELS = 16u;
 
@@ -44,14 +44,14 @@ fn cells_in(binding: u32, source: Column) -> Cells {
 
 fn blend_column(level: u32, pixel: u32, corner: vec2<u32>, seat: u32, column: u32) {
     let source = column_of(level, pixel, corner + vec2(column, 0u));
-    let fractions = source.centre - floor(source.centre);
+    let weights = weights_around(source.centre.y);
     let cells = load_column(level, source);
     for (var row = 0u; row < SIDE; row++) {
-        let blended = cells[row] * (1.0 - fractions.y) + cells[row + 1u] * fractions.y;
+        let blended = cells[row] * weights[0] + cells[row + 1u] * weights[1];
         columns[seat * PIXEL_STRIDE + row * (SIDE + 1u) + column] = blended;
     }
     if column == 0u {
-        x_fractions[seat] = fractions.x;
+        x_fractions[seat] = weights_around(source.centre.x)[1];
     }
 }
 

@@ -2,7 +2,7 @@
 //
 // A workgroup takes 32 pixels by 32 cells through workgroup memory, so that loads and stores both coalesce.
 // Where the gradient spans buffers there is a dispatch for each; all but the `first` add to the windows.
-#import common/raw_floats, correlation/lookup/position, correlation/lookup/slab
+#import common/raw_floats, correlation/lookup/position, correlation/lookup/slab, primitives/bilinear/taps
 
 var<storage, read_write> windows: array<f32>;
 var<storage, read> grad_output: array<u32>;
@@ -24,10 +24,10 @@ fn cell_gradient(place: vec2<u32>, position: vec2<f32>, index: u32) -> f32 {
     let level = index / (span() * span());
     let cell = vec2(index % span(), index / span() % span());
     let centre = at_level(position, level);
-    let far = centre - floor(centre);
-    let near = 1.0 - far;
-    return near.y * (near.x * gradient(place, level, cell) + far.x * gradient(place, level, cell - vec2(1u, 0u)))
-        + far.y * (near.x * gradient(place, level, cell - vec2(0u, 1u)) + far.x * gradient(place, level, cell - 1u));
+    let x = weights_around(centre.x);
+    let y = weights_around(centre.y);
+    return y[0] * (x[0] * gradient(place, level, cell) + x[1] * gradient(place, level, cell - vec2(1u, 0u)))
+        + y[1] * (x[0] * gradient(place, level, cell - vec2(0u, 1u)) + x[1] * gradient(place, level, cell - 1u));
 }
 
 @compute @workgroup_size(THREADS)

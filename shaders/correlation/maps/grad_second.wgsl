@@ -4,14 +4,13 @@
 // strip. Its teams take turns along the sorted windows and then add up in a fixed order, so every run agrees. No
 // two edges of a slab have the same frame. `count` is the number of strips in all levels.
 #import correlation/lookup/position, correlation/lookup/slab, correlation/maps/corners, correlation/maps/levels
+#import primitives/groups/ordered_sum
 
 const LANES = 32u;
 const TEAMS = THREADS / LANES;
 
 var<storage, read> windows: array<f32>;
 var<storage, read> first: array<vec4<f32>>;
-var<storage, read> sorted: array<vec2<u32>>;
-var<storage, read> starts: array<u32>;
 var<storage, read_write> grad_second: array<vec4<f32>>;
 
 var<workgroup> team_sums: array<vec4<f32>, THREADS>;
@@ -38,6 +37,31 @@ fn add(sum: vec4<f32>, features: vec4<f32>, row: u32, column: u32) -> vec4<f32> 
     return select(sum, sum + windows[row + min(column, span() - 1u)] * features, column < span());
 }
 
+alias Sum = mat4x4<f32>;
+
+// The windows of one edge and level that reach `above` - 1 rows below the strip, with keys from `key` on.
+struct Context {
+    edge: u32,
+    level: u32,
+    above: u32,
+    key: u32,
+    // The edge's pixels in `first`, and the quad of channels to take.
+    pixels: u32,
+    quad: u32,
+}
+
+fn add_member(sums: Sum, own: Context, entry: vec2<u32>) -> Sum {
+    let features = first[(own.pixels + entry.y) * params.depth + own.quad];
+    let row = window_start(own.edge * params.band + entry.y, own.level) + (span() - own.above) * span();
+    let column = span() - 1u - (entry.x - own.key);
+    return mat4x4(
+        add(sums[0], features, row, column),
+        add(sums[1], features, row, column + 1u),
+        add(sums[2], features, row, column + 2u),
+        add(sums[3], features, row, column + 3u),
+    );
+}
+
 fn gather(edge: u32, strip: Strip, quad: u32, team: u32) -> mat4x4<f32> {
     let grid = corner_grid(strip.level);
     let keys = min(span() + 3u, grid.x - strip.cell.x);
@@ -45,17 +69,8 @@ fn gather(edge: u32, strip: Strip, quad: u32, team: u32) -> mat4x4<f32> {
     var key = first_key(edge, strip.level) + strip.cell.y * grid.x + strip.cell.x;
     var sums = mat4x4<f32>();
     for (var above = 1u; above <= span(); above++) {
-        let end = starts[key + keys];
-        for (var at = starts[key] + team; at < end; at += TEAMS) {
-            let entry = sorted[at];
-            let features = first[(pixels + entry.y) * params.depth + quad];
-            let row = window_start(edge * params.band + entry.y, strip.level) + (span() - above) * span();
-            let column = span() - 1u - (entry.x - key);
-            sums[0] = add(sums[0], features, row, column);
-            sums[1] = add(sums[1], features, row, column + 1u);
-            sums[2] = add(sums[2], features, row, column + 2u);
-            sums[3] = add(sums[3], features, row, column + 3u);
-        }
+        let members = members_of(key, keys) + vec2(team, 0u);
+        sums = add_members(sums, Context(edge, strip.level, above, key, pixels, quad), members, TEAMS);
         key += grid.x;
     }
     return sums;

@@ -18,7 +18,7 @@ fn main(at: Invocation) {
     // While these words are in the cache, a link costs no second trip to memory.
     if has_flag(CLEARS_TABLE) && share.first < share.end {
         for (var line = 0u; line < params.offsets; line++) {
-            table[line * params.rows + share.row] = NONE;
+            table[line * params.grid.rows + share.row] = NONE;
         }
     }
     var walk = start_walk(share.row, share.first);

@@ -1,31 +1,9 @@
-// links.wgsl: goes through the links of an input voxel, and finds voxels in the hash.
+// links.wgsl: goes through the links of an input voxel.
 //
 // Along an axis, the taps that meet the stride are every `tap_step`th from a first one, and the output positions
 // that they reach are `site_step` apart. So a voxel has at most `reach` links each way: 8 in all, not 27, for a
 // 3x3x3 kernel of stride 2. A step is the row-major index of one of them.
-#import sparse/indice_pairs/sites
-
-var<storage, read> slots: array<u32>;
-
-// The first row of a voxel, or NONE.
-fn find_row(site: Site) -> u32 {
-    let hash = hash_of(site);
-    for (var probe = 0u; probe < MAX_PROBES; probe++) {
-        var entry = slots[(hash + probe) & params.hash_mask];
-        // Other tags are passed in a loop of their own, so that invocations then compare their voxels together.
-        while entry != NONE && !has_tag_of(entry, hash) && probe < MAX_PROBES {
-            probe++;
-            entry = slots[(hash + probe) & params.hash_mask];
-        }
-        if entry == NONE {
-            break;
-        }
-        if is_same_site(site_of(entry & params.hash_mask), site) {
-            return entry & params.hash_mask;
-        }
-    }
-    return NONE;
-}
+#import primitives/hash_grid/find, sparse/indice_pairs/sites
 
 fn has_links(row: u32, site: Site) -> bool {
     return is_in_grid(site) && (!has_flag(SKIPS_DUPLICATES) || find_row(site) == row);
@@ -65,7 +43,7 @@ struct Link {
 
 fn start_walk(row: u32, step: u32) -> Walk {
     var walk: Walk;
-    if row >= live_rows(params.rows, params.rows_slot) {
+    if row >= live_rows(params.grid.rows, params.grid.rows_slot) {
         return walk;
     }
     let site = site_of(row);

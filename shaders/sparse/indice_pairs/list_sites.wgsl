@@ -8,8 +8,8 @@ var<storage, read_write> out_coords: array<u32>;
 
 fn site_at(cell: u32) -> Site {
     // Axes that the call lacks have no weight, and are not written.
-    let batch = cell / params.key_batch_weight;
-    let counts = vec4(cell) / max(params.key_weights, vec4(1u));
+    let batch = cell / params.grid.key_batch_weight;
+    let counts = vec4(cell) / max(params.grid.key_weights, vec4(1u));
     return Site(batch, counts - vec4(batch, counts.xyz) * params.out_sizes);
 }
 

@@ -63,7 +63,7 @@ fn count_links(thread: u32, block: u32, first_line: u32, found: u32) {
     if thread < LINES {
         let count = (atomicLoad(&link_counts[thread / 4u]) >> (thread % 4u * 8u)) & 255u;
         if count != 0u {
-            atomicAdd(&block_totals[(first_line + thread) * ceil_div(params.rows, SCAN_BLOCK) + block], count);
+            atomicAdd(&block_totals[(first_line + thread) * ceil_div(params.grid.rows, SCAN_BLOCK) + block], count);
         }
     }
 }
@@ -75,19 +75,19 @@ fn main(at: Invocation) {
     if at.thread < LINES {
         let shift = params.padding + split_step(params.first_offset + share.first + at.thread) * params.site_step;
         shifts[at.thread] = shift;
-        key_shifts[at.thread] = dot(shift, params.key_weights);
+        key_shifts[at.thread] = dot(shift, params.grid.key_weights);
         atomicStore(&link_counts[at.thread % 3u], 0u);
         atomicStore(&queued, 0u);
     }
-    let site = site_of(min(share.row, params.rows - 1u));
-    let is_linked = share.row < live_rows(params.rows, params.rows_slot) && has_links(share.row, site);
+    let site = site_of(min(share.row, params.grid.rows - 1u));
+    let is_linked = share.row < live_rows(params.grid.rows, params.grid.rows_slot) && has_links(share.row, site);
     workgroupBarrier();
 
     // The middle offset links a row to itself.
     let middle = 1u << min(params.offsets / 2u - params.first_offset - share.first, LINES);
     var found = select(0u, lines & middle, is_linked);
     var passed = 0u;
-    if is_linked && has_flag(HAS_SIEVE) {
+    if is_linked && params.grid.has_sieve != 0u {
         passed = sift(site) & lines & ~middle;
     }
     let start = atomicAdd(&queued, countOneBits(passed));
@@ -109,7 +109,7 @@ fn main(at: Invocation) {
             place++;
         }
         if ((lines >> line) & 1u) != 0u {
-            table[(share.first + line) * params.rows + share.row] = neighbour;
+            table[(share.first + line) * params.grid.rows + share.row] = neighbour;
         }
     }
     if has_flag(COUNTS_LINKS) {

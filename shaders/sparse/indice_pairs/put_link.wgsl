@@ -6,6 +6,6 @@ var<storage, read_write> table: array<u32>;
 fn put_link(link: Link, row: u32, out_row: u32) {
     let offset = link.offset - params.first_offset;
     if offset < params.offsets {
-        table[offset * params.rows + row] = out_row;
+        table[offset * params.grid.rows + row] = out_row;
     }
 }

@@ -1,8 +1,6 @@
 // describe.wgsl: each voxel's cell, and the number of points that it stores.
-#import sparse/voxelize/points
+#import primitives/groups/members, sparse/voxelize/points
 
-var<storage, read> sorted: array<vec2<u32>>;
-var<storage, read> starts: array<u32>;
 var<storage, read> cells: array<vec4<u32>>;
 var<storage, read_write> coords: array<u32>;
 var<storage, read_write> site_coords: array<vec4<u32>>;
@@ -14,18 +12,18 @@ fn main(at: Invocation) {
     if voxel >= live_voxels() {
         return;
     }
-    let start = starts[voxel];
-    let first_point = sorted[start].y;
-    let first_unread = select(NONE, starts[params.voxels], params.stops != 0u);
-    let most = min(params.max_points, params.points - start);
-    var count = 1u;
-    for (var step = 1u << firstLeadingBit(most); step > 0u; step /= 2u) {
-        let last = sorted[start + min(count + step, most) - 1u];
-        count += select(0u, step, count + step <= most && last.x == first_point && last.y < first_unread);
+    let members = members_of(voxel, 1u);
+    // A point's key is the first point of its cell, so the next key is the first point that finds no room.
+    let next = starts[live_voxels()];
+    let first_unread = select(NONE, sorted[min(next, params.points - 1u)].x, params.stops != 0u && next < params.points);
+    let most = min(params.max_points, members.y - members.x);
+    var count = select(1u, most, first_unread == NONE);
+    for (var step = 1u << firstLeadingBit(most); step > 0u && count < most; step /= 2u) {
+        count += select(0u, step, count + step <= most && sorted[members.x + min(count + step, most) - 1u].y < first_unread);
     }
     counts[voxel] = count;
 
-    let cell = cells[first_point];
+    let cell = cells[sorted[members.x].y];
     site_coords[voxel] = cell;
     coords[3u * voxel] = cell.y;
     coords[3u * voxel + 1u] = cell.z;

@@ -1,6 +1,8 @@
 // gather.wgsl: an invocation writes one element of the voxels' points.
-#import sparse/voxelize/points, sparse/voxelize/stored
+#import primitives/groups/members, sparse/voxelize/points
 
+var<storage, read> counts: array<u32>;
+var<storage, read> points: array<u32>;
 var<storage, read_write> voxels: array<u32>;
 
 @compute @workgroup_size(THREADS)
@@ -14,7 +16,7 @@ fn main(at: Invocation) {
     let place = element / params.columns % params.max_points;
     var bits = 0u;
     if place < counts[voxel] {
-        bits = stored_bits(voxel, place, element % params.columns);
+        bits = points[sorted[starts[voxel] + place].y * params.columns + element % params.columns];
     }
     voxels[index] = bits;
 }

@@ -15,9 +15,6 @@ struct Params {
     // The bound part of the voxels' points.
     first_element: u32,
     elements: u32,
-    // For a scan.
-    segments: u32,
-    items: u32,
 }
 
 fn live_voxels() -> u32 {

@@ -11,11 +11,10 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::correlation::lookup::Sizes;
 use crate::ops::correlation::lookup::slabs::{self, Slab, SlabParams};
-use crate::primitives::{THREADS, sort, zeros};
+use crate::primitives::{Groups, THREADS, zeros};
 use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::Tensor;
 use crate::wgsl::correlation::maps::grad_second::LANES;
-use crate::wgsl::correlation::maps::key_starts::Params as StartsParams;
 
 /// The cells that a workgroup of `grad_second.wgsl` takes.
 const STRIP: usize = 4;
@@ -24,7 +23,6 @@ kernel!(PACK: FrameParams = "correlation/maps/pack");
 kernel!(UNPACK: FrameParams = "correlation/maps/unpack");
 kernel!(GRAD_FIRST: SlabParams = "correlation/maps/grad_first");
 kernel!(SORT_WINDOWS: SlabParams = "correlation/maps/sort_windows");
-kernel!(KEY_STARTS: StartsParams = "correlation/maps/key_starts");
 kernel!(GRAD_SECOND: SlabParams = "correlation/maps/grad_second");
 
 pub fn gradients<T: Float>(
@@ -111,20 +109,12 @@ fn add_to_second(
 ) -> Result<()> {
     let entries = slab.pixels() * layout.levels;
     let tiles = slab.bind(&SORT_WINDOWS, SlabParams { count: entries as u32, ..slab.params });
-    let sorted = sort(recording, "the windows of coords", tiles, entries)?;
-    let keys = slab.edges * corner_keys(layout) + 1;
-    let starts = recording.scratch("an index of the cells of fmap2", 4 * keys)?;
-    let search = KEY_STARTS.with(StartsParams { keys: keys as u32, entries: entries as u32 });
-    search.read("sorted", &sorted).write("starts", &starts).run(recording, keys.div_ceil(THREADS))?;
+    let groups =
+        Groups::by_key(recording, "the windows of coords", (tiles, entries), slab.edges * corner_keys(layout))?;
 
     let strips: usize = layout.planes().map(|[h, w]| h * w.div_ceil(STRIP)).sum();
     let gather = slab.bind(&GRAD_SECOND, SlabParams { count: strips as u32, ..slab.params });
-    let gather = gather
-        .read("windows", windows)
-        .read("first", first)
-        .read("sorted", &sorted)
-        .read("starts", &starts)
-        .write("grad_second", sums);
+    let gather = groups.bind(gather).read("windows", windows).read("first", first).write("grad_second", sums);
     gather.run(recording, strips * slab.edges * (slab.params.depth as usize).div_ceil(LANES))
 }
 

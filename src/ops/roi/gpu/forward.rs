@@ -49,6 +49,15 @@ static ROTATED: Reduction =
     Reduction { by_planes: &ROTATED_PLANES, by_pixels: Some(&ROTATED_PIXELS), of_large_cells: &ROTATED_LARGE };
 static WINNERS: Reduction = Reduction { by_planes: &WINNERS_PLANES, by_pixels: None, of_large_cells: &WINNERS_LARGE };
 
+/// A way to share out the cells: the `pool_*.wgsl` of that name.
+#[derive(Clone, Copy)]
+enum Walk {
+    Pixels(&'static Kernel<RoiParams>),
+    Rows,
+    Stacks,
+    Planes,
+}
+
 /// One level's features, as the kernels will read them.
 struct Level {
     /// With ranges of planes.
@@ -181,15 +190,13 @@ impl Job<'_> {
             let has_quads = self.has_quads(part) && own.end_channel - own.first_channel == own.channels;
             let (has_pixels, has_planes) =
                 (has_quads && levels[0].channels_last, has_quads && !levels[0].channels_last);
-            if let Some(kernel) = pooling.reduction.by_pixels.filter(|_| has_pixels) {
-                self.by_pixels::<T>(recording, pooling, kernel, params, maps[0])?;
-            } else if levels.len() == 1 && has_planes && self.suits_stacks(own.map()) {
-                self.by_stacks::<T>(recording, pooling, params, maps[0])?;
-            } else if levels.len() > 1 || has_planes && self.suits_rows(own.map()) {
-                self.by_rows::<T>(recording, pooling, params, &maps)?;
-            } else {
-                self.by_planes::<T>(recording, pooling, params, maps[0])?;
-            }
+            let walk = match pooling.reduction.by_pixels {
+                Some(kernel) if has_pixels => Walk::Pixels(kernel),
+                _ if levels.len() == 1 && has_planes && self.suits_stacks(own.map()) => Walk::Stacks,
+                _ if levels.len() > 1 || has_planes && self.suits_rows(own.map()) => Walk::Rows,
+                _ => Walk::Planes,
+            };
+            self.small_cells::<T>(recording, pooling, walk, params, &maps)?;
             if params.large_slot != 0 {
                 self.large_cells::<T>(recording, pooling, params, &maps)?;
             }
@@ -197,72 +204,48 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn by_pixels<T: Float>(
+    fn small_cells<'a, T: Float>(
         &self,
         recording: &mut Recording,
-        pooling: &Pooling<'_>,
-        kernel: &'static Kernel<RoiParams>,
-        params: RoiParams,
-        maps: &Buffer,
+        pooling: &Pooling<'a>,
+        walk: Walk,
+        mut params: RoiParams,
+        maps: &[&'a Buffer],
     ) -> Result<()> {
-        let tiles = self.spec.cells().div_ceil(PIXELS_TILE);
-        let workgroups = params.rois as usize * self.sizes.channels.div_ceil(SLICE) * tiles;
-        recording.run_paced(workgroups, pooling.work, |first_workgroup| {
-            let by_pixels = self.bind::<T>(kernel, RoiParams { first_workgroup, ..params }, pooling);
-            self.for_output_size(by_pixels)
-                .constant("TILE_CELLS", self.spec.cells().div_ceil(tiles) as u32)
-                .read("features", maps)
-        })
-    }
-
-    fn by_rows<T: Float>(
-        &self,
-        recording: &mut Recording,
-        pooling: &Pooling<'_>,
-        params: RoiParams,
-        maps: &[&Buffer],
-    ) -> Result<()> {
-        let [rows, columns] = self.spec.output_size;
-        // With more rows than a square has, too few invocations would be left for the ROI's width.
-        let tiles = rows.div_ceil((ROWS_TILE / columns).min(ROWS_TILE.isqrt()));
-        let workgroups = params.rois as usize * self.sizes.channels.div_ceil(SLICE) * tiles;
-        recording.run_paced(workgroups, pooling.work, |first_workgroup| {
-            let by_rows = self.bind::<T>(&SUM_ROWS, RoiParams { first_workgroup, ..params }, pooling);
-            let by_rows = self.for_output_size(by_rows).constant("IS_PYRAMID", maps.len() > 1);
-            let by_rows = by_rows.constant("ROWS_OF_CELLS", rows.div_ceil(tiles) as u32);
-            let levels = (0..).zip(["level_0", "level_1", "level_2", "level_3"]);
-            levels.fold(by_rows, |by_rows, (level, name)| by_rows.read(name, maps[level.min(maps.len() - 1)]))
-        })
-    }
-
-    fn by_planes<T: Float>(
-        &self,
-        recording: &mut Recording,
-        pooling: &Pooling<'_>,
-        params: RoiParams,
-        maps: &Buffer,
-    ) -> Result<()> {
-        let quads = (params.end_channel - params.first_channel).div_ceil(4) as usize;
-        let workgroups = quads * (params.rois as usize * self.spec.cells()).div_ceil(THREADS);
-        recording.run_paced(workgroups, pooling.work, |first_workgroup| {
-            self.bind::<T>(pooling.reduction.by_planes, RoiParams { first_workgroup, ..params }, pooling)
-                .read("features", maps)
-        })
-    }
-
-    fn by_stacks<T: Float>(
-        &self,
-        recording: &mut Recording,
-        pooling: &Pooling<'_>,
-        params: RoiParams,
-        maps: &Buffer,
-    ) -> Result<()> {
-        let (stacks, blocks) =
-            (self.sizes.channels / STACK, (params.rois as usize * self.spec.cells()).div_ceil(THREADS));
-        let rounds = (stacks * blocks / ENOUGH_WORKGROUPS).clamp(1, MAX_ROUNDS);
-        recording.run_paced(stacks * blocks.div_ceil(rounds), pooling.work, |first_workgroup| {
-            let params = RoiParams { first_workgroup, rounds: rounds as u32, ..params };
-            self.for_output_size(self.bind::<T>(&SUM_STACKS, params, pooling)).read("features", maps)
+        let ([rows, columns], cells) = (self.spec.output_size, self.spec.cells());
+        let slices = params.rois as usize * self.sizes.channels.div_ceil(SLICE);
+        let blocks = (params.rois as usize * cells).div_ceil(THREADS);
+        // The rows of cells, or the cells, of a ROI are cut into so many tiles.
+        let (kernel, workgroups, tiles) = match walk {
+            Walk::Pixels(kernel) => (kernel, slices, cells.div_ceil(PIXELS_TILE)),
+            // With more rows than a square has, too few invocations would be left for the ROI's width.
+            Walk::Rows => (&SUM_ROWS, slices, rows.div_ceil((ROWS_TILE / columns).min(ROWS_TILE.isqrt()))),
+            Walk::Stacks => {
+                let stacks = self.sizes.channels / STACK;
+                params.rounds = (stacks * blocks / ENOUGH_WORKGROUPS).clamp(1, MAX_ROUNDS) as u32;
+                (&SUM_STACKS, stacks * blocks.div_ceil(params.rounds as usize), 1)
+            }
+            Walk::Planes => {
+                let quads = (params.end_channel - params.first_channel).div_ceil(4) as usize;
+                (pooling.reduction.by_planes, quads * blocks, 1)
+            }
+        };
+        recording.run_paced(workgroups * tiles, pooling.work, |first_workgroup| {
+            let pool = self.bind::<T>(kernel, RoiParams { first_workgroup, ..params }, pooling);
+            let sized = |pool: Dispatch<'a, _>| pool.constant("ROWS", rows as u32).constant("COLUMNS", columns as u32);
+            match walk {
+                Walk::Pixels(_) => {
+                    sized(pool).constant("TILE_CELLS", cells.div_ceil(tiles) as u32).read("features", maps[0])
+                }
+                Walk::Rows => {
+                    let pool = sized(pool).constant("IS_PYRAMID", maps.len() > 1);
+                    let pool = pool.constant("ROWS_OF_CELLS", rows.div_ceil(tiles) as u32);
+                    let levels = (0..).zip(["level_0", "level_1", "level_2", "level_3"]);
+                    levels.fold(pool, |pool, (level, name)| pool.read(name, maps[level.min(maps.len() - 1)]))
+                }
+                Walk::Stacks => sized(pool).read("features", maps[0]),
+                Walk::Planes => pool.read("features", maps[0]),
+            }
         })
     }
 
@@ -287,11 +270,6 @@ impl Job<'_> {
                 .run_indirect(recording, &counts)?;
         }
         Ok(())
-    }
-
-    fn for_output_size<'b>(&self, dispatch: Dispatch<'b, RoiParams>) -> Dispatch<'b, RoiParams> {
-        let [rows, columns] = self.spec.output_size.map(|side| side as u32);
-        dispatch.constant("ROWS", rows).constant("COLUMNS", columns)
     }
 
     fn bind<'b, T: Float>(

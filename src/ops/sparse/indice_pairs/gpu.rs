@@ -2,7 +2,7 @@
 //! links each input row to. Compacting the table's lines gives the pair lists.
 
 use super::geometry::Geometry;
-use super::hash::{COUNTS_LINKS, SiteParams, Trust, Voxels, for_rows};
+use super::hash::{SiteParams, Trust, Voxels, for_rows};
 use super::{ConvKind, PairsOutput, PairsTensors, new_sites};
 use crate::error::Result;
 use crate::primitives::{Scan, fill, scan};
@@ -10,6 +10,7 @@ use crate::runtime::{Device, Kernel, Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};
 use crate::wgsl::sparse::indice_pairs::lists::Params as ListParams;
 use crate::wgsl::sparse::indice_pairs::neighbours;
+use crate::wgsl::sparse::indice_pairs::sites::COUNTS_LINKS;
 
 kernel!(NEIGHBOURS: SiteParams = "sparse/indice_pairs/neighbours");
 scan!(LISTS: ListParams = "sparse/indice_pairs/lists");
@@ -87,7 +88,7 @@ pub fn link(
 
 impl Voxels<'_> {
     fn link_to_neighbours(&self, recording: &mut Recording, table: &Part, purpose: Purpose) -> Result<Option<Scan>> {
-        let start_scan = || Scan::start_at_zero(recording, table.range.len(), self.params.rows as usize);
+        let start_scan = || Scan::start_at_zero(recording, table.range.len(), self.params.grid.rows as usize);
         let scan = (purpose == Purpose::Lists).then(start_scan).transpose()?;
         let no_totals = recording.scratch("a count", 4)?;
         let params = SiteParams {
@@ -95,7 +96,7 @@ impl Voxels<'_> {
             offsets: self.geometry.offsets as u32,
             steps: table.range.len() as u32,
             steps_per_thread: neighbours::LINES as u32,
-            flags: self.params.flags | if scan.is_some() { COUNTS_LINKS } else { 0 },
+            flags: self.params.flags | if scan.is_some() { COUNTS_LINKS as u32 } else { 0 },
             ..self.params
         };
         let totals = scan.as_ref().map_or(&no_totals, Scan::block_totals);

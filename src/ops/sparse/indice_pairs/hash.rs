@@ -1,31 +1,16 @@
-//! The hash of the input voxels, and the parameters of every kernel that walks their links.
-
-use std::hash::{BuildHasher, RandomState};
-use std::sync::LazyLock;
+//! The checked input voxels, and the parameters of every kernel that walks their links.
 
 use super::geometry::{Axis, Geometry, MAX_AXES, duplicate_voxel};
 use super::{ConvKind, Duplicates};
-use crate::error::{Error, ErrorKind, Result};
-use crate::primitives::{NONE, THREADS, fill};
-use crate::runtime::{Buffer, Device, Dispatch, Kernel, Recording, Work, kernel};
+use crate::error::Result;
+use crate::primitives::{HashGrid, HashParams};
+use crate::runtime::{Buffer, Device, Dispatch, Kernel, Recording, Work};
 use crate::tensor::Rows;
 pub use crate::wgsl::sparse::indice_pairs::sites::Params as SiteParams;
-
-/// Unknown in advance, so that no input can be made to collide. The answers do not depend on it.
-static HASH_SEED: LazyLock<u32> = LazyLock::new(|| RandomState::new().hash_one(0) as u32);
-
-/// The flags of `sites.wgsl`.
-const TRANSPOSED: u32 = 1;
-const SKIPS_DUPLICATES: u32 = 2;
-const HAS_SIEVE: u32 = 4;
-pub const COUNTS_LINKS: u32 = 8;
-pub const CLEARS_TABLE: u32 = 16;
-pub const IS_FIRST_KEY: u32 = 32;
+use crate::wgsl::sparse::indice_pairs::sites::{SKIPS_DUPLICATES, TRANSPOSED};
 
 /// A step of a row takes a few loads from anywhere, which are worth this many in a row.
 const STEP_LOADS: u64 = 16;
-
-kernel!(INSERT: SiteParams = "sparse/indice_pairs/insert");
 
 /// What the caller knows about the rows of `coords`.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,8 +19,6 @@ pub enum Trust {
     Unchecked,
     /// They are distinct and in the grid.
     Valid,
-    /// Rows outside the grid are meant to be passed over, and so are duplicates.
-    Unfiltered,
 }
 
 impl Trust {
@@ -77,23 +60,9 @@ pub struct Voxels<'a> {
     pub params: SiteParams,
 }
 
-/// At least two for each row. Four make insertion faster, as long as the hash stays in a large GPU's cache.
-fn hash_slots(device: &Device, rows: usize) -> usize {
-    let roomy = (4 * rows).min(1 << (device.buffer_limit() / 4).ilog2().min(22));
-    roomy.max(2 * rows).next_power_of_two().max(4)
-}
-
 /// The most links that one voxel has.
 pub fn steps(geometry: &Geometry) -> usize {
     geometry.axes.iter().map(|axis| Taps::of(axis, geometry.kind).reach).product()
-}
-
-/// The weights of the sieve's key, for the batch index and then each axis. Cells along the last axis are neighbours
-/// in the sieve. The other weights are irrational shares of its `bits`, which spread the lines of a grid evenly.
-fn sieve_weights(axes: usize, bits: usize) -> [u32; 1 + MAX_AXES] {
-    let mut weights = [2.0, 3.0, 7.0, 13.0, 0.0].map(|number: f64| (number.sqrt().fract() * bits as f64) as u32 | 1);
-    weights[axes] = 1;
-    weights
 }
 
 impl<'a> Voxels<'a> {
@@ -101,7 +70,7 @@ impl<'a> Voxels<'a> {
         device.check_fits("coords", &[4, rows, 1 + geometry.axes.len()])?;
         device.check_fits(
             "the hash of coords",
-            &[4, if trust.needs_hash(geometry) { hash_slots(device, rows) } else { 0 }],
+            &[4, if trust.needs_hash(geometry) { HashGrid::slots(device, rows) } else { 0 }],
         )
     }
 
@@ -112,41 +81,20 @@ impl<'a> Voxels<'a> {
         geometry: &'a Geometry,
         trust: Trust,
     ) -> Result<Self> {
-        let (columns, described) = (1 + geometry.axes.len(), geometry.clone());
-        let fault = recording.slots(0);
-        if trust == Trust::Unchecked {
-            recording.watch_rows(coords, columns, move |row, voxel| {
-                described.outside_grid(row, bytemuck::cast_slice(voxel))
-            });
-            recording.watch_rows(coords, columns, |row, voxel| duplicate_voxel(row, bytemuck::cast_slice(voxel)));
-        } else {
-            recording.slots(2);
-        }
-        recording.watch_rows(coords, columns, |row, _| {
-            Error::new(ErrorKind::TooLarge, format_args!("coords: row {row} collides with too many others in the hash"))
-        });
-
         // Axes that the call lacks have one cell and one tap.
         let unused = Axis { size: 1, out_size: 1, kernel: 1, stride: 1, padding: 0, dilation: 1 };
         let axes: [_; MAX_AXES] = std::array::from_fn(|at| geometry.axes.get(at).copied().unwrap_or(unused));
         let taps = axes.each_ref().map(|axis| Taps::of(axis, geometry.kind));
         let of_axes = |field: fn(&Axis) -> usize| axes.each_ref().map(|axis| field(axis) as u32);
         let of_taps = |field: fn(&Taps) -> usize| taps.each_ref().map(|taps| field(taps) as u32);
-        let slots = hash_slots(recording.device(), rows.capacity);
-        let has_sieve = geometry.kind == ConvKind::Submanifold && geometry.offsets > 1;
-        let [key_batch_weight, key_weights @ ..] = sieve_weights(geometry.axes.len(), 8 * slots);
-        let skips_duplicates = match trust {
-            Trust::Unchecked => geometry.duplicates == Duplicates::First,
-            Trust::Valid => false,
-            Trust::Unfiltered => true,
-        };
-        let flags = [
-            (TRANSPOSED, geometry.kind == ConvKind::Transposed),
-            (SKIPS_DUPLICATES, skips_duplicates),
-            (HAS_SIEVE, has_sieve),
-        ];
+        let sizes: Vec<_> = geometry.axes.iter().map(|axis| axis.size).collect();
+        let has_sieve = (geometry.kind == ConvKind::Submanifold && geometry.offsets > 1).into();
+        let grid = HashParams { has_sieve, ..HashParams::new(recording.device(), rows, geometry.batch_size, &sizes) };
+        let is_checked = trust == Trust::Unchecked;
+        let skips_duplicates = is_checked && geometry.duplicates == Duplicates::First;
+        let flags = [(TRANSPOSED, geometry.kind == ConvKind::Transposed), (SKIPS_DUPLICATES, skips_duplicates)];
         let params = SiteParams {
-            sizes: of_axes(|axis| axis.size),
+            grid,
             out_sizes: of_axes(|axis| axis.out_size),
             kernel: of_axes(|axis| axis.kernel),
             stride: of_axes(|axis| axis.stride),
@@ -156,16 +104,7 @@ impl<'a> Voxels<'a> {
             tap_step: of_taps(|taps| taps.tap_step),
             site_step: taps.each_ref().map(|taps| taps.site_step),
             inverse: of_taps(|taps| taps.inverse),
-            key_weights,
-            key_batch_weight,
-            batch_size: geometry.batch_size as u32,
-            rows: rows.capacity as u32,
-            rows_slot: rows.slot_index(),
-            axes: geometry.axes.len() as u32,
-            flags: flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).sum(),
-            hash_seed: *HASH_SEED,
-            hash_mask: slots as u32 - 1,
-            fault_slot: fault.index(),
+            flags: flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag as u32)).sum(),
             steps: of_taps(|taps| taps.reach).iter().product(),
             ..Default::default()
         };
@@ -173,24 +112,19 @@ impl<'a> Voxels<'a> {
         if !trust.needs_hash(geometry) {
             return Ok(Self { coords, hash: coords.clone(), sieve: coords.clone(), geometry, params });
         }
-        let hash = recording.scratch("the hash of coords", 4 * slots)?;
-        fill(recording, &hash, 0..slots, NONE)?;
-        let sieve_words = if has_sieve { slots / 4 } else { 0 };
-        let sieve = recording.scratch("the sieve of coords", 4 * sieve_words)?;
-        fill(recording, &sieve, 0..sieve_words, 0)?;
-        for_rows(recording, SiteParams { steps: 1, steps_per_thread: 1, ..params }, THREADS, |params| {
-            INSERT
-                .with(params)
-                .constant("AXES", params.axes)
-                .read("coords", coords)
-                .write("slots", &hash)
-                .write("sieve", &sieve)
-        })?;
+        let (columns, described) = (1 + sizes.len(), geometry.clone());
+        let outside = move |row, voxel: &[u32]| described.outside_grid(row, bytemuck::cast_slice(voxel));
+        let duplicate = |row, voxel: &[u32]| duplicate_voxel(row, bytemuck::cast_slice(voxel));
+        let faults = [
+            is_checked.then(|| recording.watch_rows(coords, columns, outside)),
+            (is_checked && !skips_duplicates).then(|| recording.watch_rows(coords, columns, duplicate)),
+        ];
+        let HashGrid { slots: hash, sieve, .. } = HashGrid::new(recording, coords, grid, faults)?;
         Ok(Self { coords, hash, sieve, geometry, params })
     }
 
     pub fn bind(&self, kernel: &'static Kernel<SiteParams>, params: SiteParams) -> Dispatch<'_, SiteParams> {
-        self.bind_for_any_axes(kernel, params).constant("AXES", params.axes)
+        self.bind_for_any_axes(kernel, params).constant("AXES", params.grid.axes)
     }
 
     pub fn bind_for_any_axes(
@@ -212,7 +146,7 @@ pub fn for_rows<'a>(
 ) -> Result<()> {
     let shares = params.steps.div_ceil(params.steps_per_thread) as usize;
     let work = Work::Loads(u64::from(params.steps) * STEP_LOADS);
-    recording.in_pieces(0..params.rows as usize, (threads, work), |recording, rows| {
+    recording.in_pieces(0..params.grid.rows as usize, (threads, work), |recording, rows| {
         let params = SiteParams { first_row: rows.start as u32, count: rows.end as u32, ..params };
         dispatch(params).run(recording, rows.len().div_ceil(threads) * shares)
     })
@@ -222,7 +156,7 @@ pub fn for_rows<'a>(
 mod tests {
     use ndarray::Array2;
 
-    use super::HASH_SEED;
+    use crate::primitives::HASH_SEED;
     use crate::{ConvKind, Device, Duplicates, ErrorKind, PairsOptions, cpu};
 
     const SHAPE: [usize; 2] = [1 << 20, i32::MAX as usize];

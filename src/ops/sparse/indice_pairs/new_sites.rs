@@ -2,13 +2,14 @@
 //! grid, or by sorting where a bitmap would outweigh the voxels.
 
 use super::geometry::Geometry;
-use super::hash::{CLEARS_TABLE, IS_FIRST_KEY, SiteParams, Voxels, for_rows, steps};
+use super::hash::{SiteParams, Voxels, for_rows, steps};
 use crate::error::{Result, within_limit};
 use crate::ops::sparse::rows::count_sites;
-use crate::primitives::{NONE, Scan, THREADS, fill, scan, sort};
+use crate::primitives::{HashParams, NONE, Scan, THREADS, fill, scan, sort};
 use crate::runtime::{Device, Recording, Slot, Work, kernel};
 use crate::tensor::{Part, Tensor};
 use crate::wgsl::sparse::indice_pairs::rank_bits::Params as RankParams;
+use crate::wgsl::sparse::indice_pairs::sites::{CLEARS_TABLE, IS_FIRST_KEY};
 
 /// A bitmap serves grids of up to this many cells for each link that the voxels might have.
 const BITMAP_CELLS_PER_LINK: usize = 1024;
@@ -52,7 +53,7 @@ pub fn most_sites(rows: usize, geometry: &Geometry) -> usize {
 impl Voxels<'_> {
     /// Returns the output sites, of which the caller knows that there are at most `bound`.
     pub fn link_to_new_sites(&self, recording: &mut Recording, table: &[Part], bound: usize) -> Result<Tensor<i32>> {
-        let (rows, columns) = (self.params.rows as usize, 1 + self.geometry.axes.len());
+        let (rows, columns) = (self.params.grid.rows as usize, 1 + self.geometry.axes.len());
         let links = rows * self.params.steps as usize;
         let by_bitmap = suits_bitmap(recording.device(), links, self.geometry);
         // An invocation that takes all the steps of its row can clear the row itself.
@@ -60,7 +61,7 @@ impl Voxels<'_> {
         for part in table.iter().filter(|_| !clears) {
             fill(recording, &part.buffer, 0..part.range.len() * rows, NONE)?;
         }
-        let flags = self.params.flags | if clears { CLEARS_TABLE } else { 0 };
+        let flags = self.params.flags | if clears { CLEARS_TABLE as u32 } else { 0 };
         let most = [most_sites(rows, self.geometry).min(bound), self.geometry.max_sites];
         count_sites(recording, most, columns, |recording, out_coords, count| {
             let sites = out_coords.parts("a row of out_coords", columns)?;
@@ -84,7 +85,7 @@ impl Voxels<'_> {
         let bitmap = recording.scratch("the bitmap of output sites", 16 * quads)?;
         let ranks = recording.scratch("the bitmap of output sites", 4 * quads)?;
         let steps = key.steps as usize;
-        let shares = steps.min(BUSY_THREADS.div_ceil(key.rows as usize)).max(steps.div_ceil(MAX_STEPS_PER_THREAD));
+        let shares = steps.min(BUSY_THREADS.div_ceil(key.grid.rows as usize)).max(steps.div_ceil(MAX_STEPS_PER_THREAD));
         let params = SiteParams { steps_per_thread: steps.div_ceil(shares) as u32, ..key };
         fill(recording, &bitmap, 0..4 * quads, 0)?;
         for_rows(recording, params, THREADS, |params| self.bind(&MARK, params).write("bitmap", &bitmap))?;
@@ -102,7 +103,7 @@ impl Voxels<'_> {
         }
         for sites in sites {
             let params = SiteParams { count: quads as u32, out_rows_slot: count.index(), ..key.for_sites(sites) };
-            let list = LIST_SITES.with(params).constant("AXES", params.axes).read("coords", self.coords);
+            let list = LIST_SITES.with(params).constant("AXES", params.grid.axes).read("coords", self.coords);
             let list = list.read("bitmap", &bitmap).read("ranks", &ranks).write("out_coords", &sites.buffer);
             recording.spend(sites.range.len(), Work::Loads(16));
             list.run(recording, sites.range.len().div_ceil(THREADS).min(LISTING_WORKGROUPS))?;
@@ -121,7 +122,7 @@ impl Voxels<'_> {
         // The sort is stable, so sorting by each key in turn sorts by all. The first sort reads no order.
         let mut order = self.coords.clone();
         for (index, &key) in keys.iter().enumerate() {
-            let flags = key.flags | if index == 0 { IS_FIRST_KEY } else { 0 };
+            let flags = key.flags | if index == 0 { IS_FIRST_KEY as u32 } else { 0 };
             let params = SiteParams { count: links as u32, flags, ..key };
             order = sort(
                 recording,
@@ -155,7 +156,7 @@ impl SiteParams {
 /// Splits an output site's position in the grid into 32-bit keys, the least significant first. Each is `params` with
 /// the weights of that key.
 fn sort_keys(geometry: &Geometry, params: SiteParams) -> Vec<SiteParams> {
-    let params = SiteParams { key_weights: [0; 4], key_batch_weight: 0, ..params };
+    let params = SiteParams { grid: HashParams { key_weights: [0; 4], key_batch_weight: 0, ..params.grid }, ..params };
     let mut keys = vec![params];
     let mut weight = 1_u64;
     let axes = geometry.axes.iter().enumerate().rev().map(|(at, axis)| (Some(at), axis.out_size));
@@ -167,8 +168,8 @@ fn sort_keys(geometry: &Geometry, params: SiteParams) -> Vec<SiteParams> {
         }
         let last = keys.len() - 1;
         match axis {
-            Some(at) => keys[last].key_weights[at] = weight as u32,
-            None => keys[last].key_batch_weight = weight as u32,
+            Some(at) => keys[last].grid.key_weights[at] = weight as u32,
+            None => keys[last].grid.key_batch_weight = weight as u32,
         }
         weight *= size as u64;
     }

@@ -1,18 +1,13 @@
-//! A hash of the points' cells gives each point the first one in its cell. A stable sort by that puts the voxels in
-//! order of first appearance, and a scan numbers them.
+//! The points are grouped by cell in a hash grid, which gives the voxels in order of first appearance.
 
 use super::{AtCapacity, Sizes, VoxelTensors, VoxelizeOptions, VoxelizeOutput};
 use crate::error::Result;
-use crate::ops::sparse::indice_pairs::hash::{SiteParams, Trust, Voxels};
-use crate::ops::sparse::indice_pairs::{ConvKind, PairsOptions, geometry};
-use crate::primitives::{THREADS, scan, sort};
+use crate::primitives::{HashGrid, HashParams, THREADS};
 use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::Rows;
 use crate::wgsl::sparse::voxelize::points::Params as PointParams;
 
 kernel!(CELLS: PointParams = "sparse/voxelize/cells");
-kernel!(GROUP: SiteParams = "sparse/voxelize/group");
-scan!(STARTS: PointParams = "sparse/voxelize/starts");
 kernel!(DESCRIBE: PointParams = "sparse/voxelize/describe");
 kernel!(GATHER: PointParams = "sparse/voxelize/gather");
 kernel!(MEAN: PointParams = "sparse/voxelize/mean");
@@ -45,26 +40,18 @@ pub fn voxelize(
         voxels: sizes.voxels as u32,
         voxels_slot: count.index(),
         stops: (options.at_capacity == AtCapacity::Stop).into(),
-        segments: 1,
-        items: sizes.points as u32,
         ..Default::default()
     };
 
     let cells = recording.scratch("the cells of points", 16 * sizes.points)?;
     CELLS.with(params).read("points", points).write("cells", &cells).run(recording, sizes.points.div_ceil(THREADS))?;
-    let sorted = sort_by_cell(recording, &cells, sizes)?;
-    let starts = recording.scratch("the starts of voxels", 4 * (sizes.voxels + 1))?;
-    STARTS.run(recording, 1, sizes.points, |kernel| {
-        kernel.with(params).read("sorted", &sorted).write("starts", &starts)
-    })?;
+    let grid =
+        HashParams::new(recording.device(), Rows { capacity: sizes.points, slot: None }, 1, &sizes.spatial_shape);
+    let groups = HashGrid::new(recording, &cells, grid, [None; 2])?.group_by_cell(recording, (sizes.voxels, count))?;
 
     let counts = found.counts.whole("counts")?;
-    let describe = DESCRIBE
-        .with(params)
-        .read("sorted", &sorted)
-        .read("starts", &starts)
-        .read("cells", &cells)
-        .write("coords", found.coords.whole("coords")?);
+    let describe =
+        groups.bind(DESCRIBE.with(params)).read("cells", &cells).write("coords", found.coords.whole("coords")?);
     describe
         .write("site_coords", found.site_coords.whole("site_coords")?)
         .write("counts", counts)
@@ -72,28 +59,12 @@ pub fn voxelize(
     for part in found.voxels.parts("an element", 1)? {
         let params =
             PointParams { first_element: part.range.start as u32, elements: part.range.len() as u32, ..params };
-        let gather = GATHER
-            .with(params)
-            .read("sorted", &sorted)
-            .read("starts", &starts)
-            .read("counts", counts)
-            .read("points", points);
+        let gather = groups.bind(GATHER.with(params)).read("counts", counts).read("points", points);
         recording.spend(part.range.len(), Work::Loads(4));
         gather.write("voxels", &part.buffer).run(recording, part.range.len().div_ceil(THREADS))?;
     }
-    let mean =
-        MEAN.with(params).read("sorted", &sorted).read("starts", &starts).read("counts", counts).read("points", points);
+    let mean = groups.bind(MEAN.with(params)).read("counts", counts).read("points", points);
     mean.write("means", found.means.whole("means")?)
         .run(recording, (sizes.voxels * sizes.columns).div_ceil(THREADS))?;
     Ok(found)
-}
-
-/// See `group.wgsl`.
-fn sort_by_cell(recording: &mut Recording, cells: &Buffer, sizes: &Sizes) -> Result<Buffer> {
-    let one_tap = PairsOptions::new(ConvKind::Submanifold, [1; 3]);
-    let geometry = geometry::check(&[sizes.points, 4], 1, &sizes.spatial_shape, &one_tap)?;
-    let hash =
-        Voxels::hash(recording, cells, Rows { capacity: sizes.points, slot: None }, &geometry, Trust::Unfiltered)?;
-    let tiles = hash.bind(&GROUP, SiteParams { count: sizes.points as u32, ..hash.params });
-    sort(recording, "the order of points", tiles, sizes.points)
 }
