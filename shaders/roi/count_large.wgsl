@@ -5,9 +5,7 @@ var<storage, read_write> workgroup_counts: array<u32>;
 
 @compute @workgroup_size(1)
 fn main() {
-    let outputs = params.rows * params.columns * (params.end_channel - params.first_channel);
-    let folds = ceil_div(outputs, 65535u);
-    workgroup_counts[0] = ceil_div(outputs, folds);
-    workgroup_counts[1] = folds;
+    workgroup_counts[0] = folded_outputs().x;
+    workgroup_counts[1] = folded_outputs().y;
     workgroup_counts[2] = atomicLoad(&report[params.large_slot]);
 }

@@ -14,13 +14,10 @@ fn load_quad(planes: vec4<u32>, offset: u32) -> vec4<f32> {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) workgroup: vec3<u32>,
-    @builtin(num_workgroups) workgroups: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let cell = workgroup_index(workgroup, workgroups) % (params.rows * params.columns);
-    let channel = params.first_channel + workgroup_index(workgroup, workgroups) / (params.rows * params.columns);
+fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let index = workgroup.y * folded_outputs().x + workgroup.x;
+    let cell = index % (params.rows * params.columns);
+    let channel = params.first_channel + index / (params.rows * params.columns);
     let roi = large_rois[workgroup.z];
     let image = headers[header_at(roi)] & ~LARGE;
     if !is_bound(image, channel) || headers[level_at(roi)] != params.level {

@@ -116,6 +116,13 @@ fn plane_at(image: u32, channel: u32) -> u32 {
     return (image * params.channels - params.first_plane) * params.height * params.width + channel * params.channel_stride;
 }
 
+// The cells of a ROI in the chunk's channels, as workgroups along two axes.
+fn folded_outputs() -> vec2<u32> {
+    let outputs = params.rows * params.columns * (params.end_channel - params.first_channel);
+    let folds = ceil_div(outputs, 65535u);
+    return vec2(ceil_div(outputs, folds), folds);
+}
+
 fn chunk_quads() -> u32 {
     return ceil_div(params.end_channel - params.first_channel, 4u);
 }

@@ -69,6 +69,8 @@ impl<'a, P: Params> Dispatch<'a, P> {
     }
 
     /// Records a dispatch whose three workgroup counts an earlier kernel wrote to `counts`.
+    ///
+    /// Its kernel must not read `num_workgroups`, which on Direct3D 12 is then 0.
     pub fn run_indirect(self, recording: &mut Recording, counts: &Buffer) -> Result<()> {
         recording.hold(counts);
         self.record(recording, Workgroups::Indirect(counts.allocation().clone()))

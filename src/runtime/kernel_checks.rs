@@ -1,5 +1,6 @@
 //! What each kernel's own test does: it needs no adapter, and covers back ends that this machine lacks.
 
+use std::collections::HashSet;
 use std::error::Error;
 
 use naga::back::{glsl, hlsl, msl, pipeline_constants, spv};
@@ -27,6 +28,12 @@ fn languages() -> [(&'static str, Capabilities, Translate); 4] {
             let (options, pipeline) = Default::default();
             let mut text = String::new();
             hlsl::Writer::new(&mut text, &options, &pipeline).write(module, info, None)?;
+            // naga writes a constructor twice for an array that is made both through an alias and without it.
+            let mut seen = HashSet::new();
+            let mut functions = text.lines().filter(|line| line.starts_with("ret_") && line.contains('('));
+            if let Some(again) = functions.find(|line| !seen.insert(*line)) {
+                return Err(format!("defined twice: {again}").into());
+            }
             Ok(text.len())
         }),
         // naga lists f16 for GLSL, but cannot write it, and wgpu does not offer it there.

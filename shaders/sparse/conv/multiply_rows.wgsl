@@ -20,9 +20,6 @@ var<workgroup> linked_rows: atomic<u32>;
 var<private> fetched: array<vec4<f32>, 2>;
 var<private> sums: array<mat4x2<f32>, 4>;
 
-// For each quad of channels, two columns.
-alias Weights = array<mat4x2<f32>, 4>;
-
 fn load_features(step: Step, cell: u32) -> vec4<f32> {
     let source = source_in(step, cell / 4u);
     var quad = vec4(0.0);
@@ -59,12 +56,13 @@ fn add_quad(sum: vec2<f32>, weights: mat4x2<f32>, inputs: vec4<f32>) -> vec2<f32
     return fma(weights[3], inputs.ww, fma(weights[2], inputs.zz, half));
 }
 
-fn add_row(sum: vec2<f32>, weights: Weights, seat: u32) -> vec2<f32> {
+// `weights` has two columns for each quad of channels.
+fn add_row(sum: vec2<f32>, weights: array<mat4x2<f32>, 4>, seat: u32) -> vec2<f32> {
     let half = add_quad(add_quad(sum, weights[0], staged[4u * seat]), weights[1], staged[4u * seat + 1u]);
     return add_quad(add_quad(half, weights[2], staged[4u * seat + 2u]), weights[3], staged[4u * seat + 3u]);
 }
 
-fn add_four_rows(before: mat4x2<f32>, weights: Weights, top: u32, linked: u32) -> mat4x2<f32> {
+fn add_four_rows(before: mat4x2<f32>, weights: array<mat4x2<f32>, 4>, top: u32, linked: u32) -> mat4x2<f32> {
     var four = before;
     if (linked & 1u) != 0u { four[0] = add_row(four[0], weights, top); }
     if (linked & 2u) != 0u { four[1] = add_row(four[1], weights, top + 1u); }
@@ -78,7 +76,7 @@ fn multiply(tile: Tile, step: Step) {
     let linked = atomicLoad(&linked_rows) >> top;
     let term = tile.first_column / TILE_COLUMNS * params.offsets * params.in_channels + term_of(step);
     let at = term / 2u * LANES + tile.thread % LANES;
-    let weights = Weights(
+    let weights = array(
         load_weights(at),
         load_weights(at + 2u * LANES),
         load_weights(at + 4u * LANES),
