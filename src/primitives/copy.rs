@@ -64,3 +64,28 @@ fn concatenate<S: Float, T: Float>(
     }
     Ok(output)
 }
+
+#[cfg(test)]
+mod tests {
+    use half::f16;
+    use ndarray::Array1;
+
+    use crate::{Device, DeviceOptions};
+
+    #[test]
+    fn rounds_to_the_nearest_f16_with_ties_to_even() {
+        // Each finite f16, the tie above it, and their neighbours.
+        let around = |bits: u16| {
+            let [low, high] = [bits, bits + 1].map(|bits| f16::from_bits(bits).to_f32().min(65536.0));
+            [low, low.midpoint(high)].into_iter().flat_map(|value| [value.next_down(), value, value.next_up()])
+        };
+        let values = (0..0x7c00).flat_map(around).chain([70_000.0, f32::MAX, f32::INFINITY, f32::NAN]);
+        let values: Array1<f32> = values.flat_map(|value| [value, -value]).collect();
+        for device in [Device::shared().unwrap(), Device::open(DeviceOptions::new().plain(true)).unwrap()] {
+            let rounded = device.run_alone(|recording| super::convert::<f32, f16>(recording, &device.upload(&values)?));
+            for (&value, got) in values.iter().zip(rounded.unwrap().download().unwrap()) {
+                assert!(got == f16::from_f32(value) || got.is_nan() && value.is_nan(), "{value:e} became {got:e}");
+            }
+        }
+    }
+}

@@ -5,7 +5,8 @@
 // repeat those. Both channel counts are multiples of SIDE, and the input's of DEPTH.
 //
 // Matrices are named and their loops written out, as compilers move arrays of them to memory.
-#import element/*/load, matrices/*, sparse/common/epilogue, sparse/common/pass, sparse/common/table, sparse/conv/tile
+#import common/f16_bits, element/*/load, matrices/*, sparse/common/epilogue, sparse/common/pass, sparse/common/table
+#import sparse/conv/tile
 
 // Features move in loads of 16 bytes.
 override DEPTH_LOADS = DEPTH / 8u;
@@ -20,7 +21,7 @@ const SUMS_PITCH = SUMS_QUADS + 1u;
 
 var<storage, read> features: array<vec4<u32>>;
 var<storage, read> weight: array<Quad>;
-var<storage, read_write> output: array<Quad>;
+var<storage, read_write> output: array<vec2<u32>>;
 
 var<workgroup> staged: array<Quad, STAGED_CELLS>;
 var<workgroup> staged_sums: array<vec4<f32>, SIDE * SUMS_PITCH>;
@@ -97,6 +98,10 @@ fn multiply(tile: Tile, step: Step) {
     }
 }
 
+fn finished_pair(row: u32, column: u32, sums: vec2<f32>) -> u32 {
+    return f16_bits(finished(sums.x, column)) | (f16_bits(finished(sums.y, column + 1u)) << 16u);
+}
+
 // Writes `sums_0` of the two subgroups whose columns start at `left`, to the tile's rows from `top` on.
 fn write_pair(tile: Tile, top: u32, left: u32) {
     if own_column - left < 2u * SIDE {
@@ -109,12 +114,8 @@ fn write_pair(tile: Tile, top: u32, left: u32) {
     let sums = staged_sums[below % SIDE * SUMS_PITCH + tile.thread % SUMS_QUADS];
     workgroupBarrier();
     if below < SIDE && row != NONE && column < params.out_channels {
-        output[((row - params.row_base) * params.out_channels + column) / 4u] = Quad(vec4(
-            finished(sums.x, column),
-            finished(sums.y, column + 1u),
-            finished(sums.z, column + 2u),
-            finished(sums.w, column + 3u),
-        ));
+        let quad = vec2(finished_pair(row, column, sums.xy), finished_pair(row, column + 2u, sums.zw));
+        output[((row - params.row_base) * params.out_channels + column) / 4u] = quad;
     }
 }
 
