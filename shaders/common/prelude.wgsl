@@ -1,8 +1,6 @@
 // prelude.wgsl: what every kernel starts with. The kernel declares `Params`, and its own buffers without numbers.
 
 @group(0) @binding(0) var<uniform> params: Params;
-// Counters and fault flags. They start at zero, and the host reads them when the recording ends.
-@group(0) @binding(1) var<storage, read_write> report: array<atomic<u32>>;
 
 // A field of `Params` that the host sets to an f32, and that the kernel reads as its bits.
 alias FloatBits = u32;
@@ -45,12 +43,7 @@ fn live_rows(capacity: u32, slot: u32) -> u32 {
     if slot == 0u {
         return capacity;
     }
-    return min(atomicLoad(&report[slot]), capacity);
-}
-
-// Reports a row that breaks a rule. The lowest row wins.
-fn flag_row(slot: u32, row: u32) {
-    atomicMax(&report[slot], ~row);
+    return min(reported(slot), capacity);
 }
 
 // Compilers may assume that floats are finite, so these tests read bits.

@@ -85,6 +85,12 @@ fn check_variant<P: Params>(kernel: &Kernel<P>, variant: &Variant) {
         .unwrap_or_else(|error| panic!("{variant:?}: {}", error.emit_to_string(&shader.text)));
     check_params::<P>(&module);
 
+    if needs.contains(Capabilities::COOPERATIVE_MATRIX) {
+        let is_atomic =
+            |line: &str| line.contains("var<storage") && line.contains("atomic<") || line.contains("storageBarrier");
+        assert_eq!(shader.text.lines().find(|line| is_atomic(line)), None, "see matrices/report.wgsl");
+    }
+
     let (module, info) = pipeline_constants::process_overrides(&module, &info, None, &Default::default())
         .unwrap_or_else(|error| panic!("{variant:?}: {error:?}"));
     for (language, _, translate) in languages().into_iter().filter(|(_, has, _)| has.contains(needs)) {

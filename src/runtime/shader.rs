@@ -71,7 +71,8 @@ pub(super) fn with_imports(files: &[&'static str], storage: Option<Storage>) -> 
         Some(Storage::PackedF16) => ("packed_f16", 0),
         Some(Storage::Matrices(side)) => ("f16", side as u32),
     };
-    let (mut wanted, mut found) = ([files, &["common/prelude"]].concat(), vec![]);
+    let report = if side == 0 { "common/report" } else { "matrices/report" };
+    let (mut wanted, mut found) = ([files, &[report, "common/prelude"]].concat(), vec![]);
     while let Some(name) = wanted.pop() {
         let name = name.replace("matrices/*", &format!("matrices/side_{side}")).replace('*', element);
         let file = FILES.iter().find(|(known, _)| *known == name);

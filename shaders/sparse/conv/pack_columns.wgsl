@@ -6,7 +6,7 @@
 override TILE_COLUMNS: u32; // 16, 64
 override LANES = TILE_COLUMNS / 4u;
 
-var<storage, read_write> packed: array<f32>;
+var<storage, read_write> output: array<f32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
@@ -18,5 +18,5 @@ fn main(at: Invocation) {
     }
     let quad = index % width / 4u;
     let column = min((quad / LANES * 4u + index % 4u) * LANES + quad % LANES, params.out_channels - 1u);
-    packed[index] = finite_weight(column, offset, index / width % params.in_channels, 3.4028234e38);
+    output[index] = finite_weight(column, offset, index / width % params.in_channels, 3.4028234e38);
 }

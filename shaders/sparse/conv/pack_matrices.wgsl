@@ -1,7 +1,7 @@
 // pack_matrices.wgsl: copies a weight as [Cout / SIDE, offsets, Cin / SIDE, SIDE, SIDE], each matrix in one piece.
-#import matrices/*, sparse/common/pass, sparse/conv/pack
+#import element/*/store, sparse/common/pass, sparse/conv/pack
 
-var<storage, read_write> packed: array<f16>;
+override SIDE: u32; // 8, 16
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
@@ -11,6 +11,6 @@ fn main(at: Invocation) {
     let column = matrix / slices / params.offsets * SIDE + index / SIDE % SIDE;
     if column < params.out_channels {
         let channel = matrix % slices * SIDE + index % SIDE;
-        packed[index] = f16(finite_weight(column, matrix / slices % params.offsets, channel, 65504.0));
+        store(index, finite_weight(column, matrix / slices % params.offsets, channel, 65504.0));
     }
 }

@@ -3,7 +3,7 @@
 // The two columns are 32 apart: those that one invocation of multiply_rows.wgsl sums. The last tile is padded.
 #import sparse/common/pass, sparse/conv/pack
 
-var<storage, read_write> packed: array<f32>;
+var<storage, read_write> output: array<f32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
@@ -13,6 +13,6 @@ fn main(at: Invocation) {
     let left = line / params.offsets * 64u;
     if left < params.out_channels {
         let column = min(left + index % 2u * 32u + index / 4u % 32u, params.out_channels - 1u);
-        packed[index] = finite_weight(column, line % params.offsets, term % params.in_channels, 3.4028234e38);
+        output[index] = finite_weight(column, line % params.offsets, term % params.in_channels, 3.4028234e38);
     }
 }

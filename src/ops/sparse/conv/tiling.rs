@@ -77,15 +77,18 @@ impl Tiling {
     pub fn pack<T: Float>(&self, recording: &mut Recording, params: PassParams, weight: &Buffer) -> Result<Buffer> {
         let padded = params.out_channels.next_multiple_of(self.columns);
         let (pack, columns, bytes) = match self.method {
-            Method::Blocks => {
-                (PACK_COLUMNS.with(params).element::<T>().constant("TILE_COLUMNS", self.columns), padded, 4)
+            Method::Blocks => (PACK_COLUMNS.with(params).constant("TILE_COLUMNS", self.columns), padded, 4),
+            Method::Rows => (PACK_PAIRS.with(params), padded, 4),
+            Method::Matrices(matrices) => {
+                (PACK_MATRICES.with(params).constant("SIDE", matrices.side as u32), params.out_channels, 2)
             }
-            Method::Rows => (PACK_PAIRS.with(params).element::<T>(), padded, 4),
-            Method::Matrices(matrices) => (PACK_MATRICES.with(params).matrices(matrices), params.out_channels, 2),
         };
         let elements = (params.offsets * params.in_channels * columns) as usize;
         let packed = recording.scratch("the packed weight", bytes * elements)?;
-        pack.read("weight", weight).write("packed", &packed).run(recording, elements.div_ceil(THREADS))?;
+        pack.element::<T>()
+            .read("weight", weight)
+            .write("output", &packed)
+            .run(recording, elements.div_ceil(THREADS))?;
         Ok(packed)
     }
 
