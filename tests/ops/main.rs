@@ -14,6 +14,7 @@ mod detection_limits;
 mod faults;
 mod indice_pairs;
 mod interop;
+mod nan;
 mod nms;
 mod nms_at_scale;
 mod nms_rotated;

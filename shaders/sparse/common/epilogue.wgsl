@@ -13,7 +13,9 @@ fn finished(sum: f32, column: u32) -> f32 {
     if params.has_bias != 0u {
         value += bias[column];
     }
-    if params.has_relu != 0u && value < 0.0 {
+    // These are the bits from the least negative number to minus infinity. A compiler may turn `<` into a `max` that
+    // drops NaN.
+    if params.has_relu != 0u && bitcast<u32>(value) - 0x80000001u < 0x7f800000u {
         value = 0.0;
     }
     return value;

@@ -35,6 +35,8 @@ struct Params {
     weight_column_step: u32,
     weight_offset_step: u32,
     weight_channel_step: u32,
+    // Whether any weight is not finite. Then comes a bit for each offset and column with such a weight.
+    marks_slot: u32,
     has_scale: u32,
     has_bias: u32,
     has_relu: u32,
@@ -48,6 +50,10 @@ fn end_of_live_rows() -> u32 {
 
 fn offset_of(line: u32) -> u32 {
     return select(line, params.offsets - 1u - line, params.is_mirrored != 0u);
+}
+
+fn mark_word(offset: u32, column: u32) -> u32 {
+    return params.marks_slot + 1u + offset * ceil_div(params.out_channels, 32u) + column / 32u;
 }
 
 // For kernels with an invocation for each element of their rows.

@@ -117,11 +117,10 @@ fn multiply(tile: Tile, step: Step) {
     }
 }
 
-fn emit_quad(row: u32, column: u32, quad: vec4<f32>) {
-    if column < params.out_channels { emit(row, column, quad.x); }
-    if column + LANES < params.out_channels { emit(row, column + LANES, quad.y); }
-    if column + 2u * LANES < params.out_channels { emit(row, column + 2u * LANES, quad.z); }
-    if column + 3u * LANES < params.out_channels { emit(row, column + 3u * LANES, quad.w); }
+fn emit_one(row: u32, column: u32, sum: f32) {
+    if column < params.out_channels {
+        emit(row, column, or_nan(row, column, sum));
+    }
 }
 
 fn write_sums(tile: Tile) {
@@ -130,7 +129,10 @@ fn write_sums(tile: Tile) {
     for (var turn = 0u; turn < ROWS; turn++) {
         let row = row_in(corner.x + 2u * turn);
         if row != NONE {
-            emit_quad(row, column, sums[0]);
+            emit_one(row, column, sums[0].x);
+            emit_one(row, column + LANES, sums[0].y);
+            emit_one(row, column + 2u * LANES, sums[0].z);
+            emit_one(row, column + 3u * LANES, sums[0].w);
         }
         // Moving the sums up keeps their indices constant, and so keeps them in registers.
         sums = array(sums[1], sums[2], sums[3], sums[3]);

@@ -99,7 +99,8 @@ fn multiply(tile: Tile, step: Step) {
 }
 
 fn finished_pair(row: u32, column: u32, sums: vec2<f32>) -> u32 {
-    return f16_bits(finished(sums.x, column)) | (f16_bits(finished(sums.y, column + 1u)) << 16u);
+    let low = f16_bits(finished(or_nan(row, column, sums.x), column));
+    return low | (f16_bits(finished(or_nan(row, column + 1u, sums.y), column + 1u)) << 16u);
 }
 
 // Writes `sums_0` of the two subgroups whose columns start at `left`, to the tile's rows from `top` on.

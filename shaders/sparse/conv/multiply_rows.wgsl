@@ -89,8 +89,8 @@ fn multiply(tile: Tile, step: Step) {
 }
 
 fn emit_pair(row: u32, column: u32, pair: vec2<f32>) {
-    if row != NONE && column < params.out_channels { emit(row, column, pair.x); }
-    if row != NONE && column + LANES < params.out_channels { emit(row, column + LANES, pair.y); }
+    if row != NONE && column < params.out_channels { emit(row, column, or_nan(row, column, pair.x)); }
+    if row != NONE && column + LANES < params.out_channels { emit(row, column + LANES, or_nan(row, column + LANES, pair.y)); }
 }
 
 fn write_sums(tile: Tile) {

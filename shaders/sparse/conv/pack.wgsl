@@ -3,10 +3,15 @@
 
 var<storage, read> weight: array<Word>;
 
-// A non-finite weight becomes `largest`: see tile.wgsl.
-fn finite_weight(column: u32, offset: u32, channel: u32, largest: f32) -> f32 {
+// A non-finite weight is marked and becomes 0: see tile.wgsl.
+fn finite_weight(column: u32, offset: u32, channel: u32) -> f32 {
     let element = column * params.weight_column_step + offset * params.weight_offset_step
         + channel * params.weight_channel_step;
     let value = widen(weight[word_of(element)], element);
-    return select(largest, value, is_finite(bitcast<u32>(value)));
+    if is_finite(bitcast<u32>(value)) {
+        return value;
+    }
+    atomicStore(&report[params.marks_slot], 1u);
+    atomicOr(&report[mark_word(offset, column)], 1u << (column % 32u));
+    return 0.0;
 }

@@ -18,5 +18,5 @@ fn main(at: Invocation) {
     }
     let quad = index % width / 4u;
     let column = min((quad / LANES * 4u + index % 4u) * LANES + quad % LANES, params.out_channels - 1u);
-    output[index] = finite_weight(column, offset, index / width % params.in_channels, 3.4028234e38);
+    output[index] = finite_weight(column, offset, index / width % params.in_channels);
 }

@@ -11,6 +11,6 @@ fn main(at: Invocation) {
     let column = matrix / slices / params.offsets * SIDE + index / SIDE % SIDE;
     if column < params.out_channels {
         let channel = matrix % slices * SIDE + index % SIDE;
-        store(index, finite_weight(column, matrix / slices % params.offsets, channel, 65504.0));
+        store(index, finite_weight(column, matrix / slices % params.offsets, channel));
     }
 }

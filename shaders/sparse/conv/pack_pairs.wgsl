@@ -13,6 +13,6 @@ fn main(at: Invocation) {
     let left = line / params.offsets * 64u;
     if left < params.out_channels {
         let column = min(left + index % 2u * 32u + index / 4u % 32u, params.out_channels - 1u);
-        output[index] = finite_weight(column, line % params.offsets, term % params.in_channels, 3.4028234e38);
+        output[index] = finite_weight(column, line % params.offsets, term % params.in_channels);
     }
 }

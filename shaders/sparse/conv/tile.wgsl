@@ -5,7 +5,7 @@
 // Workgroup memory is kept small, as it limits how many tiles run at once.
 //
 // A missing source counts as zeros. So that a non-finite weight cannot reach a row through them, the client reads
-// a packed copy, in which it is the largest finite number.
+// a packed copy, in which it is 0. The rows that do use it then get NaN from `or_nan`.
 //
 // The client supplies:
 // - `fetch(tile, step)`, which loads a step into private variables;
@@ -33,6 +33,7 @@ var<storage, read> order: array<vec2<u32>>;
 var<workgroup> notes: array<u32, NOTE_CELLS>;
 var<workgroup> lines_in_use: atomic<u32>;
 var<workgroup> shared_word: u32;
+var<workgroup> end_of_suspect_lines: u32;
 
 struct Tile {
     thread: u32,
@@ -67,6 +68,16 @@ fn source_in(step: Step, seat: u32) -> u32 {
 // For `write_sums`: one of the tile's rows, or NONE.
 fn row_in(seat: u32) -> u32 {
     return notes[seat];
+}
+
+// For `write_sums`: the sum, unless one of the row's links has a non-finite weight for the column.
+fn or_nan(row: u32, column: u32, sum: f32) -> f32 {
+    var bits = bitcast<u32>(sum);
+    for (var line = params.first_line; line < end_of_suspect_lines; line++) {
+        let is_marked = ((reported(mark_word(offset_of(line), column)) >> (column % 32u)) & 1u) != 0u;
+        bits |= select(0u, 0x7fc00000u, is_marked & (source_of(line, row) != NONE));
+    }
+    return bitcast<f32>(bits);
 }
 
 // The bit of a line of the group, if the row has a source there. No load is in a branch, so that they overlap.
@@ -144,6 +155,7 @@ fn run_tile(index: u32, thread: u32) {
     let first = params.first_position + index / across * TILE_ROWS;
     if thread == 0u {
         shared_word = end_of_live_rows();
+        end_of_suspect_lines = params.end_line * reported(params.marks_slot);
         atomicStore(&lines_in_use, 0u);
     }
     let end = workgroupUniformLoad(&shared_word);

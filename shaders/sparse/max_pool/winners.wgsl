@@ -1,4 +1,5 @@
 // winners.wgsl: for each element of the output, the largest linked input so far, and its offset or NONE.
+// NaN is the largest.
 #import element/*/load, sparse/common/pass, sparse/common/table
 
 var<storage, read> features: array<Word>;
@@ -23,8 +24,8 @@ fn main(at: Invocation) {
         if source != NONE {
             let index = start_of(source) + element.column;
             let value = bitcast<u32>(widen(features[word_of(index)], index));
-            let is_earlier_tie = ordered(value) == ordered(best) && offset_of(line) < winner;
-            if winner == NONE || ordered(value) > ordered(best) || is_earlier_tie {
+            let is_earlier_tie = rank_key(value) == rank_key(best) && offset_of(line) < winner;
+            if winner == NONE || rank_key(value) < rank_key(best) || is_earlier_tie {
                 best = value;
                 winner = offset_of(line);
             }

@@ -34,6 +34,7 @@ impl<T: Float> Product<'_, T> {
             weight_offset_step,
             weight_channel_step,
             offsets: self.table.offsets as u32,
+            marks_slot: recording.slots(1 + self.table.offsets * self.out_channels.div_ceil(32)).index(),
             ..PassParams::new(self.rows, in_channels, self.out_channels)
         };
         let sources = Band::cut(self.sources.0, self.sources.1.capacity, usize::MAX)?;

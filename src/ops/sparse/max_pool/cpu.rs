@@ -42,7 +42,8 @@ fn winners<T: Float>(input: &SparseArray<T>, map: &SiteMap) -> Result<Array2<Opt
     for (&from, &to) in map.pairs().flat_map(|(inputs, outputs)| inputs.iter().zip(outputs)) {
         interrupt::check()?;
         for (winner, values) in winners.row_mut(to).into_iter().zip(input.features.columns()) {
-            if winner.is_none_or(|best: usize| values[from].widen() > values[best].widen()) {
+            let (value, best) = (values[from].widen(), winner.map(|best: usize| values[best].widen()));
+            if best.is_none_or(|best| value > best || value.is_nan() && !best.is_nan()) {
                 *winner = Some(from);
             }
         }

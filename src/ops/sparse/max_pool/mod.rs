@@ -15,7 +15,7 @@ impl Device {
     /// Gives each channel of each output site the largest value among its linked input sites.
     ///
     /// spconv's `SparseMaxPool` is this over a [regular](crate::ConvKind::Regular) map. Empty cells do not count as 0.
-    /// An output site without links, which only other maps have, is 0.
+    /// An output site without links, which only other maps have, is 0. NaN counts as the largest value.
     ///
     /// # Errors
     ///
