@@ -22,9 +22,6 @@ const LAYERS: &[&str] = &[
     "interop",
 ];
 
-/// Imports that close a circle, and are still to go.
-const TO_UNTANGLE: &[(&str, &str)] = &[];
-
 /// For each module but those of tests, the paths that it only hands on, and those that it uses.
 type Modules = BTreeMap<String, [Vec<String>; 2]>;
 
@@ -135,8 +132,7 @@ fn no_imports_form_a_circle() {
         let ancestors = std::iter::successors(Some(module), |module| module.contains("::").then(|| parent(module)));
         ancestors.take_while(|ancestor| !is_within(other, ancestor)).last().unwrap_or(module).to_owned()
     };
-    let mut imports: BTreeSet<_> = imports().iter().map(|(from, to)| (beside(from, to), beside(to, from))).collect();
-    imports.retain(|(from, to)| !TO_UNTANGLE.contains(&(from, to)));
+    let imports: BTreeSet<_> = imports().iter().map(|(from, to)| (beside(from, to), beside(to, from))).collect();
     let leads_back = |(from, to): &&(String, String)| {
         let (mut seen, mut next) = (BTreeSet::new(), vec![to]);
         while let Some(module) = next.pop() {

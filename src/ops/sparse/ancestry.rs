@@ -3,8 +3,8 @@
 //! All that descends from one site lies in a box. Strides shrink that box as kernels widen it, so this bound stays
 //! level where the product of each layer's worst case would grow without end.
 
-use crate::ops::sparse::indice_pairs::ConvKind;
-use crate::ops::sparse::indice_pairs::geometry::{Geometry, MAX_AXES};
+use crate::ops::sparse::geometry::{Geometry, MAX_AXES};
+use crate::ops::sparse::options::ConvKind;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ancestry {

@@ -3,8 +3,8 @@
 use ndarray::Array2;
 
 use super::Sites;
-use super::indice_pairs::geometry::output_side;
-use super::indice_pairs::{ConvKind, Duplicates, PairsOptions};
+use super::geometry::output_side;
+use super::options::{ConvKind, Duplicates, PairsOptions};
 use crate::error::Result;
 use crate::op::*;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use ndarray::Ix2;
 
 use super::arguments::sites;
+use super::geometry::Geometry;
 use super::indice_pairs::PairsOptions;
-use super::indice_pairs::geometry::Geometry;
 use super::indice_pairs::gpu::check_room;
 use super::indice_pairs::hash::Trust;
 use super::site_map::{self, SiteMap, cpu};

@@ -1,12 +1,14 @@
 //! What the sparse ops share: their data types, the checks on those, and their way of going through split tensors.
 
-pub mod arguments;
 mod ancestry;
+pub mod arguments;
 pub mod conv;
 pub mod dense;
+mod geometry;
 pub mod indice_pairs;
 mod link;
 pub mod max_pool;
+mod options;
 mod pass;
 mod rows;
 pub mod site_map;
@@ -15,7 +17,7 @@ pub mod voxelize;
 use ndarray::Array2;
 
 use self::ancestry::Ancestry;
-use self::indice_pairs::Duplicates;
+use self::options::Duplicates;
 use crate::element::Float;
 use crate::error::{Result, invalid, require, within_limit};
 use crate::runtime::{Device, Recording};

@@ -3,8 +3,8 @@ use ndarray::{Array2, ArrayD, ArrayRef, ArrayRef2, ArrayView1, Axis, Dimension, 
 use super::{check_collect, check_dense, check_spread};
 use crate::element::Float;
 use crate::error::Result;
+use crate::ops::sparse::geometry::{Geometry, MAX_VOXELS};
 use crate::ops::sparse::indice_pairs::cpu::find_pairs;
-use crate::ops::sparse::indice_pairs::geometry::{Geometry, MAX_VOXELS};
 use crate::ops::sparse::rows::too_many_sites;
 use crate::ops::sparse::{Sites, SparseArray};
 use crate::{fallible, interrupt};

@@ -5,7 +5,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::sparse::Sites;
 use crate::ops::sparse::ancestry::Ancestry;
-use crate::ops::sparse::indice_pairs::geometry::{Geometry, MAX_VOXELS};
+use crate::ops::sparse::geometry::{Geometry, MAX_VOXELS};
 use crate::ops::sparse::indice_pairs::gpu::{Purpose, check_room, link};
 use crate::ops::sparse::indice_pairs::hash::Trust;
 use crate::ops::sparse::rows::count_sites;

@@ -4,7 +4,7 @@ mod gpu;
 
 use ndarray::{Array2, ArrayD, ArrayRef, ArrayRef2, Dimension};
 
-use super::indice_pairs::geometry::{Geometry, MAX_AXES};
+use super::geometry::{Geometry, MAX_AXES};
 use super::indice_pairs::gpu::check_room;
 use super::indice_pairs::hash::Trust;
 use super::indice_pairs::{ConvKind, PairsOptions};

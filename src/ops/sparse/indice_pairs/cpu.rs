@@ -2,9 +2,9 @@ use std::collections::HashMap;
 
 use ndarray::{Array1, ArrayRef2};
 
-use super::geometry::{Axis, Geometry, MAX_AXES, check, duplicate_voxel};
 use super::{ConvKind, Duplicates, PairsOptions, PairsOutput};
 use crate::error::Result;
+use crate::ops::sparse::geometry::{Axis, Geometry, MAX_AXES, check, duplicate_voxel};
 use crate::ops::sparse::rows::too_many_sites;
 use crate::{fallible, interrupt};
 

@@ -1,10 +1,10 @@
 //! The voxels go into a hash, which also finds duplicates. Then a table gets the output row, if any, that each offset
 //! links each input row to. Compacting the table's lines gives the pair lists.
 
-use super::geometry::Geometry;
 use super::hash::{SiteParams, Trust, Voxels, for_rows};
 use super::{ConvKind, PairsOutput, PairsTensors, new_sites};
 use crate::error::Result;
+use crate::ops::sparse::geometry::Geometry;
 use crate::primitives::{Scan, fill, scan};
 use crate::runtime::{Device, Kernel, Recording, kernel};
 use crate::tensor::{Part, Rows, Tensor};

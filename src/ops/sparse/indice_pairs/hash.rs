@@ -1,8 +1,8 @@
 //! The checked input voxels, and the parameters of every kernel that walks their links.
 
-use super::geometry::{Axis, Geometry, MAX_AXES, duplicate_voxel};
 use super::{ConvKind, Duplicates};
 use crate::error::Result;
+use crate::ops::sparse::geometry::{Axis, Geometry, MAX_AXES, duplicate_voxel};
 use crate::primitives::{HashGrid, HashParams};
 use crate::runtime::{Buffer, Device, Dispatch, Kernel, Recording, Work};
 use crate::tensor::Rows;

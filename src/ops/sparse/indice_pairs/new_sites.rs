@@ -1,9 +1,9 @@
 //! Numbering the output sites of a regular or transposed kernel in ascending order: by counting bits in a bitmap of the
 //! grid, or by sorting where a bitmap would outweigh the voxels.
 
-use super::geometry::Geometry;
 use super::hash::{SiteParams, Voxels, for_rows, steps};
 use crate::error::{Result, within_limit};
+use crate::ops::sparse::geometry::Geometry;
 use crate::ops::sparse::rows::count_sites;
 use crate::primitives::{HashParams, NONE, Scan, THREADS, fill, scan, sort};
 use crate::runtime::{Device, Recording, Slot, Work, kernel};

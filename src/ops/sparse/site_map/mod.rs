@@ -5,7 +5,7 @@ pub(super) mod order;
 use std::fmt;
 
 use self::gpu::{Plan, Table};
-use super::indice_pairs::geometry::{self, Geometry, MAX_VOXELS};
+use super::geometry::{self, Geometry, MAX_VOXELS};
 use super::indice_pairs::{ConvKind, Duplicates, PairsOptions};
 use super::{Sites, SparseArray, SparseTensor, check_features};
 use crate::element::Float;

@@ -4,7 +4,7 @@ mod gpu;
 
 use ndarray::{Array1, Array2, Array3, ArrayRef2};
 
-use super::indice_pairs::geometry::MAX_VOXELS;
+use super::geometry::MAX_VOXELS;
 use crate::error::{Result, invalid, output_within_limit, require, within_limit};
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;

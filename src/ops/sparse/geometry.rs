@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::{ConvKind, Duplicates, PairsOptions};
+use super::options::{ConvKind, Duplicates, PairsOptions};
 use crate::error::{Error, Result, invalid, output_within_limit, require, within_limit};
 
 pub const MAX_AXES: usize = 4;
