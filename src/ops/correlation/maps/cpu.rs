@@ -36,6 +36,17 @@ pub fn correlation_backward<T: Float>(
     coords: &ArrayRef4<f32>,
     options: CorrelationOptions,
 ) -> Result<CorrelationGradients<Array4<T>>> {
+    correlation_gradients(grad_output, [fmap1, fmap2], coords, options, [true; 2])
+}
+
+/// Leaves the gradient of a map as zeros unless it is `wanted`.
+pub(crate) fn correlation_gradients<T: Float>(
+    grad_output: &ArrayRef4<T>,
+    [fmap1, fmap2]: [&ArrayRef4<T>; 2],
+    coords: &ArrayRef4<f32>,
+    options: CorrelationOptions,
+    wanted: [bool; 2],
+) -> Result<CorrelationGradients<Array4<T>>> {
     let shapes = [fmap1.shape(), fmap2.shape(), coords.shape()];
     let (Checked { layout, pairs }, sizes) = check_backward(grad_output.shape(), shapes, &options)?;
     let (first, levels) = (by_pixel(fmap1)?, levels_of(fmap2, layout.levels)?);
@@ -44,8 +55,12 @@ pub fn correlation_backward<T: Float>(
     for_each_term(&sizes, coords, |term| {
         let [pixel, cell] = factors(&term, &pairs);
         let weight = f64::from(layout.scale) * term.weight * grad_output[term.output].widen();
-        features_mut(&mut grad_first, pixel).scaled_add(weight, &features(&levels[term.level], cell));
-        features_mut(&mut grad_levels[term.level], cell).scaled_add(weight, &features(&first, pixel));
+        if wanted[0] {
+            features_mut(&mut grad_first, pixel).scaled_add(weight, &features(&levels[term.level], cell));
+        }
+        if wanted[1] {
+            features_mut(&mut grad_levels[term.level], cell).scaled_add(weight, &features(&first, pixel));
+        }
     })?;
     let grad_second = grad_levels.into_iter().rev().reduce(|coarse, mut fine| {
         for ((frame, y, x, channel), grad) in fine.indexed_iter_mut() {

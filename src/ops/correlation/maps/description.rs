@@ -73,12 +73,12 @@ fn forward<T: Feature>(run: &mut Run<'_>) -> Result<Values<'static>> {
 }
 
 fn backward<T: Feature>(run: &mut Run<'_>) -> Result<Values<'static>> {
-    either!(run, |given| correlation_backward(
+    either!(run, |given| correlation_gradients(
         &given.get::<T, Ix4>("grad_output")?,
-        &given.get::<T, Ix4>("fmap1")?,
-        &given.get::<T, Ix4>("fmap2")?,
+        [&given.get::<T, Ix4>("fmap1")?, &given.get::<T, Ix4>("fmap2")?],
         &given.get::<f32, Ix4>("coords")?,
         typed(run.call)?,
+        ["fmap1", "fmap2"].map(|name| run.call.wants(name)),
     ) => |found| outputs!["fmap1": found.fmap1, "fmap2": found.fmap2])
 }
 

@@ -2,6 +2,7 @@
 //! is cut into slices that one workgroup or invocation owns, and the slices are added in order.
 
 use super::gpu::Product;
+use super::{ConvGradients, GradientTensors};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
@@ -28,7 +29,7 @@ pub fn gradients<T: Float>(
     weight: &Tensor<T>,
     layer: Layer,
     wanted: [bool; 3],
-) -> Result<[Option<Tensor<T>>; 3]> {
+) -> Result<GradientTensors<T>> {
     let (offsets, in_channels, out_channels) = (map.by_output.offsets, layer.channels, weight.shape()[0]);
     let grad_features = wanted[0].then(|| {
         let product = Product {
@@ -42,7 +43,7 @@ pub fn gradients<T: Float>(
         };
         product.record(recording)
     });
-    let grad_features = grad_features.transpose()?;
+    let grad_features = grad_features.unwrap_or_else(|| recording.output(&[0]))?;
 
     let params = PassParams::new(layer.outputs, in_channels, out_channels);
     let sources = Band::cut(features, layer.inputs.capacity, usize::MAX)?;
@@ -73,7 +74,7 @@ pub fn gradients<T: Float>(
             Ok(())
         })
     });
-    let grad_weight = grad_weight.transpose()?;
+    let grad_weight = grad_weight.unwrap_or_else(|| recording.output(&[0]))?;
     let grad_bias = wanted[2].then(|| {
         sum_in_slices(recording, &[out_channels], rows.div_ceil(64), |recording, slices, sums| {
             for band in Band::cut(grad_output, layer.outputs.capacity, slices.saturating_mul(slice_rows))? {
@@ -85,8 +86,8 @@ pub fn gradients<T: Float>(
             Ok(())
         })
     });
-    let grad_bias = grad_bias.transpose()?;
-    Ok([grad_features, grad_weight, grad_bias])
+    let grad_bias = grad_bias.unwrap_or_else(|| recording.output(&[0]))?;
+    Ok(ConvGradients { features: grad_features, weight: grad_weight, bias: grad_bias })
 }
 
 /// A tensor that is the sum of about `slices` f32 copies. They start as zeros, and `add` is told how many they are.

@@ -97,11 +97,12 @@ fn forward<T: Feature>(run: &mut Run<'_>) -> Result<Values<'static>> {
 
 fn backward<T: Feature>(run: &mut Run<'_>) -> Result<Values<'static>> {
     let (is_inverse, link) = (run.call.option("inverse")?, link(run, typed(run.call)?)?);
-    either!(run, |given| sparse_conv_backward(
+    either!(run, |given| sparse_conv_gradients(
         &given.get::<T, Ix2>("grad_output")?,
         &given.features_on::<T>(given.map(&link, is_inverse).input_sites())?,
         &given.map(&link, is_inverse),
         &given.get::<T, IxDyn>("weight")?,
+        ["features", "weight", "bias"].map(|name| run.call.wants(name)),
     ) => |found| outputs!["features": found.features, "weight": found.weight, "bias": found.bias])
 }
 

@@ -201,12 +201,10 @@ impl Recording {
         map: &SiteMap,
         weight: &Tensor<T>,
     ) -> Result<GradientTensors<T>> {
-        let all = self.sparse_conv_gradients(grad_output, input, map, weight, [true; 3])?;
-        let [features, weight, bias] = all.map(|gradient| gradient.expect("all were wanted"));
-        Ok(ConvGradients { features, weight, bias })
+        self.sparse_conv_gradients(grad_output, input, map, weight, [true; 3])
     }
 
-    /// Only the `wanted` ones of the gradients of the features, the weight and the bias.
+    /// Of the gradients of the features, the weight and the bias, those that are not `wanted` are empty.
     pub(crate) fn sparse_conv_gradients<T: Float>(
         &mut self,
         grad_output: &Tensor<T>,
@@ -214,7 +212,7 @@ impl Recording {
         map: &SiteMap,
         weight: &Tensor<T>,
         wanted: [bool; 3],
-    ) -> Result<[Option<Tensor<T>>; 3]> {
+    ) -> Result<GradientTensors<T>> {
         let layer = self.accept_layer(input, map)?;
         let out_channels = check_weight(&self.accept("weight", weight)?, &map.ends.kernel_size, layer.channels)?;
         check_grad_channels(self.accept_features("grad_output", grad_output, layer.outputs)?, out_channels)?;
@@ -285,8 +283,9 @@ mod tests {
             let wanted = [0, 1, 2].map(|gradient| gradient == only);
             let found =
                 device.run_alone(|recording| recording.sparse_conv_gradients(&ones, &input, &map, &weight, wanted));
-            let found = found.unwrap().map(|gradient| Some(gradient?.download().unwrap().flatten().to_vec()));
-            assert_eq!(found, wanted.map(|is_wanted| is_wanted.then(|| values.clone())));
+            let super::ConvGradients { features, weight, bias } = found.unwrap();
+            let found = [features, weight, bias].map(|gradient| gradient.download().unwrap().flatten().to_vec());
+            assert_eq!(found, wanted.map(|is_wanted| if is_wanted { values.clone() } else { vec![] }));
         }
     }
 }
