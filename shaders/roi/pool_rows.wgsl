@@ -29,8 +29,8 @@ fn widen_quads(a: Quad, b: Quad, c: Quad, d: Quad) -> mat4x4<f32> {
 }
 
 // A column for each of four channels.
-fn load_quads(at: vec4<u32>) -> mat4x4<f32> {
-    if !IS_PYRAMID || level == 0u {
+fn load_quads(level: u32, at: vec4<u32>) -> mat4x4<f32> {
+    if level == 0u {
         return widen_quads(level_0[at.x], level_0[at.y], level_0[at.z], level_0[at.w]);
     } else if level == 1u {
         return widen_quads(level_1[at.x], level_1[at.y], level_1[at.z], level_1[at.w]);
@@ -69,25 +69,38 @@ fn hold_line(roi: u32, line: u32) -> HeldLine {
     return HeldLine(first, headers[line_at(roi, line)], tap_pair(first, 0u), tap_pair(first, min(params.pairs_per_line - 1u, 1u)));
 }
 
-fn add_rows(starts: vec4<u32>, y: HeldLine) -> mat4x4<f32> {
+fn add_rows_of(level: u32, starts: vec4<u32>, y: HeldLine) -> mat4x4<f32> {
     let rows = vec4(y.one.offsets, y.two.offsets) / 4u;
-    let upper = load_quads(starts + rows.x);
-    let second = load_quads(starts + rows.y);
+    let upper = load_quads(level, starts + rows.x);
+    let second = load_quads(level, starts + rows.y);
     var third = mat4x4<f32>();
     var lower = mat4x4<f32>();
     if y.pairs > 1u {
-        third = load_quads(starts + rows.z);
+        third = load_quads(level, starts + rows.z);
     }
     if y.pairs > 1u && rows.w != rows.z {
-        lower = load_quads(starts + rows.w);
+        lower = load_quads(level, starts + rows.w);
     }
     let weights = select(vec2(0.0), y.two.weights, y.pairs > 1u);
     var sums = y.one.weights.x * upper + y.one.weights.y * second + weights.x * third + weights.y * lower;
     for (var index = 2u; index < y.pairs; index++) {
         let pair = tap_pair(y.first, index);
-        sums = sums + pair.weights.x * load_quads(starts + pair.offsets.x / 4u) + pair.weights.y * load_quads(starts + pair.offsets.y / 4u);
+        sums = sums + pair.weights.x * load_quads(level, starts + pair.offsets.x / 4u)
+            + pair.weights.y * load_quads(level, starts + pair.offsets.y / 4u);
     }
     return sums;
+}
+
+// With the level chosen once, and not for each load, the loads overlap and their values stay in registers.
+fn add_rows(starts: vec4<u32>, y: HeldLine) -> mat4x4<f32> {
+    if !IS_PYRAMID || level == 0u {
+        return add_rows_of(0u, starts, y);
+    } else if level == 1u {
+        return add_rows_of(1u, starts, y);
+    } else if level == 2u {
+        return add_rows_of(2u, starts, y);
+    }
+    return add_rows_of(3u, starts, y);
 }
 
 fn stage(at: u32, pixels: vec4<f32>) {

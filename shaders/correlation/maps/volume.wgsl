@@ -28,6 +28,8 @@ const APART = vec4(0u, 32u, 64u, 96u);
 
 // Whether `second` holds f16: pooled levels never do.
 override HALF_SECOND: bool;
+// Keeps the compiler from unrolling the steps, which would make it spill the sums.
+override FEW_REGISTERS: bool;
 
 // As `Edge` in slab.wgsl.
 var<storage, read> edges: array<vec4<u32>>;
@@ -104,7 +106,8 @@ fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
         staged_cells[thread] = ahead[1];
         workgroupBarrier();
         ahead = load(pixels, cells, channel + STEP + thread / 32u);
-        for (var step = 0u; step < STEP; step++) {
+        let steps = select(STEP, min(STEP, params.depth - channel), FEW_REGISTERS);
+        for (var step = 0u; step < steps; step++) {
             let upper = staged_pixels[step * 32u + row];
             let lower = staged_pixels[step * 32u + row + 16u];
             let left = staged_cells[step * 32u + column];

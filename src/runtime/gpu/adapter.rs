@@ -128,6 +128,11 @@ impl Adapter {
         ]
     }
 
+    /// Intel's GPUs give an invocation 128 at most.
+    pub(crate) fn has_few_registers(&self) -> bool {
+        self.info.vendor == 0x8086
+    }
+
     /// The loop iterations that one invocation may be given. Mesa 22 silently ends its loops after 65,535 in all; on a
     /// GPU the bound only keeps work clear of the watchdog.
     pub(crate) fn loop_budget(&self) -> usize {

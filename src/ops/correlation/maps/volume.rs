@@ -50,6 +50,7 @@ pub fn build<T: Float, V: Float>(recording: &mut Recording, layout: &Layout, edg
                 };
                 let lead = &edges[start / image_pixels];
                 let product = VOLUME.with(params).element::<V>().constant("HALF", is_half);
+                let product = product.constant("FEW_REGISTERS", recording.device().adapter().has_few_registers());
                 let product = product.constant("HALF_SECOND", is_half && level == 0).read("edges", &table);
                 let product = product
                     .read("fmap1", &lead.first.buffer)
