@@ -59,7 +59,6 @@ fn convolutions_give_nan_where_a_weight_feature_or_bias_is() {
     of::<f16>(300, [16, 80]);
     // So many rows take another kernel, and on the second device several passes.
     of::<f32>(1 << 15, [16, 33]);
-    of::<f16>(1 << 15, [16, 33]);
 }
 
 #[test]

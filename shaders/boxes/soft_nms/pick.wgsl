@@ -27,7 +27,7 @@ var<storage, read_write> kept_scores: array<u32>;
 
 var<workgroup> best_key: atomic<u32>;
 var<workgroup> best_row: atomic<u32>;
-var<workgroup> picked_so_far: u32;
+var<workgroup> boxes_in_play: u32;
 
 // The bits of exp(-exponent). It may be subnormal, which `exp` could flush to zero, and still matter to a huge score.
 fn decay(exponent: f32) -> u32 {
@@ -60,12 +60,13 @@ fn after_pick(row: u32, pick: u32, picked_box: vec4<u32>) -> vec2<u32> {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(local_invocation_index) thread: u32) {
     if thread == 0u {
-        picked_so_far = atomicLoad(&report[params.picked_slot]);
+        let is_due = reported(params.picked_slot) == params.first_pick;
+        boxes_in_play = select(0u, live_rows(params.count, params.rows_slot), is_due);
     }
-    if workgroupUniformLoad(&picked_so_far) != params.first_pick {
+    let count = workgroupUniformLoad(&boxes_in_play);
+    if count == 0u {
         return;
     }
-    let count = live_rows(params.count, params.rows_slot);
     var pick = NONE;
     if params.first_pick > 0u {
         pick = keep[params.first_pick - 1u];
@@ -79,17 +80,21 @@ fn main(@builtin(local_invocation_index) thread: u32) {
         let picked_box = boxes[min(pick, params.count - 1u)];
         var best = vec2(0u, NONE);
         var offered_row = NONE;
-        for (var row = thread; row < count; row += THREADS) {
-            var now: vec2<u32>;
-            if round == 0u {
-                now = vec2(scores[row], rank_key(scores[row]));
-            } else {
-                now = after_pick(row, pick, picked_box);
-            }
-            standing[row] = now;
-            if now.y < best.y {
-                best = now;
-                offered_row = row;
+        // FXC refuses the barriers below unless every invocation goes through this loop equally often.
+        for (var first = 0u; first < count; first += THREADS) {
+            let row = first + thread;
+            if row < count {
+                var now: vec2<u32>;
+                if round == 0u {
+                    now = vec2(scores[row], rank_key(scores[row]));
+                } else {
+                    now = after_pick(row, pick, picked_box);
+                }
+                standing[row] = now;
+                if now.y < best.y {
+                    best = now;
+                    offered_row = row;
+                }
             }
         }
         workgroupBarrier();
