@@ -15,11 +15,11 @@ fn exact_area(corners: vec4<u32>) -> u32 {
 }
 
 // Both boxes must be finite. The result is NaN if it is undefined.
-fn exact_iou(a: vec4<u32>, b: vec4<u32>) -> u32 {
+fn exact_iou(a: vec4<u32>, b: vec4<u32>, areas: vec2<u32>) -> u32 {
     let width = exact_max(exact_extent(exact_max(a.x, b.x), exact_min(a.z, b.z)), 0u);
     let height = exact_max(exact_extent(exact_max(a.y, b.y), exact_min(a.w, b.w)), 0u);
     let both = exact_mul(width, height);
-    return exact_div(both, exact_sub(exact_add(exact_area(a), exact_area(b)), both));
+    return exact_div(both, exact_sub(exact_add(areas.x, areas.y), both));
 }
 
 // For any boxes, with 0 for undefined. Those that lie apart are done with early.
@@ -28,6 +28,6 @@ fn iou_or_zero(a: vec4<u32>, b: vec4<u32>) -> u32 {
         || !exact_less(0u, exact_extent(exact_max(a.x, b.x), exact_min(a.z, b.z))) {
         return 0u;
     }
-    let iou = exact_iou(a, b);
+    let iou = exact_iou(a, b, vec2(exact_area(a), exact_area(b)));
     return select(iou & ~SIGN, 0u, is_nan(iou));
 }

@@ -8,7 +8,7 @@ fn suppresses(better: Ranked, worse: Ranked) -> bool {
     if passes_threshold(0u) {
         return true;
     }
-    let overlap = overlap_of(Rotated(better.values, better.angle, true, true), Rotated(worse.values, worse.angle, true, true));
+    let overlap = overlap_of(Rotated(better.values, better.extra, true, true), Rotated(worse.values, worse.extra, true, true));
     return passes_threshold(bitcast<u32>(overlap.x));
 }
 
@@ -18,10 +18,10 @@ fn sizes_of(record: Ranked) -> vec4<f32> {
 }
 
 fn with_core(record: Ranked) -> Ranked {
-    let rotated = rotated_box(record.values, record.angle);
+    let rotated = rotated_box(record.values, record.extra);
     var result = record;
     result.values = rotated.shape;
-    result.angle = rotated.turns;
+    result.extra = rotated.turns;
     let magnitudes = rotated.shape & vec4(~SIGN);
     if !passes_threshold(ONE) {
         return result;

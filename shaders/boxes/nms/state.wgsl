@@ -52,9 +52,10 @@ const LARGEST_WITH_CORE = 0x7d000000u;
 struct Ranked {
     // Two boxes can suppress each other only if their cores overlap.
     core: vec4<f32>,
-    // The bits of the box's first four columns, and of its last. A rotated box keeps its angle there as turns.
+    // The bits of the box's first four columns, and of its last. That becomes a rotated box's angle in turns, and an
+    // upright box's exact area.
     values: vec4<u32>,
-    angle: u32,
+    extra: u32,
     group: u32,
     row: u32,
     // Plain float arithmetic on it neither overflows nor underflows.

@@ -36,7 +36,7 @@ fn suppresses(better: Ranked, worse: Ranked) -> bool {
             return excess > 0.0;
         }
     }
-    return passes_threshold(exact_iou(better.values, worse.values));
+    return passes_threshold(exact_iou(better.values, worse.values, vec2(better.extra, worse.extra)));
 }
 
 fn exact_sides(corners: vec4<u32>) -> vec2<u32> {
@@ -47,7 +47,7 @@ fn sizes_of(record: Ranked) -> vec4<f32> {
     return sizes_between(record, bitcast<vec2<f32>>(exact_sides(record.values)));
 }
 
-// Sets `core`, which starts as NO_CORE, and `is_ordinary`.
+// Sets `core`, which starts as NO_CORE, `extra` and `is_ordinary`.
 //
 // An IoU above t needs a common width above t times either box's width, and likewise in height. So the boxes still
 // overlap after each loses t/2 of its size on every side: that is its core, widened here by more than any rounding.
@@ -59,7 +59,8 @@ fn with_core(record: Ranked) -> Ranked {
         return result;
     }
     let sides = exact_sides(corners);
-    let area = exact_mul(sides.x, sides.y) & ~SIGN;
+    result.extra = exact_mul(sides.x, sides.y);
+    let area = result.extra & ~SIGN;
     let shortest = exact_min(sides.x, sides.y);
     let is_ordinary = magnitude < LARGEST_ORDINARY && exact_less(SMALLEST_ORDINARY, shortest);
     result.is_ordinary = u32(is_ordinary);
