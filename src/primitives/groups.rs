@@ -89,7 +89,7 @@ mod tests {
                 let sums = ordered_sums(&mut recording, &groups, most, Some(slot));
                 recording.finish().unwrap();
                 let wanted: Vec<_> = members.values().take(most).map(|rows| ordered_sum(rows)).collect();
-                assert_eq!(download::<u32>(&sums, outcome.value(slot).unwrap()), wanted);
+                assert_eq!(download::<u32>(&sums, outcome.value(&outcome.length(slot)).unwrap()), wanted);
             }
         }
     }

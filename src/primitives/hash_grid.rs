@@ -125,7 +125,7 @@ mod tests {
             let sums = ordered_sums(&mut recording, &groups, rows.len(), Some(count));
             recording.finish().unwrap();
             let wanted: Vec<_> = cells.iter().map(|rows| ordered_sum(rows)).collect();
-            assert_eq!(download::<u32>(&sums, outcome.value(count).unwrap()), wanted);
+            assert_eq!(download::<u32>(&sums, outcome.value(&outcome.length(count)).unwrap()), wanted);
         }
     }
 
