@@ -9,6 +9,7 @@ const QUADS = SIDE * SIDE / 4u;
 
 var<workgroup> factor: array<Quad, QUADS>;
 var<workgroup> product: array<vec4<f32>, QUADS>;
+var<workgroup> right_elements: atomic<u32>;
 
 fn element(row: u32, column: u32) -> f32 {
     return f32((3u * row + column) % 7u);
@@ -21,6 +22,7 @@ fn main(@builtin(local_invocation_index) thread: u32) {
     if thread < QUADS {
         factor[thread] = Quad((vec4(3u * row + column) + vec4(0u, 1u, 2u, 3u)) % 7u);
         product[thread] = vec4(0.0);
+        atomicStore(&right_elements, 0u);
     }
     workgroupBarrier();
     // Every subgroup stores the same product.
@@ -34,7 +36,11 @@ fn main(@builtin(local_invocation_index) thread: u32) {
             for (var term = 0u; term < SIDE; term++) {
                 wanted += element(row, term) * element(term, column + lane);
             }
-            atomicAdd(&report[params.slot], u32(product[thread][lane] == wanted));
+            atomicAdd(&right_elements, u32(product[thread][lane] == wanted));
         }
+    }
+    workgroupBarrier();
+    if thread == 0u {
+        report[params.slot] = atomicLoad(&right_elements);
     }
 }
