@@ -40,7 +40,9 @@ impl Device {
             Work::LoadsAtWorst(count) => (count, 16),
             Work::LoneSteps(count) => (count, 1 << 17),
         };
-        count.saturating_mul(each).max(1)
+        // macOS kills work after a few hundred milliseconds, so there a submission takes about 50.
+        let haste = if self.adapter().info.backend == wgpu::Backend::Metal { 10 } else { 1 };
+        count.saturating_mul(each * haste).max(1)
     }
 
     /// How many items of `work` each one submission takes. It is at least 1.
@@ -97,7 +99,7 @@ impl Recording {
 mod tests {
     use super::super::recording::Workgroups;
     use super::super::{Device, kernel};
-    use super::{SUBMISSION, Work};
+    use super::Work;
     use crate::primitives::fill;
     use crate::wgsl::primitives::fill::Params;
 
@@ -111,7 +113,7 @@ mod tests {
             [(10, 1, vec![10]), (10, 4, vec![2; 5]), (140_002, 2, vec![65_535, 65_535, 8932])]
         {
             let mut recording = device.record();
-            let loads = submissions * (SUBMISSION / 16 - 200_000);
+            let loads = submissions * (device.most_items(Work::LoadsAtWorst(1)) as u64 - 200_000);
             recording.run_paced(workgroups, loads, |_| IDLE.with(Params::default()).write("output", &buffer)).unwrap();
             let counts = recording.commands.iter().map(|command| match command.workgroups {
                 Workgroups::Direct(x, y) => x * y,
