@@ -354,6 +354,7 @@ program(
     except ValueError, error:
         exec "found = 1"
     assert out.getvalue() == "a\\tb 1 \\\\d!\\n" and found and sys._getframe().f_lineno == 11
+    assert (lambda (first, second): second)((1, 2)) == 2
     """,
     needs="fissix",
 )

@@ -41,8 +41,12 @@ def _converter() -> Any:
     from fissix.refactor import RefactoringTool
 
     # Only fixers of grammar, which keep every line in its place.
-    fixers = ("except", "exec", "ne", "numliterals", "print", "raise", "repr")
-    return RefactoringTool([f"fissix.fixes.fix_{name}" for name in fixers])
+    fixers = ("except", "exec", "ne", "numliterals", "print", "raise", "repr", "tuple_params")
+    tool = RefactoringTool([f"fissix.fixes.fix_{name}" for name in fixers])
+    # In a `def` this one would add a line.
+    tuples = next(fixer for fixer in tool.post_order if hasattr(fixer, "transform_lambda"))
+    tuples.transform = lambda node, found: tuples.transform_lambda(node, found) if "lambda" in found else None
+    return tool
 
 
 @python2_grammar.text
