@@ -61,6 +61,7 @@ class Op:
         # The inputs whose answers depend on more digits than float32 has.
         self.precise = tuple(entry for entry in self.arrays if entry.role in ("corners", "centres", "points", "ranks"))
         self.options = {entry["name"]: Option(**entry) for entry in description["options"]}
+        self.words = [option.name for option in self.options.values() if option.kind == "word"]
         self.outputs = tuple(Output(**entry) for entry in description["outputs"])
         self.backward = Op(description, True) if description["backward"] and not is_backward else None
 
@@ -84,6 +85,8 @@ def plain(op: str, name: str, value: Any) -> Any:
     option = OPS[op].options[name]
     if value is None and option.is_optional and option.default is None:
         return None
+    if type(value) in (list, tuple) and option.kind == "int" and option.is_list and set(map(type, value)) <= {int}:
+        return list(value)
     convert = _CONVERTERS[option.kind]
     try:
         if not option.is_list:

@@ -105,6 +105,10 @@ def is_tensor(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+def copy_of(array: Any) -> Any:
+    return array.clone() if is_tensor(array) else array.copy()
+
+
 def as_array(name: str, value: Any) -> Any:
     try:
         array = np.asarray(value)

@@ -14,7 +14,7 @@ from ._call import Named, execute
 from ._catalog import OPS, plain
 from ._correlation import Method
 from ._dispatch import Array, apply, prepare, untraced
-from ._hosts import is_tensor, require_instance
+from ._hosts import copy_of, is_tensor, require_instance
 
 # One of the caller's maps, and a place along its first axis.
 _Frame = tuple[Any, int]
@@ -53,7 +53,7 @@ class CorrelationPyramid(Generic[Array]):
         first, second = maps["fmap1"], maps["fmap2"]
         if self._state is None or _needs_gradients(first, second):
             # Answers and gradients belong to the maps as they are now, and under `no_grad` gradients to nothing.
-            first, second = [_copy(first)] * 2 if fmap1 is fmap2 else (_copy(first), _copy(second))
+            first, second = [copy_of(first)] * 2 if fmap1 is fmap2 else (copy_of(first), copy_of(second))
         self._like = first[:0]
         self._needs_gradients = _needs_gradients(first, second)
         # The edges are listed only once they are edited, as their number may be symbolic.
@@ -167,10 +167,6 @@ class CorrelationPyramid(Generic[Array]):
 
 def _needs_gradients(*maps: Any) -> bool:
     return any(getattr(array, "requires_grad", False) for array in maps)
-
-
-def _copy(array: Any) -> Any:
-    return array.clone() if is_tensor(array) else array.copy()
 
 
 def _join(frames: list[_Frame]) -> tuple[Any, list[int]]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from ._call import Named
 from ._catalog import plain
 from ._dispatch import Array, apply, per_axis
-from ._hosts import as_array, is_tensor, require_instance
+from ._hosts import as_array, copy_of, is_tensor, require_instance
 from ._regions import Size
 from ._sites import Sites, out_shape
 
@@ -53,7 +53,7 @@ def voxelize(
 def layer_options(grid: Named, kind: str | None, **sizes: Size) -> Named:
     axes, options = len(grid["spatial_shape"]), {**grid} if kind is None else {**grid, "kind": kind}
     for name, size in sizes.items():
-        options[name] = per_axis(size, axes)
+        options[name] = size if type(size) is tuple else per_axis(size, axes)
     return options
 
 
@@ -78,8 +78,9 @@ def grid_after(options: Named, weight: Any = None) -> Named:
 
 
 def new_sites(grid: Named, outputs: Named) -> Sites[Any]:
-    sites = Sites(outputs["out_coords"], **grid)
-    sites._memo = outputs.get("out_memo", sites._memo)
+    # The op's own array may share memory with the map, so it is the caller who gets the copy.
+    sites, coords = object.__new__(Sites), outputs["out_coords"]
+    sites._given, sites._coords, sites._grid, sites._memo = copy_of(coords), coords, grid, outputs.get("out_memo", {})
     return sites
 
 

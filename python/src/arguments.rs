@@ -2,6 +2,7 @@
 
 use anyops::catalog::{Call, Kind, Opt, Scalar, Setting};
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyTuple};
@@ -40,15 +41,17 @@ pub fn give_options(call: &mut Call, options: &Bound<'_, PyDict>, plain: &Bound<
 }
 
 fn setting(option: &Opt, value: &Bound<'_, PyAny>) -> Option<Setting> {
-    if option.is_list && (value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>()) {
-        return value
-            .try_iter()
-            .ok()?
-            .map(|entry| scalar(option, &entry.ok()?))
-            .collect::<Option<_>>()
-            .map(Setting::List);
-    }
-    scalar(option, value).map(Setting::One)
+    let entries: Option<Vec<_>> = match (value.cast::<PyTuple>(), value.cast::<PyList>()) {
+        (Ok(tuple), _) if option.is_list => tuple.iter().map(|entry| scalar(option, &entry)).collect(),
+        (_, Ok(list)) if option.is_list => list.iter().map(|entry| scalar(option, &entry)).collect(),
+        _ => return scalar(option, value).map(Setting::One),
+    };
+    entries.map(Setting::List)
+}
+
+/// The shape of an array of either library.
+pub fn shape_of(array: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
+    array.getattr(intern!(array.py(), "shape"))?.cast::<PyTuple>()?.iter().map(|length| length.extract()).collect()
 }
 
 fn scalar(option: &Opt, value: &Bound<'_, PyAny>) -> Option<Scalar> {

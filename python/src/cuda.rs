@@ -10,7 +10,9 @@ use anyops::{Device, Error, ErrorKind, Recording};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
+use crate::arguments::shape_of;
 use crate::arrays::{Type, with_type};
 use crate::error::exception;
 
@@ -52,8 +54,9 @@ pub fn finish(recording: Recording, is_trusted: bool) -> Result<(), Error> {
 pub fn wrap(device: &Device, tensor: Bound<'_, PyAny>, element: Type, are_maps: bool) -> PyResult<Value<'static>> {
     let py = tensor.py();
     let is_contiguous = |tensor: &Bound<'_, PyAny>| tensor.call_method0(intern!(py, "is_contiguous"))?.is_truthy();
-    let tensor = tensor.call_method0(intern!(py, "resolve_neg"))?;
-    let shape: Vec<usize> = tensor.getattr(intern!(py, "shape"))?.extract()?;
+    let is_negated = tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?;
+    let tensor = if is_negated { tensor.call_method0("resolve_neg")? } else { tensor };
+    let shape = shape_of(&tensor)?;
     let over = |tensor: Bound<'_, PyAny>, order| {
         let start = address(&tensor)?;
         PyResult::Ok(with_type!(element, T => {
@@ -75,8 +78,8 @@ pub fn wrap(device: &Device, tensor: Bound<'_, PyAny>, element: Type, are_maps: 
     over(tensor.call_method0(intern!(py, "contiguous"))?, MemoryOrder::RowMajor)?.map_err(exception)
 }
 
-/// Gives `empty` the memory of an output. With `will_be_copied`, it need not be the output's alone.
-pub fn unwrap<'py>(value: Value<'_>, empty: Bound<'py, PyAny>, will_be_copied: bool) -> PyResult<Bound<'py, PyAny>> {
+/// Gives `empty` the memory of an output. With `may_share`, it need not be the output's alone.
+pub fn unwrap<'py>(value: Value<'_>, empty: Bound<'py, PyAny>, may_share: bool) -> PyResult<Bound<'py, PyAny>> {
     let (py, shape) = (empty.py(), value.shape());
     let bytes = shape.iter().product::<usize>() * if Type::of(&value) == Type::F16 { 2 } else { 4 };
     let no_tensor = || PyTypeError::new_err("the value is no tensor on the device");
@@ -88,7 +91,7 @@ pub fn unwrap<'py>(value: Value<'_>, empty: Bound<'py, PyAny>, will_be_copied: b
         return input.bind(py).call_method0("detach")?.call_method0("clone");
     }
     let Block(storage) = memory.owner().downcast_ref().ok_or_else(no_tensor)?;
-    let tensor = empty.call_method1(intern!(py, "set_"), (storage, 0, shape))?;
+    let tensor = empty.call_method1(intern!(py, "set_"), (storage, 0, PyTuple::new(py, shape)?))?;
     let is_own = Arc::strong_count(memory.owner()) == 1 && memory.bytes() <= 2 * bytes + SPARE_BYTES;
-    if is_own || will_be_copied { Ok(tensor) } else { tensor.call_method0(intern!(py, "clone")) }
+    if is_own || may_share { Ok(tensor) } else { tensor.call_method0(intern!(py, "clone")) }
 }

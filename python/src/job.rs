@@ -67,7 +67,7 @@ impl Job {
         let (device, is_alone) = (self.device.as_ref(), self.steps.len() == 1);
         let mut recording = device.map(Device::record);
         for step in &mut self.steps {
-            uploads.push(vec![]);
+            uploads.push(Vec::with_capacity(step.inputs.len()));
             if !step.is_checked {
                 let earlier = step.inputs.iter().filter(|(_, source)| matches!(source, Source::Earlier(..)));
                 let shapes: Vec<_> =
@@ -82,6 +82,7 @@ impl Job {
                     let on_device = match source {
                         Source::Host(lent) => lent.value().uploaded(device, lent.is_channels_last && are_maps())?,
                         Source::Same(index) => uploaded[*index].1.clone(),
+                        Source::Ready(value) => value.clone(),
                         other => value(step, other, outputs).uploaded(device, false)?,
                     };
                     uploaded.push((*name, on_device));

@@ -16,7 +16,7 @@ use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 
-use crate::arguments::{give_options, give_shape};
+use crate::arguments::{give_options, give_shape, shape_of};
 use crate::arrays::{Lent, Type, to_numpy};
 use crate::catalog::{Pass, role};
 use crate::engine::Engine;
@@ -74,7 +74,7 @@ pub fn run<'py>(
     cases: Option<Bound<'py, PyList>>,
 ) -> PyResult<Vec<Bound<'py, PyDict>>> {
     let (py, host) = (host.py(), Host::of(host)?);
-    let mut steps = vec![];
+    let mut steps = Vec::with_capacity(requests.len());
     for request in &requests {
         let step = host.step(request, &mut steps, cases.is_none())?;
         steps.push(step);
@@ -144,7 +144,7 @@ impl<'py> Host<'py> {
             let known = op.outputs.iter().map(|output| output.name).chain(op.inputs.iter().map(|input| input.name));
             call.wanted = known.filter(|name| wanted.iter().any(|wanted| **wanted == **name)).collect();
         }
-        let (mut given, mut is_half, mut is_whole) = (vec![], None, true);
+        let (mut given, mut is_half, mut is_whole) = (Vec::with_capacity(op.inputs.len() + 2), None, true);
         for input in op.inputs_of(is_backward) {
             for entry in entries(inputs, &input)? {
                 let source = entry.cast_exact::<PyTuple>().ok().map(|link| link_to(link, earlier)).transpose()?;
@@ -154,7 +154,7 @@ impl<'py> Host<'py> {
                 } else if input.role == Role::State {
                     call.shapes.push((input.name, vec![]));
                 } else if input.role != Role::Memo {
-                    give_shape(&mut call, input.name, entry.getattr(intern!(py, "shape"))?.extract()?)?;
+                    give_shape(&mut call, input.name, shape_of(&entry)?)?;
                     if input.role.is_features() && is_half.is_none() {
                         is_half = Some(self.is_half(&entry)?);
                     }
@@ -225,6 +225,8 @@ impl<'py> Host<'py> {
     fn outputs(&self, (pass, inputs, ..): &Request<'py>, values: Values<'static>) -> PyResult<Bound<'py, PyDict>> {
         let (py, Pass { op, is_backward }) = (self.object.py(), pass.get());
         let outputs = PyDict::new(py);
+        let has_memo =
+            op.outputs.iter().any(|of| of.like == Like::Memo && values.iter().any(|(name, _)| *name == of.name));
         for (name, value) in values {
             let declared = op.outputs.iter().find(|output| output.name == name).filter(|_| !is_backward);
             let like = declared.map_or(Like::Input(name), |output| output.like);
@@ -239,23 +241,34 @@ impl<'py> Host<'py> {
             let models = models.transpose()?.unwrap_or_default();
             if *is_backward && input.is_some_and(|input| input.is_list) {
                 let list = outputs.call_method1("setdefault", (name, PyList::empty(py)))?.cast_into::<PyList>()?;
-                list.append(self.array(value, models.get(list.len()), false)?)?;
+                list.append(self.array(value, models.get(list.len()), false, false)?)?;
             } else {
-                outputs.set_item(name, self.array(value, models.first(), like == Like::Rows)?)?;
+                outputs.set_item(
+                    name,
+                    self.array(value, models.first(), like == Like::Rows, has_memo && like == Like::Integers)?,
+                )?;
             }
         }
         Ok(outputs)
     }
 
     /// An output as the caller's kind of array, with the type of `model` if that is one.
-    fn array(&self, value: Value<'static>, model: Option<&Object<'py>>, are_rows: bool) -> PyResult<Object<'py>> {
+    ///
+    /// One that comes with its memo may share memory with that, and Python keeps it private.
+    fn array(
+        &self,
+        value: Value<'static>,
+        model: Option<&Object<'py>>,
+        are_rows: bool,
+        has_memo: bool,
+    ) -> PyResult<Object<'py>> {
         let (py, element) = (self.object.py(), Type::of(&value));
         let model = model.filter(|model| !model.is_exact_instance_of::<PyTuple>());
         let is_cast = are_rows || model.map(|model| self.has_type(model, element)).transpose()? == Some(false);
         let array = match self.stream {
             Some(_) => {
                 let empty = self.object.getattr(intern!(py, "empty"))?.get_item(element as usize)?.call0()?;
-                cuda::unwrap(value, empty, are_rows)?
+                cuda::unwrap(value, empty, are_rows || has_memo)?
             }
             None => self.object.getattr(intern!(py, "adopt"))?.call1((to_numpy(py, value)?,))?,
         };

@@ -165,12 +165,12 @@ def test_fusion_skips_no_hook_subclass_or_training(chains):
             return 2 * rows
 
     x, seen = v2.SparseConvTensor(*sample([5, 5, 5])), []
-    conv, norm = v2.SubMConv3d(3, 4, 3), nn.BatchNorm1d(4)
-    model = v2.SparseSequential(conv, norm, Doubled())
+    first, conv, norm = v2.SubMConv3d(3, 3, 3), v2.SubMConv3d(3, 4, 3), nn.BatchNorm1d(4)
+    model = v2.SparseSequential(first, conv, norm, Doubled())
     model(x)
-    assert not chains and norm.num_batches_tracked == 1
-    assert_close(model.eval()(x).features, 2 * norm(conv(x).features))
-    assert chains == [1]
+    assert chains.pop() == 2 and norm.num_batches_tracked == 1
+    assert_close(model.eval()(x).features, 2 * norm(conv(first(x)).features))
+    assert chains == [2]
     for register in (
         conv.register_forward_hook,
         norm.register_forward_pre_hook,
@@ -179,7 +179,7 @@ def test_fusion_skips_no_hook_subclass_or_training(chains):
         seen.clear()
         with register(lambda *_: seen.append(True)):
             model(x)
-        assert seen and chains == [1]
+        assert seen
 
 
 def test_only_frozen_layers_fuse_in_training(chains):

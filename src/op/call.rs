@@ -1,5 +1,7 @@
 //! A call without its data: the options, and the shapes of the inputs.
 
+use std::borrow::Cow;
+
 use super::description::{Call, Op};
 use super::input::Listing;
 use super::option::{FromSetting, Opt, Setting};
@@ -14,7 +16,14 @@ impl Call {
             true => op.inputs.iter().filter(|input| input.is_learned).map(|input| input.name).collect(),
             false => op.outputs.iter().filter(|output| output.listing == Listing::Listed).map(|o| o.name).collect(),
         };
-        Self { op, is_backward, is_half: false, shapes: vec![], wanted, settings: vec![] }
+        Self {
+            op,
+            is_backward,
+            is_half: false,
+            shapes: Vec::with_capacity(8),
+            wanted,
+            settings: Vec::with_capacity(op.options.len()),
+        }
     }
 
     /// The backward pass of this call, still without the shapes of what only it takes.
@@ -97,14 +106,15 @@ impl Call {
         self.settings.iter().find(|(option, _)| option.name == name).map(|(_, setting)| setting)
     }
 
-    fn setting(&self, name: &str) -> Result<Setting> {
-        let setting = self.given(name).cloned().or(self.option_named(name)?.default.map(Setting::One));
+    fn setting(&self, name: &str) -> Result<Cow<'_, Setting>> {
+        let default = || Some(Cow::Owned(Setting::One(self.option_named(name).ok()?.default?)));
+        let setting = self.given(name).map(Cow::Borrowed).or_else(default);
         setting.ok_or_else(|| invalid!("{} needs the option {name}", self.op.name))
     }
 
     /// An option's value, or else its default.
     pub(crate) fn option<T: FromSetting>(&self, name: &str) -> Result<T> {
-        converted(name, &self.setting(name)?)
+        converted(name, &*self.setting(name)?)
     }
 
     pub(crate) fn optional<T: FromSetting>(&self, name: &str) -> Result<Option<T>> {
@@ -121,9 +131,9 @@ impl Call {
 
     /// A list, for which one number may stand on every axis.
     pub(crate) fn per_axis<T: FromSetting>(&self, name: &str, axes: usize) -> Result<Vec<T>> {
-        match self.setting(name)? {
-            Setting::One(scalar) => converted(name, &Setting::List(vec![scalar; axes])),
-            list => converted(name, &list),
+        match &*self.setting(name)? {
+            &Setting::One(scalar) => converted(name, &Setting::List(vec![scalar; axes])),
+            list => converted(name, list),
         }
     }
 

@@ -12,7 +12,7 @@ impl<T: Element> Tensor<T> {
     pub(crate) fn uninitialized(device: &Device, shape: &[usize], channels_last: bool) -> Result<Self> {
         let stored = Self::stored_shape(device, shape, channels_last)?;
         let tensor = Self::allocate(device, &stored, |bytes| device.allocate("a tensor", bytes))?;
-        Ok(Self { capacity: shape.to_vec(), channels_last, ..tensor })
+        Ok(Self { capacity: shape.into(), channels_last, ..tensor })
     }
 
     /// A tensor over the start of a host's slice. One that is larger than a binding is bound a range at a time.
@@ -59,7 +59,7 @@ impl<T: Element> Tensor<T> {
         });
         Ok(Self {
             device: device.clone(),
-            capacity: shape.to_vec(),
+            capacity: shape.into(),
             channels_last,
             parts: parts.collect(),
             origin: None,

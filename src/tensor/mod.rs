@@ -9,6 +9,7 @@ mod strided;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::{Array, ArrayD, ArrayRef, ArrayRef4, Dimension};
 
@@ -26,11 +27,11 @@ const MAX_ELEMENTS: u64 = 1 << 40;
 pub struct Tensor<T> {
     device: Device,
     /// The room along each axis.
-    capacity: Vec<usize>,
+    capacity: Arc<[usize]>,
     /// Memory holds the axes of `[N, C, H, W]` in the order `N, H, W, C`. Otherwise it is row-major.
     channels_last: bool,
     /// Consecutive runs of the elements, in memory order. There is always at least one.
-    parts: Vec<Part>,
+    parts: Arc<[Part]>,
     /// The recording that computes the elements.
     origin: Option<Outcome>,
     /// An axis whose length depends on the data, and where `origin` reports it.
@@ -80,7 +81,7 @@ impl<T: Element> Tensor<T> {
     /// Where a length depends on the data, as for the boxes that NMS keeps, it is an upper bound until the
     /// tensor's recording has finished.
     pub fn shape(&self) -> Vec<usize> {
-        let mut shape = self.capacity.clone();
+        let mut shape = self.capacity.to_vec();
         if let (Some((axis, length)), Some(origin)) = (&self.counted, &self.origin) {
             shape[*axis] = origin.value(length).unwrap_or(shape[*axis]);
         }
@@ -109,7 +110,7 @@ impl<T: Element> Tensor<T> {
         require!(!self.is_pending(), "the tensor has no values: its recording has not finished, or failed");
         let shape = self.shape();
         // Rows past the count are not fetched. Spare room along an inner axis is cut off afterwards.
-        let mut stored = self.capacity.clone();
+        let mut stored = self.capacity.to_vec();
         stored.iter_mut().zip(&shape).take(1).for_each(|(rows, &count)| *rows = count);
         if self.channels_last {
             stored[1..].rotate_left(1);
@@ -145,7 +146,7 @@ impl<T: Element> Tensor<T> {
         let parts = ranges.map(|range| Ok(Part { buffer: allocate(range.len() * size_of::<T>())?, range }));
         Ok(Self {
             device: device.clone(),
-            capacity: stored.to_vec(),
+            capacity: stored.into(),
             channels_last: false,
             parts: parts.collect::<Result<_>>()?,
             origin: None,
@@ -229,7 +230,7 @@ impl Device {
         check_size(array.shape())?;
         let tensor = Tensor::allocate(self, array.shape(), |bytes| self.allocate("a tensor", bytes))?;
         let array = array.view();
-        for Part { buffer, range } in &tensor.parts {
+        for Part { buffer, range } in tensor.parts.iter() {
             crate::interrupt::check()?;
             let gather = |offset: usize, bytes: &mut [u8]| {
                 strided::gather(&array, range.start + offset / size_of::<T>(), bytemuck::cast_slice_mut(bytes));
@@ -256,7 +257,7 @@ impl Device {
             return self.upload(maps);
         }
         let stored = self.upload(&maps.view().permuted_axes([0, 2, 3, 1]))?;
-        Ok(Tensor { capacity: maps.shape().to_vec(), channels_last: true, ..stored })
+        Ok(Tensor { capacity: maps.shape().into(), channels_last: true, ..stored })
     }
 
     /// Uploads feature maps in the memory order that they already have.
@@ -287,10 +288,10 @@ impl Recording {
         let parts = first.parts.iter().cloned().chain(second.parts.iter().map(shifted));
         let mut parts: Vec<_> = parts.filter(|part| !part.range.is_empty()).collect();
         if parts.is_empty() {
-            parts.clone_from(&first.parts);
+            parts = first.parts.to_vec();
         }
         let capacity = [&[first.capacity[0] + second.capacity[0]], &first.capacity[1..]].concat();
-        Tensor { capacity, parts, origin: Some(self.outcome().clone()), ..first.clone() }
+        Tensor { capacity: capacity.into(), parts: parts.into(), origin: Some(self.outcome().clone()), ..first.clone() }
     }
 
     /// Checks that this recording may read what `origin` computes on `device`.

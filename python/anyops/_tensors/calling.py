@@ -47,7 +47,7 @@ def apply(op: Op, inputs: Named, options: Named, cpu: bool, wanted: Wanted = Non
 
 def save(ctx: Any, op: Op, inputs: Named, options: Named, cpu: bool, outputs: Named) -> None:
     """Keeps what `gradients` needs, and nothing else."""
-    fixed = {name: value for name, value in options.items() if not op.options[name].is_symbolic}
+    fixed = {name: options[name] for name in op.words if name in options}
     reads_values = FORMULAS[op.name].reads_values if op.name in FORMULAS else op.native.reads_values(fixed, plain)
     saved, places = [outputs[output.name] for output in op.outputs if output.is_saved], {}
     for entry in op.arrays:

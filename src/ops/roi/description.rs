@@ -19,7 +19,7 @@ const SCALE: Opt = float("spatial_scale").or(1.0);
 const RATIO: Opt = int("sampling_ratio").or(0.0);
 
 macro_rules! roi_op {
-    ($spec:ident, $($field:ident: $value:expr),+ $(,)?) => {
+    ($spec:ident, $reads_values:expr, $($field:ident: $value:expr),+ $(,)?) => {
         Op {
             $($field: $value,)+
             outputs: &[output("output", Like::Input("features")).gradient("grad_output")],
@@ -30,7 +30,7 @@ macro_rules! roi_op {
             run: |run| (if run.call.is_half { pool::<half::f16> } else { pool::<f32> })(run, &$spec(run.call)?),
             backward: Some(Backward {
                 run: |run| (if run.call.is_half { spread::<half::f16> } else { spread::<f32> })(run, &$spec(run.call)?),
-                reads_values: |call| $spec(call).is_ok_and(|spec| spec.sampling.takes_largest()),
+                reads_values: $reads_values,
             }),
             ..Op { inputs: &[FEATURES, ROIS], ..Op::USUAL }
         }
@@ -39,6 +39,7 @@ macro_rules! roi_op {
 
 pub static ROI_ALIGN: Op = roi_op!(
     aligned,
+    |call| call.option("mode") == Ok("max"),
     name: "roi_align",
     options: &[SIZE, SCALE, RATIO, flag("aligned", false), word("mode", &["avg", "max"]).or_first()],
     samples: |draw| {
@@ -58,6 +59,7 @@ fn aligned(call: &Call) -> Result<Spec> {
 
 pub static MULTI_SCALE_ROI_ALIGN: Op = roi_op!(
     pyramid,
+    |_| false,
     name: "multi_scale_roi_align",
     inputs: &[FEATURES.list(), ROIS],
     options: &[
@@ -90,6 +92,7 @@ fn pyramid(call: &Call) -> Result<Spec> {
 
 pub static ROI_ALIGN_ROTATED: Op = roi_op!(
     rotated,
+    |_| false,
     name: "roi_align_rotated",
     options: &[SIZE, SCALE, RATIO, flag("aligned", true)],
     samples: |draw| {
@@ -105,8 +108,7 @@ fn rotated(call: &Call) -> Result<Spec> {
     Ok(call.set(options, "aligned", RoiAlignRotatedOptions::aligned)?.spec())
 }
 
-pub static ROI_POOL: Op =
-    roi_op!(pooled, name: "roi_pool", options: &[SIZE, SCALE], samples: |draw| samples(draw, Draw::boxes).into());
+pub static ROI_POOL: Op = roi_op!(pooled, |_| true, name: "roi_pool", options: &[SIZE, SCALE], samples: |draw| samples(draw, Draw::boxes).into());
 
 fn pooled(call: &Call) -> Result<Spec> {
     let options = RoiPoolOptions::new(call.per_fixed_axis("output_size")?);
@@ -115,6 +117,7 @@ fn pooled(call: &Call) -> Result<Spec> {
 
 pub static CROP_AND_RESIZE: Op = roi_op!(
     cropped,
+    |_| false,
     name: "crop_and_resize",
     options: &[SIZE, SCALE, word("dialect", &["neural_motifs", "faster_rcnn_pytorch"])],
     samples: |draw| {
