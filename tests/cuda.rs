@@ -322,8 +322,8 @@ fn only_a_length_or_a_possible_fault_is_waited_for() {
         has_waited
     };
     let gather = |recording: &mut Recording| recording.gather_rows(&rows, &rows).unwrap();
-    let nms = |recording: &mut Recording| recording.nms(&boxes, None, None, 0.5).unwrap();
-    assert!(!waits(&|recording| nms(recording).owner, Recording::finish));
+    let nms = |recording: &mut Recording| recording.nms(&boxes, None, None, anyops::NmsOptions::new(0.5).owner(true)).unwrap();
+    assert!(!waits(&|recording| nms(recording).owner.unwrap(), Recording::finish));
     assert!(waits(&gather, Recording::finish) && !waits(&gather, cuda::finish_unchecked));
     assert!(waits(&|recording| nms(recording).keep, cuda::finish_unchecked));
 }
