@@ -100,9 +100,9 @@ impl Program {
         call("cuMemcpyHtoDAsync_v2", &[address as usize, bytes.as_ptr() as usize, bytes.len(), self.stream.raw()]);
     }
 
-    /// The array as a tensor that starts `offset` bytes into an allocation and ends with it, and its address there.
+    /// The array as a tensor that starts `offset` bytes into an allocation, and its address there.
     fn wrap<T: Element + bytemuck::Pod, D: Dimension>(&self, array: &ArrayRef<T, D>, offset: u64) -> (Tensor<T>, u64) {
-        let bytes = array.len() * size_of::<T>();
+        let bytes = (array.len() * size_of::<T>()).next_multiple_of(16);
         let whole = self.heap.allocate(offset as usize + bytes).unwrap();
         let address = whole.address() + offset;
         self.fill(address, array);
@@ -148,7 +148,7 @@ fn inputs_stay_in_place_and_all_other_memory_is_the_hosts_and_goes_back_at_once(
 }
 
 #[test]
-fn a_view_that_is_unaligned_or_ends_within_a_word_is_copied() {
+fn a_view_that_is_unaligned_or_ends_within_a_quad_is_copied() {
     let program = Program::new(DeviceOptions::new());
     let boxes = Generator::new(0).noise((5, 4));
     let (tensor, address) = program.wrap(&boxes, 4);
@@ -159,8 +159,11 @@ fn a_view_that_is_unaligned_or_ends_within_a_word_is_copied() {
     assert_close(&corners, &cpu::boxes_from_centres(&boxes).unwrap());
 
     let halves = array![1.0, 2.0, 3.0].mapv(f16::from_f32).into_dyn();
-    for offset in [0, 2] {
-        let (tensor, address) = program.wrap(&halves, offset);
+    let short = program.heap.allocate(6).unwrap();
+    program.fill(short.address(), &halves);
+    let ends_early =
+        (cuda::wrap(&program.device, short.clone(), &[3], MemoryOrder::RowMajor).unwrap(), short.address());
+    for (tensor, address) in [program.wrap(&halves, 2), ends_early] {
         assert!(cuda::memory(&tensor).unwrap().memory.address() != address && tensor.download().unwrap() == halves);
     }
     assert_eq!(program.wrap(&Array2::<f32>::zeros((0, 4)), 0).0.download().unwrap().shape(), [0, 4]);
@@ -182,6 +185,15 @@ fn a_tensor_of_several_bindings_is_one_allocation() {
     assert_eq!(program.heap.used.load(SeqCst), used);
     let flat = cuda::wrap::<f32>(&program.device, flat, &[wanted.len()], MemoryOrder::RowMajor).unwrap();
     assert!(flat.download().unwrap().as_slice() == wanted.as_slice());
+
+    // The second has rows so long that no part of it could start at an aligned address.
+    for array in [source, Generator::new(1).noise((3, 16_001))] {
+        for tensor in [program.device.upload(&array).unwrap(), program.wrap(&array, 0).0] {
+            let flat = cuda::memory(&tensor).unwrap().memory;
+            let flat = cuda::wrap::<f32>(&program.device, flat, &[array.len()], MemoryOrder::RowMajor).unwrap();
+            assert!(flat.download().unwrap().as_slice() == array.as_slice());
+        }
+    }
 }
 
 #[test]
@@ -322,54 +334,10 @@ fn only_a_length_or_a_possible_fault_is_waited_for() {
         has_waited
     };
     let gather = |recording: &mut Recording| recording.gather_rows(&rows, &rows).unwrap();
-    let nms = |recording: &mut Recording| recording.nms(&boxes, None, None, anyops::NmsOptions::new(0.5).owner(true)).unwrap();
+    let nms = |recording: &mut Recording| {
+        recording.nms(&boxes, None, None, anyops::NmsOptions::new(0.5).owner(true)).unwrap()
+    };
     assert!(!waits(&|recording| nms(recording).owner.unwrap(), Recording::finish));
     assert!(waits(&gather, Recording::finish) && !waits(&gather, cuda::finish_unchecked));
     assert!(waits(&|recording| nms(recording).keep, cuda::finish_unchecked));
-}
-
-// TEMPORARY
-#[test]
-#[ignore]
-fn overhead() {
-    let program = Program::new(DeviceOptions::new());
-    let mut generator = Generator::new(0);
-    let (features, rois) = (generator.noise((1, 1, 4, 4)), generator.rois(1, 1, [4.0, 4.0], 1.0..3.0));
-    let memory = |tensor| cuda::memory::<f32>(&tensor).unwrap().memory;
-    let (features, rois) = (memory(program.wrap(&features, 0).0), memory(program.wrap(&rois, 0).0));
-    for kind in 0..3 {
-        let mut times = vec![];
-        for _ in 0..300 {
-            let start = std::time::Instant::now();
-            let device = cuda::on_stream(&program.device, program.stream);
-            let features = cuda::wrap::<f32>(
-                &device,
-                features.clone(),
-                if kind == 2 { &[4, 4] } else { &[1, 1, 4, 4] },
-                MemoryOrder::RowMajor,
-            )
-            .unwrap();
-            let rois = cuda::wrap::<f32>(&device, rois.clone(), &[1, 5], MemoryOrder::RowMajor).unwrap();
-            let mut recording = device.record();
-            let out = if kind == 2 {
-                recording.boxes_from_centres(&features)
-            } else {
-                recording.roi_align(&features, &rois, [1, 1])
-            }
-            .unwrap();
-            let recorded = start.elapsed();
-            if kind == 1 {
-                cuda::finish_unchecked(recording).unwrap()
-            } else {
-                recording.finish().unwrap()
-            }
-            drop(cuda::memory(&out));
-            drop((out, features, rois, device));
-            times.push((start.elapsed(), recorded));
-            call("cuStreamSynchronize", &[program.stream.raw()]);
-        }
-        let first = times[0];
-        times.sort();
-        println!("{}: first {first:?} median {:?}", ["roi waited", "roi unchecked", "convert"][kind], times[150]);
-    }
 }

@@ -22,7 +22,7 @@ fn compile(nvrtc: &Nvrtc, targets: &str, path: &str) -> Result<(), Box<dyn Error
     let (oldest, newest) = (known.next().ok_or("no architecture")?, known.next_back().ok_or("one architecture")?);
     for target in targets.split(',') {
         let card = match target {
-            "source" => return Ok(print!("{source}")),
+            "source" => return Ok(std::io::Write::write_all(&mut std::io::stdout(), source.as_bytes())?),
             "oldest" => oldest,
             "newest" => newest,
             number => number.parse()?,

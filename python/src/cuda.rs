@@ -60,7 +60,8 @@ pub fn wrap(device: &Device, tensor: Bound<'_, PyAny>, element: Type, are_maps: 
     let over = |tensor: Bound<'_, PyAny>, order| {
         let start = address(&tensor)?;
         PyResult::Ok(with_type!(element, T => {
-            let bytes = shape.iter().product::<usize>() * size_of::<T>();
+            // With the rest of its last 16 bytes it needs no copy. CUDA allocates far more coarsely than that.
+            let bytes = (shape.iter().product::<usize>() * size_of::<T>()).next_multiple_of(16);
             // SAFETY: the tensor is dense, of this type and on this GPU, and is held for as long as its memory is.
             let memory = unsafe { Memory::new(start, bytes, Arc::new(Borrowed(tensor.unbind()))) };
             cuda::wrap::<T>(device, memory, &shape, order).map(Value::from)

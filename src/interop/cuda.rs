@@ -120,8 +120,8 @@ pub fn on_stream(device: &Device, stream: Stream) -> Device {
 
 /// A tensor over the start of `memory`. Ops read what it holds when they run, and never write there.
 ///
-/// Nothing is copied if the address is a multiple of 16, and the memory holds the tensor's bytes rounded up to a
-/// multiple of 4. Otherwise they are copied now, on the device's stream.
+/// Kernels load up to 16 bytes at a time. So the tensor is copied now, on the device's stream, if the address is not a
+/// multiple of 16, or the memory ends before the next one. So is one of over 2 GiB that cannot be cut at such addresses.
 ///
 /// # Errors
 ///
@@ -145,8 +145,9 @@ pub struct TensorMemory {
 
 /// The memory of a tensor, for later work on the stream that made it.
 ///
-/// It is the very [`Memory`] that the allocator gave, or that was wrapped; only a tensor that was joined from others
-/// is copied. Without an allocator it is on loan from the device's pool: keep it until the work on it has ended.
+/// It is the very [`Memory`] that the allocator gave, or that was wrapped; only a tensor that was joined from others,
+/// or cannot be cut as [`wrap`] says, is copied.
+/// Without an allocator it is on loan from the device's pool: keep it until the work on it has ended.
 ///
 /// # Errors
 ///

@@ -97,8 +97,7 @@ impl Recording {
         let is_free = |held: &&Buffer| sizes.contains(&held.allocation().size) && held.is_spare();
         match self.held.values().find(is_free).filter(|_| !self.device.gpu().guarded) {
             Some(buffer) => Ok(buffer.clone()),
-            // Kernels may write a whole last quad.
-            None => self.device.allocate(what, bytes.checked_next_multiple_of(16).unwrap_or(bytes)),
+            None => self.device.allocate(what, bytes),
         }
     }
 

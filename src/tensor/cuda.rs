@@ -11,15 +11,16 @@ impl<T: Element> Tensor<T> {
     /// A tensor over the start of `memory`, or over a copy if kernels could not read it there.
     pub(crate) fn at(device: &Device, memory: &Memory, shape: &[usize], channels_last: bool) -> Result<Self> {
         let (gpu, cuda) = (device.gpu(), device.gpu().cuda()?);
-        Self::stored_shape(device, shape, channels_last)?;
+        let stored = Self::stored_shape(device, shape, channels_last)?;
         let bytes = shape.iter().product::<usize>() * size_of::<T>();
         require!(bytes <= memory.bytes(), "a tensor of shape {shape:?} takes {bytes} bytes, but is given {memory:?}");
         if bytes == 0 {
             return Self::uninitialized(device, shape, channels_last);
         }
-        let whole_words = bytes.next_multiple_of(4);
-        if memory.address().is_multiple_of(ALIGNMENT as u64) && whole_words <= memory.bytes() {
-            return Self::over(device, cuda.adopt(memory, whole_words).slice(..), shape, channels_last);
+        let is_aligned =
+            memory.address().is_multiple_of(ALIGNMENT as u64) && Self::aligned_step(device, &stored).is_ok();
+        if is_aligned && Self::room(shape) <= memory.bytes() {
+            return Self::over(device, cuda.adopt(memory, Self::room(shape)).slice(..), shape, channels_last);
         }
         let (source, copy) = (cuda.adopt(memory, bytes), Self::uninitialized(device, shape, channels_last)?);
         gpu.attempt(|| {

@@ -1,6 +1,7 @@
 //! Tensors whose memory a host fills, lends or reads.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use super::{Part, Tensor, check_size, cut};
 use crate::element::Element;
@@ -43,18 +44,12 @@ impl<T: Element> Tensor<T> {
             return Self::uninitialized(device, shape, channels_last);
         }
 
-        let limit = device.buffer_limit() / size_of::<T>();
-        let mut step = total;
-        if total > limit {
-            // Each range holds whole blocks of inner axes, and starts where a binding may.
-            let block = super::block_within(&stored, limit);
-            let blocks = alignment >> (block * size_of::<T>()).trailing_zeros().min(alignment.ilog2());
-            let what = format!("the size in bytes of the least aligned run of whole rows of a {shape:?} tensor");
-            within_limit(what, block.saturating_mul(blocks * size_of::<T>()), device.buffer_limit())?;
-            step = limit / (block * blocks) * (block * blocks);
-        }
+        let step = Self::aligned_step(device, &stored)?;
+        // Some kernels load the whole of a last quad.
+        let size_of_part =
+            |part: &Range<usize>| bytes_of(part.len()).next_multiple_of(16).min(slice.size() - bytes_of(part.start));
         let parts = cut(&[total], step).map(|range| Part {
-            buffer: device.memory().borrow(raw, offset + bytes_of(range.start), bytes_of(range.len())),
+            buffer: device.memory().borrow(raw, offset + bytes_of(range.start), size_of_part(&range)),
             range,
         });
         Ok(Self {
@@ -66,6 +61,21 @@ impl<T: Element> Tensor<T> {
             counted: None,
             element: PhantomData,
         })
+    }
+
+    /// The elements in each part of a tensor that lies in one piece: whole blocks of inner axes, after which a
+    /// binding may start.
+    pub(super) fn aligned_step(device: &Device, stored: &[usize]) -> Result<usize> {
+        let (total, limit) = (stored.iter().product(), device.buffer_limit() / size_of::<T>());
+        if total <= limit {
+            return Ok(total);
+        }
+        let alignment = device.gpu().device.limits().min_storage_buffer_offset_alignment as usize;
+        let block = super::block_within(stored, limit);
+        let blocks = alignment >> (block * size_of::<T>()).trailing_zeros().min(alignment.ilog2());
+        let what = format!("the size in bytes of the least aligned run of whole rows of a {stored:?} tensor");
+        within_limit(what, block.saturating_mul(blocks * size_of::<T>()), device.buffer_limit())?;
+        Ok(limit / (block * blocks) * (block * blocks))
     }
 
     /// The room along each axis, and the parts with their ranges of elements.

@@ -139,7 +139,10 @@ impl<T: Element> Tensor<T> {
     /// `stored` is the shape in memory order.
     fn allocate(device: &Device, stored: &[usize], mut allocate: impl FnMut(usize) -> Result<Buffer>) -> Result<Self> {
         #[cfg(feature = "cuda")]
-        if device.gpu().shares_streams && stored.iter().product::<usize>() > device.buffer_limit() / size_of::<T>() {
+        if device.gpu().shares_streams
+            && stored.iter().product::<usize>() > device.buffer_limit() / size_of::<T>()
+            && Self::aligned_step(device, stored).is_ok()
+        {
             return Self::in_one_piece(device, stored);
         }
         let ranges = cut(stored, device.buffer_limit() / size_of::<T>());

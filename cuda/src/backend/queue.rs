@@ -30,7 +30,7 @@ impl Device {
         }
         if stream.is_capturing(&current)? {
             return Err(Error::other(
-                "the stream is being captured into a CUDA graph, so nothing can be read back or uploaded in bulk, \
+                "the stream is being captured into a CUDA graph, so nothing can be read back, \
                  and all memory must come from the host's allocator",
             ));
         }

@@ -56,13 +56,8 @@ impl Writer<'_> {
         let globals = self.global_parameters(info)?.into_iter().map(|(_, name)| Ok(name));
         let call = format!("{setup}invocation({});", joined(inputs.chain(globals), ", ")?);
         let name = format!("wgsl_{}", identifier(self.options.label));
-        // Asking for just one resident block frees registers, which helps all but the kernels on tensor cores.
+        // Asking for just one resident block frees registers, which helps most kernels but not those on tensor cores.
         let bounds = if is_cooperative { format!("{threads}") } else { format!("{threads}, 1") };
-        let bounds = match std::env::var("ANYOPS_TUNE").as_deref() {
-            Ok("0") => format!("{threads}"),
-            Ok("1") => format!("{threads}, 1"),
-            _ => bounds,
-        }; // TUNE
         let head = format!("extern \"C\" __global__ void __launch_bounds__({bounds})\n{name}");
         let direct = parameters.join(", ");
         parameters.push("const u32* counts".into());

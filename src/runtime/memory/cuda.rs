@@ -18,7 +18,7 @@ impl Memory {
 
     /// Memory of any size in one piece, which the pool never sees.
     pub fn allocate_whole(&self, bytes: usize) -> Result<wgpu::Buffer> {
-        let (gpu, bytes) = (&self.gpu, bytes.next_multiple_of(4).max(ALIGNMENT));
+        let (gpu, bytes) = (&self.gpu, bytes.max(1).next_multiple_of(ALIGNMENT));
         let Some(allocate) = &self.stream_allocator else {
             let usage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
             return self.making_room(|| gpu.attempt(|| gpu.create_buffer(bytes as u64, usage)));

@@ -63,12 +63,17 @@ impl Memory {
     /// Copies `source` to the start of `buffer`, ahead of all work that is submitted later.
     pub fn write(&self, buffer: &Buffer, source: Source<'_>) -> Result<()> {
         let (target, piece_bytes) = (&buffer.allocation().raw, Staging::bytes(&self.gpu));
+        let at = |start: usize| buffer.allocation().offset + start as u64;
         let mut starts = (0..source.len()).step_by(piece_bytes);
         // A browser stages writes itself, and could not wait for a mapping here.
-        if source.len() <= SMALL_WRITE_BYTES || cfg!(target_family = "wasm") {
+        let is_direct = source.len() <= SMALL_WRITE_BYTES || cfg!(target_family = "wasm");
+        // A graph must hold the bytes itself.
+        #[cfg(feature = "cuda")]
+        let is_direct = is_direct || self.gpu.shares_streams && self.gpu.is_capturing()?;
+        if is_direct {
             let mut scratch = vec![];
             return starts.try_for_each(|start| {
-                self.write_through_queue(target, start as u64, source.piece(start, piece_bytes, &mut scratch))
+                self.write_through_queue(target, at(start), source.piece(start, piece_bytes, &mut scratch))
             });
         }
         let starts = Mutex::new(starts);
@@ -78,7 +83,7 @@ impl Memory {
             let mut scratch = std::mem::take(&mut staging.scratch);
             while let Some(start) = next() {
                 let piece = source.piece(start, piece_bytes, &mut scratch);
-                staging.upload(&self.gpu, piece, target, start as u64, waiting).await?;
+                staging.upload(&self.gpu, piece, target, at(start), waiting).await?;
             }
             staging.scratch = scratch;
             self.give_back(staging);
