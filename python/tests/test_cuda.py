@@ -1,6 +1,7 @@
 """CUDA tensors, on PyTorch's own stream."""
 
 import copy
+import gc
 import os
 import subprocess
 import sys
@@ -105,6 +106,8 @@ def test_all_memory_is_pytorchs_and_goes_back(sample):
     inputs = tensors(sample, "cuda")
     run = (lambda: gradients(sample, inputs)) if sample.differentiable else lambda: sample(*inputs)
     run()
+    # Earlier tests' garbage must not go in between.
+    gc.collect()
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     run()

@@ -27,6 +27,13 @@ def seed():
     torch.set_num_threads(threads)
 
 
+@pytest.fixture(autouse=True)
+def cpu_kernels(monkeypatch):
+    """A CUDA build of spconv would choose kernels that it has only for CUDA."""
+    for module in (theirs.conv, theirs.pool):
+        monkeypatch.setattr(module, "CPU_ONLY_BUILD", True)
+
+
 def assert_same(mine, real):
     assert mine.spatial_shape == list(real.spatial_shape)
     assert mine.indices.dtype == torch.int32
