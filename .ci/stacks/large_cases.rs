@@ -27,6 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let gradient = Generator::new(1).noise((1, 2, 7, 7));
     write("large-roi-max", pool("roi_pool", "", [1, 2, 300, 300], huge).with_input("grad_output", &gradient))?;
     write("large-roi-rotated", pool("roi_align_rotated", "", [1, 2, 80, 80], turned))?;
+    write("many-rois", pool("roi_align", "", [1, 16, 12, 12], many.clone()))?;
     write("many-rois-max", pool("roi_pool", "", [1, 16, 12, 12], many))?;
     write("many-rois-rotated", pool("roi_align_rotated", "", [1, 16, 12, 12], many_turned))?;
     let one = array![[0.0, 1.0, 2.0, 9.0, 11.0]];
