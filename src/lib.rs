@@ -50,6 +50,9 @@ pub use ops::correlation::maps::{CorrelationGradients, CorrelationMethod, Correl
 pub use ops::roi::{
     CropDialect, CropOptions, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions, RoiPoolOptions,
 };
+pub use ops::slam::bundle_adjust::{BundleOptions, BundleOutput};
+pub use ops::slam::frame_distance::FrameDistanceOptions;
+pub use ops::slam::reproject::ReprojectOutput;
 pub use ops::sparse::conv::{ConvGradients, ConvOptions};
 pub use ops::sparse::indice_pairs::{ConvKind, Duplicates, PairsOptions, PairsOutput};
 pub use ops::sparse::site_map::SiteMap;
@@ -72,6 +75,11 @@ pub mod cpu {
         roi_align_backward, roi_align_max, roi_align_max_backward, roi_align_rotated, roi_align_rotated_backward,
         roi_pool, roi_pool_backward,
     };
+    pub use crate::ops::slam::back_project::cpu::back_project;
+    pub use crate::ops::slam::bundle_adjust::cpu::bundle_adjust;
+    pub use crate::ops::slam::depth_filter::cpu::depth_filter;
+    pub use crate::ops::slam::frame_distance::cpu::frame_distance;
+    pub use crate::ops::slam::reproject::cpu::reproject;
     pub use crate::ops::sparse::conv::cpu::{sparse_conv, sparse_conv_backward};
     pub use crate::ops::sparse::dense::cpu::{
         dense_to_sparse, dense_to_sparse_backward, sparse_to_dense, sparse_to_dense_backward,

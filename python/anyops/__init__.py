@@ -21,6 +21,7 @@ from ._pyramid import CorrelationPyramid as CorrelationPyramid
 from ._regions import *  # noqa: F403
 from ._replace import replace as replace
 from ._sites import Sites as Sites
+from ._slam import *  # noqa: F403
 from ._sparse import *  # noqa: F403
 
 if _typing.TYPE_CHECKING:

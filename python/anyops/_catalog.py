@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from . import _native
 
+_PRECISE = ("corners", "centres", "points", "poses", "ranks")
+
 
 class Input(NamedTuple):
     name: str
@@ -59,7 +61,7 @@ class Op:
         self.arrays = tuple(entry for entry in inputs if entry.role not in ("state", "memo"))
         self.learned = tuple(entry.name for entry in self.arrays if entry.is_learned)
         # The inputs whose answers depend on more digits than float32 has.
-        self.precise = tuple(entry for entry in self.arrays if entry.role in ("corners", "centres", "points", "ranks"))
+        self.precise = tuple(entry for entry in self.arrays if entry.role in _PRECISE)
         self.options = {entry["name"]: Option(**entry) for entry in description["options"]}
         self.words = [option.name for option in self.options.values() if option.kind == "word"]
         self.outputs = tuple(Output(**entry) for entry in description["outputs"])

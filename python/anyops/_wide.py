@@ -9,6 +9,7 @@ import numpy as np
 
 from ._catalog import Input, Op, plain
 from ._hosts import FEATURES_NARROWED, Host, warn_once, warned
+from ._poses import LocalPoses
 
 # The most that narrowing may move a box, as a part of its longer side, without a warning.
 _TOLERANCE = 1e-3
@@ -24,6 +25,7 @@ class Narrowed:
     def __init__(self, op: Op, host: Host, inputs: dict[str, Any], options: dict[str, Any]) -> None:
         self._op, self._host, self._given = op, host, inputs
         self.inputs, self.options = dict(inputs), dict(options)
+        self._poses: LocalPoses | None = None
         given = [entry for entry in op.precise if inputs.get(entry.name) is not None]
         wide = [entry for entry in given if host.kind(inputs[entry.name]) in ("f8", "f16", "i4", "i8", "u4", "u8")]
         self._origins = {entry.name: self._move_range(entry) for entry in wide if entry.role == "points"}
@@ -38,6 +40,9 @@ class Narrowed:
                     self._rank(entry)
                 elif entry.role == "points":
                     self._move_points(entry)
+                elif entry.role == "poses" and host.kind(inputs[entry.name]) == "f8":
+                    self._poses = LocalPoses(host, inputs, options)
+                    self.inputs[entry.name] = self._poses.narrow
 
     def restore(self, outputs: dict[str, Any]) -> dict[str, Any]:
         for output in self._op.outputs:
@@ -45,7 +50,7 @@ class Narrowed:
                 array = outputs[output.name] = self._host.cast(outputs[output.name], self._given[output.like])
                 for axis, origin in self._origins.get(output.like, {}).items():
                     array[..., axis] += origin * self._wide(array[..., axis] != 0)
-        return outputs
+        return self._poses.restore(outputs) if self._poses else outputs
 
     def _wide(self, array: Any) -> Any:
         return self._host.as_type(array, self._host.library.float64)

@@ -1,6 +1,7 @@
 //! Python's options and shapes as a call's.
 
 use anyops::catalog::{Call, Kind, Opt, Scalar, Setting};
+use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -27,7 +28,10 @@ pub fn give_options(call: &mut Call, options: &Bound<'_, PyDict>, plain: &Bound<
         if value.is_none() && option.is_optional && option.default.is_none() {
             continue;
         }
-        let setting = match setting(option, &value) {
+        let array = option.is_tensor.then(|| value.extract::<PyReadonlyArray1<'_, i64>>().ok()).flatten();
+        let indices = array.as_ref().and_then(|array| array.as_slice().ok());
+        let indices = indices.map(|all| Setting::indices(option.name, all.iter().copied())).transpose();
+        let setting = match indices.map_err(exception)?.or_else(|| setting(option, &value)) {
             Some(setting) => setting,
             None => {
                 let value = plain.call1((call.op.name, name, value))?;

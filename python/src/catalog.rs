@@ -164,6 +164,7 @@ type Named<'py> = Vec<(&'static str, Bound<'py, PyAny>)>;
 pub fn samples<'py>(py: Python<'py>, pass: &Pass) -> PyResult<Vec<(Named<'py>, Named<'py>)>> {
     let setting = |(name, setting)| match setting {
         Setting::One(one) => Ok((name, scalar(py, one)?)),
+        Setting::Indices(all) => Ok((name, all.as_slice().into_bound_py_any(py)?)),
         Setting::List(all) => {
             let entries = all.into_iter().map(|one| scalar(py, one)).collect::<PyResult<Vec<_>>>()?;
             Ok((name, entries.into_bound_py_any(py)?))

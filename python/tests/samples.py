@@ -59,6 +59,22 @@ def _make():
     def lookup(fine, coarse, coords, **options):
         return anyops.correlation_lookup([fine, coarse], coords, 1, **options)
 
+    flight = np.random.default_rng(1)
+    line = np.eye(7)[6] + np.arange(5)[:, None] * np.eye(7)[0] / 10
+    keyframes = flight.normal(line, 0.01), flight.normal(1, 0.05, (5, 4, 6)), np.array([8, 7, 3, 2.0])
+    edges = {"ii": [0, 1, 2, 3, 4], "jj": [1, 2, 3, 4, 3]}
+    flow = flight.normal(np.indices((4, 6))[::-1], 0.5, (5, 2, 4, 6)), flight.random((5, 2, 4, 6))
+
+    def adjust(poses, disps, intrinsics, *measured, **options):
+        motion_only = len(measured) == 2
+        found = anyops.bundle_adjust(
+            poses, disps, intrinsics, *edges.values(), *measured, motion_only=motion_only, **options
+        )
+        return found[: 4 - motion_only]
+
+    def votes(poses, disps, intrinsics, thresholds, **options):
+        return anyops.depth_filter(poses, disps, intrinsics, [3, 1], thresholds, **options)
+
     # The function, how many of its first arrays get a gradient, and the arrays.
     return {
         "roi_align": (given(anyops.roi_align, **roi, aligned=True), 1, maps, rois),
@@ -99,6 +115,12 @@ def _make():
             normal(1, 8, 6, 6),
             positions,
         ),
+        "bundle_adjust": (adjust, 0, *keyframes, *flow, np.full((1, 4, 6), 0.1)),
+        "bundle_adjust-motion": (adjust, 0, *keyframes, *flow),
+        "frame_distance": (given(anyops.frame_distance, **edges), 0, *keyframes),
+        "reproject": (given(anyops.reproject, **edges), 0, *keyframes),
+        "back_project": (anyops.back_project, 0, *keyframes),
+        "depth_filter": (votes, 0, *keyframes, np.array([0.02, 0.05])),
     }
 
 

@@ -228,7 +228,7 @@ def test_droid_slam_and_raft(tmp_path):
         import sys
         sys.path += ["droid_slam", "core"]
         import torch
-        import alt_cuda_corr, droid_backends, raft
+        import alt_cuda_corr, droid_backends, lietorch, raft, torch_scatter
         import modules.gru
         from modules.corr import CorrBlock, AltCorrBlock, CorrLayer
 
@@ -237,6 +237,7 @@ def test_droid_slam_and_raft(tmp_path):
         assert raft.CorrBlock(maps[0], maps[0], radius=4)(torch.zeros(1, 2, 8, 8)).shape == (1, 324, 8, 8)
         assert alt_cuda_corr.forward(maps[0], maps[0], torch.zeros(1, 1, 16, 8, 2), 1)[0].shape == (1, 1, 9, 16, 8)
         assert droid_backends.corr_index_forward(maps, torch.zeros(1, 2, 1, 16), 1)[0].shape == (1, 3, 3, 1, 16)
+        assert droid_backends.iproj(lietorch.SE3.Identity(1).data, maps[0, 0, :1], torch.ones(4)).shape == (1, 8, 8, 3)
         assert ran.count("correlation") == 3 and "correlation_lookup" in ran
     """
     run_replaced(tmp_path, "droid-slam,raft", program, files)
@@ -245,25 +246,25 @@ def test_droid_slam_and_raft(tmp_path):
 @pytest.mark.parametrize(
     "extension, answer",
     [
-        (None, "anyops has no droid_backends.ba, and the original is not usable: No module named 'droid_backends'"),
-        (UNBUILT, "anyops has no droid_backends.ba, and the original is not usable: no kernel image"),
-        ("def ba(poses, lm): return poses + lm", "3"),
+        (None, "nms_cpu.nms_jit, and the original is not usable: No module named 'second.core"),
+        (UNBUILT, "nms_cpu.nms_jit, and the original is not usable: no kernel image"),
+        ("def nms_jit(dets, eps): return dets + eps", "3"),
     ],
 )
 def test_what_we_lack_goes_to_the_real_extension(tmp_path, extension, answer):
     program = """
         import anyops
-        anyops.replace("droid-slam")
-        from droid_backends import ba
+        anyops.replace("second")
+        from second.core.non_max_suppression import nms_cpu
         try:
-            print(ba(1, lm=2))
+            print(nms_cpu.nms_jit(1, eps=2))
         except NotImplementedError as error:
             print(error)
-        import droid_backends
-        assert "altcorr_forward" in dir(droid_backends) and not hasattr(droid_backends, "other")
+        assert "nms_cc" in dir(nms_cpu) and not hasattr(nms_cpu, "other")
     """
-    write_tree(tmp_path, {"main.py": program, **({"droid_backends.py": extension} if extension else {})})
-    assert python(tmp_path, "main.py").startswith(answer)
+    original = {"second/core/non_max_suppression/nms_cpu.py": extension} if extension else {}
+    write_tree(tmp_path, {"main.py": program, **original})
+    assert answer in python(tmp_path, "main.py")
 
 
 def test_modules_imported_before_the_call(tmp_path):
@@ -271,7 +272,7 @@ def test_modules_imported_before_the_call(tmp_path):
         "spconv/__init__.py": "from . import pytorch",
         "spconv/pytorch/__init__.py": "from .conv import SubMConv3d",
         "spconv/pytorch/conv.py": "class SubMConv3d: pass",
-        "droid_backends.py": "def ba(): return 'real'\ndef altcorr_forward(): pass",
+        "droid_backends.py": "def own(): return 'real'\ndef altcorr_forward(): pass",
         "model.py": """
             import droid_backends
             import spconv.pytorch as spconv
@@ -288,7 +289,7 @@ def test_modules_imported_before_the_call(tmp_path):
         ours = [model.SubMConv3d, model.spconv.SubMConv3d, spconv.pytorch.conv.SubMConv3d, model.nms]
         ours += [model.droid_backends.altcorr_forward, torchvision.ops.nms]
         ours += [torchvision.models.detection.roi_heads.roi_align]
-        print({one.__module__.split(".")[0] for one in ours}, model.original.__module__, model.droid_backends.ba())
+        print({one.__module__.split(".")[0] for one in ours}, model.original.__module__, model.droid_backends.own())
     """
     write_tree(tmp_path, {**files, "main.py": program})
     assert python(tmp_path, "main.py") == "{'anyops'} torchvision.ops.boxes real\n"

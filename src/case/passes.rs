@@ -150,8 +150,8 @@ fn with_options(op: &'static Op, case: &Case) -> Result<Call> {
         let Some(value) = case.input(option.name) else { continue };
         require!(value.shape().len() == 1, "{} must have one axis, but has the shape {:?}", option.name, value.shape());
         let numbers = integers(option.name, value)?;
-        let numbers = numbers.view().into_iter().flatten().map(|&number| Scalar::Int(number.into()));
-        call.give(option, Setting::List(numbers.collect()))?;
+        let numbers = numbers.view().expect("a case's arrays are on the host");
+        call.give(option, Setting::indices(option.name, numbers.iter().map(|&number| number.into()))?)?;
     }
     Ok(call)
 }

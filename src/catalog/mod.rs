@@ -6,7 +6,7 @@ pub use crate::op::{
 };
 pub use crate::ops::correlation::maps::description::PYRAMID_STEPS as STEPS;
 pub use crate::ops::sparse::arguments::output_sides;
-use crate::ops::{boxes, correlation, roi, sparse};
+use crate::ops::{boxes, correlation, roi, slam, sparse};
 
 /// The ops, by family.
 pub static OPS: &[&Op] = &[
@@ -31,4 +31,9 @@ pub static OPS: &[&Op] = &[
     &sparse::dense::description::DENSE_TO_SPARSE,
     &correlation::maps::description::CORRELATION,
     &correlation::lookup::description::CORRELATION_LOOKUP,
+    &slam::bundle_adjust::description::BUNDLE_ADJUST,
+    &slam::frame_distance::description::FRAME_DISTANCE,
+    &slam::reproject::description::REPROJECT,
+    &slam::back_project::description::BACK_PROJECT,
+    &slam::depth_filter::description::DEPTH_FILTER,
 ];

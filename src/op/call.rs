@@ -121,6 +121,14 @@ impl Call {
         self.given(name).map(|setting| converted(name, setting)).transpose()
     }
 
+    /// A list of indices, without a copy if it came as an array.
+    pub(crate) fn indices(&self, name: &str) -> Result<Cow<'_, [usize]>> {
+        match self.given(name) {
+            Some(Setting::Indices(indices)) => Ok(Cow::Borrowed(indices)),
+            _ => self.option(name).map(Cow::Owned),
+        }
+    }
+
     /// Applies one of an op's setters, if the option was given.
     pub(crate) fn set<O, T: FromSetting>(&self, options: O, name: &str, setter: fn(O, T) -> O) -> Result<O> {
         Ok(match self.optional(name)? {

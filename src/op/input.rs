@@ -93,4 +93,6 @@ pub enum Frame {
     Centres,
     /// `x y z`, within the two corners that the named option gives. Outputs of this input's type start with them too.
     Points(&'static str),
+    /// A camera's `tx ty tz`, before its quaternion.
+    Poses,
 }

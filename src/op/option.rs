@@ -1,9 +1,11 @@
 //! Options, and the values that a call gives them.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use super::input::Listing;
 use crate::error::{Error, Result, invalid};
+use crate::fallible;
 
 /// An option of an op.
 #[derive(Clone, Copy)]
@@ -118,6 +120,7 @@ impl Opt {
         match setting {
             Setting::One(scalar) => fits(scalar),
             Setting::List(scalars) => self.is_list && scalars.iter().all(fits),
+            Setting::Indices(_) => self.is_tensor,
         }
     }
 }
@@ -138,6 +141,19 @@ pub enum Scalar {
 pub enum Setting {
     One(Scalar),
     List(Vec<Scalar>),
+    /// A list that came as an array, and may have millions of entries.
+    Indices(Arc<Vec<usize>>),
+}
+
+impl Setting {
+    /// The value of an option that [is a tensor](Opt::is_tensor).
+    pub fn indices(name: &str, numbers: impl Iterator<Item = i64> + Clone) -> Result<Self> {
+        if let Some((entry, number)) = numbers.clone().enumerate().find(|&(_, number)| usize::try_from(number).is_err())
+        {
+            return Err(invalid!("{name} must hold indices from 0 up, but entry {entry} is {number}"));
+        }
+        Ok(Self::Indices(Arc::new(fallible::collect(numbers.map(|number| number as usize))?)))
+    }
 }
 
 impl Display for Scalar {
@@ -157,6 +173,7 @@ impl Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::One(scalar) => write!(f, "{scalar}"),
+            Self::Indices(indices) => write!(f, "{indices:?}"),
             Self::List(scalars) => {
                 write!(f, "[{}]", scalars.iter().map(Scalar::to_string).collect::<Vec<_>>().join(", "))
             }
@@ -192,8 +209,12 @@ scalars! {
 
 impl<T: FromSetting> FromSetting for Vec<T> {
     fn from_setting(setting: &Setting) -> Option<Self> {
-        let Setting::List(scalars) = setting else { return None };
-        scalars.iter().map(|&scalar| T::from_setting(&Setting::One(scalar))).collect()
+        let entry = |scalar| T::from_setting(&Setting::One(scalar));
+        match setting {
+            Setting::One(_) => None,
+            Setting::List(scalars) => scalars.iter().copied().map(entry).collect(),
+            Setting::Indices(indices) => indices.iter().map(|&index| entry(Scalar::Int(index as i128))).collect(),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ pub mod boxes;
 pub mod correlation;
 pub mod roi;
 mod room;
+pub mod slam;
 pub mod sparse;
 
 use ndarray::{ArrayView, Dimension};

@@ -2,6 +2,7 @@
 //!
 //! This crate serves the project's own tests, benches, examples and demo. It is no part of the API.
 
+mod flight;
 mod flow;
 mod lidar;
 
@@ -10,6 +11,8 @@ use std::f32::consts::TAU;
 use std::ops::Range;
 
 use ndarray::{Array, Array1, Array2, Array4, Dimension, IntoDimension};
+
+pub use flight::Flight;
 
 /// A source of inputs. One seed always gives the same ones.
 pub struct Generator(fastrand::Rng);

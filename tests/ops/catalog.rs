@@ -103,7 +103,10 @@ fn assert_has_declared_shapes(op: &Op, case: &Case, found: &Outputs) {
     assert_eq!(declared.len(), arrays.len());
     let mut count = None;
     for (output, sizes) in arrays.into_iter().zip(declared) {
-        let shape = found.get(output.name).unwrap().shape();
+        let Some(shape) = found.get(output.name).map(|array| array.shape()) else {
+            assert_eq!(sizes[0].value, Some(0), "an absent {} has no rows", output.name);
+            continue;
+        };
         let known = sizes.iter().zip(shape).map(|(size, &real)| match size.value {
             Some(length) => length as usize,
             None => *count.get_or_insert(real),

@@ -5,6 +5,7 @@ mod odd;
 mod sparse_common;
 
 mod box_iou;
+mod bundle_adjust;
 mod catalog;
 mod chains;
 mod correlation;
@@ -25,6 +26,7 @@ mod reported;
 mod roi_align;
 mod roi_family;
 mod runtime;
+mod slam;
 mod soft_nms;
 mod sparse_cases;
 mod sparse_conv;

@@ -172,8 +172,11 @@ _DROID_SLAM = {
     **_LIETORCH,
     **_TORCH_SCATTER,
     "droid_backends": Entry(
-        _take("droid_slam", "corr_index_forward corr_index_backward altcorr_forward altcorr_backward"),
-        ("ba", "depth_filter", "frame_distance", "iproj", "projmap"),
+        _take(
+            "droid_slam",
+            "ba depth_filter frame_distance iproj projmap "
+            "corr_index_forward corr_index_backward altcorr_forward altcorr_backward",
+        ),
         falls_back=True,
     ),
     "modules.corr": _DROID_BLOCKS,

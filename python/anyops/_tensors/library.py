@@ -36,6 +36,9 @@ def _kernel(schema: Schema, *arguments: Any) -> Any:
         for name, (_, repeats_input) in schema.op.native.shapes(_shapes(schema, inputs), options, plain).items():
             if repeats_input:
                 outputs[name] = outputs[name].new_empty(0, *outputs[name].shape[1:])
+        if not outputs.keys() >= set(wanted):
+            # A schema has no absent outputs, only empty ones.
+            outputs = {**schema.named(inputs, _fake(schema, *arguments)), **outputs}
     return schema.result(inputs, outputs)
 
 

@@ -1,4 +1,4 @@
-"""The correlation functions of `droid_backends`, and the blocks of DROID-SLAM's `modules/corr.py`."""
+"""`droid_backends`, and the blocks of DROID-SLAM's `modules/corr.py`."""
 
 from __future__ import annotations
 
@@ -10,14 +10,22 @@ from torch import Tensor
 
 import anyops.torch as ops
 
+from ._droid_geometry import ba, depth_filter, frame_distance, iproj, projmap
+from ._tracing import refuse_tracing
+
 __all__ = [
     "AltCorrBlock",
     "CorrBlock",
     "CorrSampler",
     "altcorr_backward",
     "altcorr_forward",
+    "ba",
     "corr_index_backward",
     "corr_index_forward",
+    "depth_filter",
+    "frame_distance",
+    "iproj",
+    "projmap",
 ]
 
 # The original divides each map by 4.
@@ -35,6 +43,8 @@ def _gradients(
 
 def _rows(batch: int, count: int, index: Any) -> Tensor:
     """The rows of a flattened `[batch, count]` that `index` picks from each entry, by PyTorch's rules of indexing."""
+    if isinstance(index, Tensor):
+        refuse_tracing("a tensor of frames or edges, which the host reads")
     rows = torch.arange(batch * count, device="cpu").view(batch, count)
     return rows[:, index.cpu() if isinstance(index, Tensor) else index].flatten()
 
