@@ -10,7 +10,12 @@ from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / "target/browser"
-STORED_CASES = sorted([*ROOT.glob("tests/cases/*.safetensors"), *ROOT.glob("../shared/cases/*/*.safetensors")])
+STORED_CASES = sorted(
+    path
+    for path in [*ROOT.glob("tests/cases/*.safetensors"), *ROOT.glob("../shared/cases/*/*.safetensors")]
+    # Those two families have no ops here.
+    if path.parent.name not in ("points", "deformable")
+)
 
 
 def drop(page, paths):
