@@ -17,6 +17,8 @@ Named = dict[str, Any]
 Wanted = Optional[Sequence[str]]
 # An input may be `(index, name)`, for an output of an earlier step.
 Step = tuple[_native.Pass, Named, Named, Wanted]
+# The names that steps have in the log, where they stand for a public op.
+LOGGED_AS: dict[str, str] = {}
 
 
 def run(host: Host, steps: list[Step], is_trusted: bool = False) -> list[Named]:
@@ -36,7 +38,7 @@ def run(host: Host, steps: list[Step], is_trusted: bool = False) -> list[Named]:
     if cases:
         _capture.write(cases)
     for name in names or ():
-        log.debug("%s ran on %s", name, host.engine.adapter if host.engine else "the CPU")
+        log.debug("%s ran on %s", LOGGED_AS.get(name, name), host.engine.adapter if host.engine else "the CPU")
     return outputs
 
 

@@ -10,11 +10,13 @@ from typing import Any, Generic
 import numpy as np
 
 from . import _capture
-from ._call import Named, execute
+from ._call import LOGGED_AS, Named, execute
 from ._catalog import OPS, plain
 from ._correlation import Method
 from ._dispatch import Array, apply, prepare, untraced
 from ._hosts import copy_of, is_tensor, require_instance
+
+LOGGED_AS["pyramid_lookup"] = "correlation"
 
 # One of the caller's maps, and a place along its first axis.
 _Frame = tuple[Any, int]
@@ -117,11 +119,10 @@ class CorrelationPyramid(Generic[Array]):
 
     def _edited(self, edges: list[tuple[_Frame, _Frame]], op: str, inputs: Named, options: Named) -> Any:
         edited = object.__new__(type(self))
-        vars(edited).update(
-            vars(self),
-            _maps=None if edges else {name: self._like_of(name) for name in ("fmap1", "fmap2")},
-            _listed=edges,
-        )
+        # One by one, as PyTorch 2.11 cannot trace a copy of them all.
+        edited._options, edited._host, edited._state = self._options, self._host, self._state
+        edited._like, edited._needs_gradients, edited._listed = self._like, self._needs_gradients, edges
+        edited._maps = None if edges else {name: self._like_of(name) for name in ("fmap1", "fmap2")}
         if self._state is not None:
             edited._state = self._step(op, {"pyramid": self._state, **inputs}, options)["pyramid"]
         return edited

@@ -10,9 +10,11 @@ use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(40);
+const EXIT_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Held for reading by whatever may be inside a driver, and for writing, for good, once the process exits.
 static DRIVERS: RwLock<()> = RwLock::new(());
+static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Runs work that may call a driver on this thread.
 pub fn briefly<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
@@ -41,7 +43,10 @@ pub fn interruptibly<T: Send + 'static>(
         if let Ok(result) = py.detach(move || results.recv_timeout(SIGNAL_INTERVAL)) {
             return Ok(result.unwrap_or_else(|panic| resume_unwind(panic)));
         }
-        py.check_signals().inspect_err(|_| is_abandoned.store(true, Ordering::Relaxed))?;
+        py.check_signals().inspect_err(|_| {
+            is_abandoned.store(true, Ordering::Relaxed);
+            WAS_INTERRUPTED.store(true, Ordering::Relaxed);
+        })?;
     }
 }
 
@@ -49,11 +54,20 @@ pub fn interruptibly<T: Send + 'static>(
 ///
 /// Call it from Python's `atexit`: C runs the last handler first, and drivers add theirs as they go.
 #[pyfunction]
+#[expect(unsafe_code)]
 pub fn wait_at_exit() {
     extern "C" fn wait() {
-        std::mem::forget(DRIVERS.write());
+        if !DRIVERS.is_locked_exclusive() {
+            // A thread that needs the interpreter again never leaves.
+            std::mem::forget(DRIVERS.try_write_for(EXIT_PATIENCE));
+        }
     }
-    #[expect(unsafe_code)]
+    // A compiler at work may add handlers even after ours, so Python waits too. But Ctrl-C runs none of them.
+    extern "C" fn wait_unless_interrupted() {
+        if !WAS_INTERRUPTED.load(Ordering::Relaxed) {
+            wait();
+        }
+    }
     // SAFETY: this is the signature that C gives it.
     unsafe extern "C" {
         safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
@@ -61,5 +75,7 @@ pub fn wait_at_exit() {
     // A forked process inherits the lock as it was, but not the threads that held it.
     if crate::fork::owns_drivers() {
         atexit(wait);
+        // SAFETY: the handler does not touch the interpreter, and Python unloads no module's code.
+        unsafe { pyo3::ffi::Py_AtExit(Some(wait_unless_interrupted)) };
     }
 }

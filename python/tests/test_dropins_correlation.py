@@ -40,7 +40,7 @@ def test_raft(block, device, shaders):
     volume = products(*maps) / 3
     found = block(*(one.to(device) for one in maps), num_levels=2, radius=2)(coords.to(device))
     assert_same_with_gradients(found.cpu(), windows(volume, coords, 2, 2), maps)
-    assert {"correlation_pyramid_lookup", "correlation_backward"} <= set(shaders)
+    assert {"correlation", "correlation_backward"} <= set(shaders)
     assert_close(block.corr(*maps), volume[:, :, :, None])
     assert block(*(one.detach().half().to(device) for one in maps), 2)(coords.to(device)).dtype == torch.float32
 

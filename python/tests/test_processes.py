@@ -72,6 +72,7 @@ def test_without_any_adapter_every_kind_of_call_works(tmp_path):
     """
     hidden = {
         **UNNAMED,
+        "CUDA_VISIBLE_DEVICES": "",
         "VK_DRIVER_FILES": "none",
         "VK_ICD_FILENAMES": "none",
         "__EGL_VENDOR_LIBRARY_FILENAMES": "none",
@@ -210,7 +211,7 @@ def test_doctor_passes_or_says_what_to_install():
         command = [sys.executable, "-m", "anyops", "doctor"]
         return subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, timeout=120)
 
-    healthy, without = doctor(), doctor(WGPU_ADAPTER_NAME="no such adapter")
+    healthy, without = doctor(), doctor(WGPU_ADAPTER_NAME="no such adapter", CUDA_VISIBLE_DEVICES="")
     assert (
         healthy.returncode == 0 and "match their references" in healthy.stdout and "tensors" in healthy.stdout.lower()
     )
