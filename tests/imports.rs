@@ -12,6 +12,10 @@ const LAYERS: &[&str] = &[
     "fallible",
     "runtime::gpu",
     "runtime::memory",
+    "runtime::kernel",
+    "runtime::shader",
+    "runtime::pipelines",
+    "runtime::device",
     "runtime",
     "tensor",
     "primitives",
@@ -69,7 +73,7 @@ fn paths(code: &str) -> Vec<String> {
         let whole = format!("{}{path}", prefixes.last().unwrap());
         match letter {
             '{' if path.ends_with("::") => prefixes.push(whole),
-            _ if whole.contains("::") && !path.is_empty() => found.push(whole),
+            _ if whole.contains("::") && path.ends_with(|last| last != ':') => found.push(whole),
             _ => {}
         }
         prefixes.truncate((prefixes.len() - usize::from(letter == '}')).max(1));
@@ -91,7 +95,7 @@ fn resolve(modules: &Modules, from: &str, path: &str) -> Option<String> {
             _ => {
                 let [exports, _] = modules.get(&module)?;
                 let export = exports.iter().find(|export| export.ends_with(&format!("::{name}")));
-                return export.and_then(|export| resolve(modules, &module, export)).or(Some(module));
+                return export.map_or(Some(module.clone()), |export| resolve(modules, &module, export));
             }
         };
     }
