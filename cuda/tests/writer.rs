@@ -23,7 +23,8 @@ fn bits<const N: usize>(floats: [f32; N]) -> [u32; N] {
 /// Runs `workgroups`, from a buffer if there is more than one, and returns the buffer at binding 1.
 fn run_on(source: &str, input: &[u32], usage: Usage, outputs: usize, workgroups: [u32; 3]) -> Result<Vec<u32>, String> {
     let adapter = wgpu::Adapter::from_custom(Adapter { gpu: &Gpu::all().unwrap()[0], nvrtc: None });
-    let (device, queue) = pollster::block_on(adapter.request_device(&Default::default())).unwrap();
+    let descriptor = wgpu::DeviceDescriptor { required_features: adapter.features(), ..Default::default() };
+    let (device, queue) = pollster::block_on(adapter.request_device(&descriptor)).unwrap();
     let scope = device.push_error_scope(wgpu::ErrorFilter::Validation);
     let source = wgpu::ShaderSource::Wgsl(source.into());
     let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {

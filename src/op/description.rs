@@ -70,7 +70,7 @@ impl Op {
 /// How gradients are found.
 #[derive(Clone, Copy)]
 pub struct Backward {
-    /// Computes the gradients that are [wanted](Call::wants), each under its input's name.
+    /// Computes the gradients that are wanted, each under its input's name.
     pub run: Body,
     /// Whether that reads the inputs that get gradients, and not only their shapes. Only words among the options may decide.
     pub reads_values: fn(&Call) -> bool,

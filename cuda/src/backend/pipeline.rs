@@ -32,11 +32,21 @@ impl Shader {
             let wgpu::ShaderSource::Wgsl(source) = source else { return Err(Error::other("a shader is not WGSL")) };
             let module =
                 naga::front::wgsl::parse_str(source).map_err(|error| Error::Other(error.emit_to_string(source)))?;
-            let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+            let info = Validator::new(ValidationFlags::all(), capabilities(device.features())).validate(&module);
             Ok((module, info.map_err(|error| Error::Other(error.emit_to_string(source)))?))
         };
         Self { module: device.errors.catch(parse()), bounds_checks: checks.bounds_checks }
     }
+}
+
+fn capabilities(features: wgpu::Features) -> Capabilities {
+    let optional = [
+        (wgpu::Features::SHADER_F16, Capabilities::SHADER_FLOAT16),
+        (wgpu::Features::SUBGROUP, Capabilities::SUBGROUP),
+        (wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX, Capabilities::COOPERATIVE_MATRIX),
+    ];
+    let missing = optional.into_iter().filter(|(feature, _)| !features.contains(*feature));
+    missing.fold(Capabilities::all(), |left, (_, capability)| left - capability)
 }
 
 impl ShaderModuleInterface for Shader {

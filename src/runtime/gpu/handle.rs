@@ -80,7 +80,7 @@ impl Gpu {
     pub fn is_lost(&self) -> bool {
         #[cfg(feature = "cuda")]
         if let Some(cuda) = self.device.as_custom::<anyops_cuda::Device>() {
-            return cuda.is_lost();
+            return self.loss.get().is_some() || cuda.is_lost();
         }
         self.loss.get().is_some() || platform::is_lost(&self.device)
     }
