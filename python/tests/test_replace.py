@@ -238,7 +238,7 @@ def test_droid_slam_and_raft(tmp_path):
         assert alt_cuda_corr.forward(maps[0], maps[0], torch.zeros(1, 1, 16, 8, 2), 1)[0].shape == (1, 1, 9, 16, 8)
         assert droid_backends.corr_index_forward(maps, torch.zeros(1, 2, 1, 16), 1)[0].shape == (1, 3, 3, 1, 16)
         assert droid_backends.iproj(lietorch.SE3.Identity(1).data, maps[0, 0, :1], torch.ones(4)).shape == (1, 8, 8, 3)
-        assert ran.count("pyramid_lookup") == 2 and ran[-3:] == ["correlation", "correlation_lookup", "back_project"]
+        assert ran.count("correlation") == 3 and ran[-2:] == ["correlation_lookup", "back_project"]
     """
     run_replaced(tmp_path, "droid-slam,raft", program, files)
 
