@@ -225,7 +225,7 @@ def test_without_nvrtc_one_warning_names_the_fix():
     hide = """
 real = anyops._native.Engine
 class Engine:
-    adapters, best = real.adapters, real.best
+    adapters, best, cards, card = real.adapters, real.best, real.cards, real.card
     def cuda(*_):
         raise RuntimeError("NVRTC was not found: pip install it")
 anyops._native.Engine = Engine
