@@ -211,7 +211,7 @@ def test_doctor_passes_or_says_what_to_install():
         command = [sys.executable, "-m", "anyops", "doctor"]
         return subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, timeout=120)
 
-    healthy, without = doctor(), doctor(WGPU_ADAPTER_NAME="no such adapter", CUDA_VISIBLE_DEVICES="")
+    healthy, without = doctor(), doctor(WGPU_ADAPTER_NAME="no such", WGPU_BACKEND="", CUDA_VISIBLE_DEVICES="")
     assert (
         healthy.returncode == 0 and "match their references" in healthy.stdout and "tensors" in healthy.stdout.lower()
     )
