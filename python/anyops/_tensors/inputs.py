@@ -56,10 +56,14 @@ def prepare(op: Op, inputs: Named, cpu: bool) -> tuple[Host | None, Named, bool]
 
 def refuse_tracing(what: str, tensor: Tensor) -> None:
     """For work that holds state on a device, whose result a trace would keep as a constant."""
+    if _get_tracing_state() or (HAS_CUSTOM_OPS and _is_exported(tensor)):
+        raise RuntimeError(f"anyops cannot trace {what}")
+
+
+def _is_exported(tensor: Tensor) -> bool:
     from torch._subclasses.fake_tensor import is_fake
 
-    if _get_tracing_state() or is_fake(tensor) or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
-        raise RuntimeError(f"anyops cannot trace {what}")
+    return is_fake(tensor) or bool(torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY))
 
 
 def entries(entry: Input, inputs: Named) -> list[Tensor]:
