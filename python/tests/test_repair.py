@@ -156,6 +156,5 @@ def test_a_missing_package_comes_with_the_whole_pip_line(tmp_path):
 
 
 def test_python_2_without_its_parser_names_the_package(tmp_path):
-    absent = "raise ModuleNotFoundError('absent', name='fissix')"
-    write_tree(tmp_path, {"main.py": "print 1", "site-packages/fissix.py": absent})
+    write_tree(tmp_path, {"main.py": "import sys\nsys.modules['fissix'] = None\nimport old", "old.py": "print 1"})
     assert "missing packages: fissix" in python(tmp_path, *RUN, "--replace", "factorizablenet", "main.py", status=1)[1]
