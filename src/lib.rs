@@ -47,6 +47,11 @@ pub use ops::boxes::nms::{NmsOptions, NmsOutput};
 pub use ops::boxes::soft_nms::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput};
 pub use ops::correlation::lookup::LookupOptions;
 pub use ops::correlation::maps::{CorrelationGradients, CorrelationMethod, CorrelationOptions, CorrelationPyramid};
+pub use ops::points::ball_query::BallOptions;
+pub use ops::points::box_members::BoxMembersOptions;
+pub use ops::points::farthest_points::FarthestOptions;
+pub use ops::points::nearest_neighbours::{NearestOptions, NearestOutput};
+pub use ops::points::points_in_boxes::PointsInBoxesOptions;
 pub use ops::roi::{
     CropDialect, CropOptions, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions, RoiPoolOptions,
 };
@@ -70,6 +75,11 @@ pub mod cpu {
     pub use crate::ops::boxes::soft_nms::cpu::soft_nms;
     pub use crate::ops::correlation::lookup::cpu::{correlation_lookup, correlation_lookup_backward};
     pub use crate::ops::correlation::maps::cpu::{correlation, correlation_backward, correlation_pyramid};
+    pub use crate::ops::points::ball_query::cpu::ball_query;
+    pub use crate::ops::points::box_members::cpu::box_members;
+    pub use crate::ops::points::farthest_points::cpu::farthest_points;
+    pub use crate::ops::points::nearest_neighbours::cpu::nearest_neighbours;
+    pub use crate::ops::points::points_in_boxes::cpu::points_in_boxes;
     pub use crate::ops::roi::{
         crop_and_resize, crop_and_resize_backward, multi_scale_roi_align, multi_scale_roi_align_backward, roi_align,
         roi_align_backward, roi_align_max, roi_align_max_backward, roi_align_rotated, roi_align_rotated_backward,

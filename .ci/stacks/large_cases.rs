@@ -51,5 +51,22 @@ fn main() -> Result<(), Box<dyn Error>> {
     write("many-boxes", nms("nms", random.detections(10_500)))?;
     write("cramped/many-boxes", nms("nms", random.detections(5000)))?;
     write("cramped/many-rotated-boxes", nms("nms_rotated", random.rotated_detections(5000)))?;
+
+    // From the centre of a sphere no tree helps, nor among slanting needles whose bounds all overlap.
+    let points = random.noise((20_000, 3));
+    let points = &points / &points.pow2().sum_axis(Axis(1)).sqrt().insert_axis(Axis(1));
+    let queries = array![[0.0_f32, 0.0, 0.0], [0.3, 0.3, 0.1], [1.0, -1.0, 0.0]];
+    let sphere = |op, options| Case::new(op, options).with_input("points", &points).with_input("queries", &queries);
+    write("sphere-nearest", sphere("nearest_neighbours", "{}"))?;
+    write("sphere-ball", sphere("ball_query", r#"{"radius": 0.9999999, "max_points": 20}"#))?;
+    let needle = |row: u16| [0.0, f32::from((row + 2) % 50), 0.0, 200.0, 0.1, 1.0, std::f32::consts::FRAC_PI_4];
+    let needles = Array2::from((0..20_000).map(needle).collect::<Vec<_>>());
+    let points = concatenate![Axis(0), queries, random.noise((250, 3)) + 500.0];
+    for op in ["points_in_boxes", "box_members"] {
+        write(
+            &format!("needles-{op}"),
+            Case::new(op, "{}").with_input("points", &points).with_input("boxes", &needles),
+        )?;
+    }
     Ok(())
 }

@@ -1,21 +1,24 @@
 //! Takes a LiDAR frame through voxels and SpMiddleFHD's 14 sparse convolutions to a bird's-eye picture.
+//! A second picture has sampled points and their neighbourhoods.
 //!
 //! `cargo run --release --example lidar -- FRAME.bin`
 
 mod backbone;
+mod neighbourhoods;
 mod weights;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyops::ndarray::{Array2, ArrayD, Axis};
+use anyops::ndarray::{Array2, ArrayD, Axis, s};
 use anyops::{Device, Recording, Tensor, VoxelizeOptions};
 use anyops_synthetic::Generator;
 use clap::Parser;
 use image::{ImageFormat, Rgb, RgbImage};
 
 use crate::backbone::{DeviceStage, Result, SPATIAL_SHAPE};
+use crate::neighbourhoods::{KEYPOINTS, Neighbourhoods, RADIUS};
 
 /// The largest difference from the reference that counts as equal, as a share of the largest value.
 const TOLERANCE: f32 = 1e-5;
@@ -32,6 +35,9 @@ struct Arguments {
     /// Where the picture goes
     #[arg(long, value_name = "PNG", default_value = "birds-eye.png")]
     out: PathBuf,
+    /// Where the picture of sampled points and their neighbourhoods goes; without it, beside the other
+    #[arg(long, value_name = "PNG")]
+    neighbourhoods: Option<PathBuf>,
     /// Skip the points of voxels past this many; without it, none is skipped
     #[arg(long, value_name = "N")]
     max_voxels: Option<usize>,
@@ -71,10 +77,22 @@ fn run(arguments: &Arguments) -> Result<()> {
     println!("From points to the dense map in one submission: {time:.3} ms");
 
     let map = map.download()?;
-    let picture = draw(&map)?.save_with_format(&arguments.out, ImageFormat::Png);
-    picture.map_err(|error| format!("cannot write {}: {error}", arguments.out.display()))?;
-    println!("Wrote {}", arguments.out.display());
-    compare(&map, &backbone::run_on_cpu(&points, &grid, &stages)?)
+    save(&draw(&map)?, &arguments.out)?;
+    compare(&map, &backbone::run_on_cpu(&points, &grid, &stages)?)?;
+
+    let positions = points.slice(s![.., ..3]);
+    let found = Neighbourhoods::find(&device, &positions)?;
+    let gathered = found.neighbours.iter().filter(|&&row| row >= 0).count();
+    println!("\n{KEYPOINTS} farthest points gather {gathered} points within {RADIUS} m, as in the CPU reference");
+    let beside = arguments.out.with_file_name("neighbourhoods.png");
+    save(&found.draw(&positions), arguments.neighbourhoods.as_ref().unwrap_or(&beside))
+}
+
+fn save(picture: &RgbImage, path: &Path) -> Result<()> {
+    let saved = picture.save_with_format(path, ImageFormat::Png);
+    saved.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    println!("Wrote {}", path.display());
+    Ok(())
 }
 
 /// Runs each stage in a submission of its own, to time it.

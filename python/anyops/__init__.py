@@ -17,6 +17,7 @@ from ._chain import *  # noqa: F403
 from ._correlation import *  # noqa: F403
 from ._native import __version__ as __version__
 from ._places import empty_cache as empty_cache
+from ._points import *  # noqa: F403
 from ._pyramid import CorrelationPyramid as CorrelationPyramid
 from ._regions import *  # noqa: F403
 from ._replace import replace as replace

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 
-_PRECISE = ("corners", "centres", "points", "poses", "ranks")
+_PRECISE = ("corners", "centres", "points", "poses", "clouds", "ranks")
 
 
 class Input(NamedTuple):

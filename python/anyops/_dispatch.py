@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from ._call import Named, Wanted, execute
 from ._catalog import OPS, Op
-from ._hosts import Host, as_array
+from ._hosts import Host, as_array, is_tensor
 from ._places import default_engine
 
 # A NumPy array or a PyTorch tensor.
@@ -89,3 +89,16 @@ def untraced(function: _Function) -> _Function:
         return chosen(*arguments, **options)
 
     return cast(_Function, call)
+
+
+def on_host(options: Named) -> Named:
+    """Options, with any tensors among them as arrays."""
+    return {name: _fetched(name, value) if is_tensor(value) else value for name, value in options.items()}
+
+
+@untraced
+def _fetched(name: str, option: Any) -> Any:
+    from ._tensors.inputs import refuse_tracing
+
+    refuse_tracing(f"{name} as a tensor, since the host reads it: pass Python's own numbers", option)
+    return option.detach().cpu().numpy()

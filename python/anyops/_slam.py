@@ -9,23 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ._dispatch import Array, apply, untraced
-from ._hosts import is_tensor
+from ._dispatch import Array, apply, on_host
 
 __all__ = ["back_project", "bundle_adjust", "depth_filter", "frame_distance", "reproject"]
 
 
-@untraced
-def _on_host(name: str, option: Any) -> Any:
-    from ._tensors.inputs import refuse_tracing
-
-    refuse_tracing(f"{name} as a tensor, since the host reads it: pass Python's own numbers", option)
-    return option.detach().cpu().numpy()
-
-
 def _apply(op: str, poses: Any, disps: Any, intrinsics: Any, options: dict[str, Any], cpu: bool, **more: Any) -> Any:
-    options = {name: _on_host(name, value) if is_tensor(value) else value for name, value in options.items()}
-    return apply(op, {"poses": poses, "disps": disps, "intrinsics": intrinsics, **more}, options, cpu)
+    return apply(op, {"poses": poses, "disps": disps, "intrinsics": intrinsics, **more}, on_host(options), cpu)
 
 
 def bundle_adjust(

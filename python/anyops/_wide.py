@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._catalog import Input, Op, plain
+from ._clouds import local_clouds
 from ._hosts import FEATURES_NARROWED, Host, warn_once, warned
 from ._poses import LocalPoses
 
@@ -35,6 +36,8 @@ class Narrowed:
         with np.errstate(all="ignore"):
             if any(entry.role in ("corners", "centres") for entry in wide):
                 self._move_boxes([entry for entry in given if entry.role in ("corners", "centres")])
+            if any(entry.role == "clouds" for entry in wide):
+                self.inputs.update(local_clouds(op, host, inputs, self.options))
             for entry in wide:
                 if entry.role == "ranks":
                     self._rank(entry)

@@ -75,6 +75,11 @@ def _make():
     def votes(poses, disps, intrinsics, thresholds, **options):
         return anyops.depth_filter(poses, disps, intrinsics, [3, 1], thresholds, **options)
 
+    scan = np.random.default_rng(2)
+    cloud, queries = scan.normal(size=(90, 3)), scan.normal(size=(12, 3))
+    turned = np.hstack([scan.normal(size=(5, 3)), scan.uniform(1, 3, (5, 4))])
+    clouds, asking, holding = {"counts": [70, 20]}, {"query_counts": [5, 7]}, {"box_counts": [3, 2]}
+
     # The function, how many of its first arrays get a gradient, and the arrays.
     return {
         "roi_align": (given(anyops.roi_align, **roi, aligned=True), 1, maps, rois),
@@ -121,6 +126,11 @@ def _make():
         "reproject": (given(anyops.reproject, **edges), 0, *keyframes),
         "back_project": (anyops.back_project, 0, *keyframes),
         "depth_filter": (votes, 0, *keyframes, np.array([0.02, 0.05])),
+        "farthest_points": (given(anyops.farthest_points, samples=6, **clouds), 0, cloud),
+        "ball_query": (given(anyops.ball_query, radius=1, max_points=4, **clouds, **asking), 0, cloud, queries),
+        "nearest_neighbours": (given(anyops.nearest_neighbours, **clouds, **asking), 0, cloud, queries),
+        "points_in_boxes": (given(anyops.points_in_boxes, **clouds, **holding), 0, cloud, turned),
+        "box_members": (given(anyops.box_members, grid=(2, 3, 4), **clouds, **holding), 0, cloud, turned),
     }
 
 

@@ -28,7 +28,9 @@ def test_a_function_has_the_options_and_defaults_of_its_op(name):
     for option in OPS[name].options.values():
         if option.listing != "unlisted" and option.name not in IMPLIED:
             default = option.default if option.is_optional else inspect.Parameter.empty
-            assert parameters[option.name].default == default, option.name
+            given = parameters[option.name].default
+            # A list's default is that of each entry.
+            assert all(entry == default for entry in (given if type(given) is tuple else [given])), option.name
 
 
 @pytest.mark.parametrize("name", [name for name, op in OPS.items() if _native.samples(op.native)])

@@ -6,7 +6,7 @@ pub use crate::op::{
 };
 pub use crate::ops::correlation::maps::description::PYRAMID_STEPS as STEPS;
 pub use crate::ops::sparse::arguments::output_sides;
-use crate::ops::{boxes, correlation, roi, slam, sparse};
+use crate::ops::{boxes, correlation, points, roi, slam, sparse};
 
 /// The ops, by family.
 pub static OPS: &[&Op] = &[
@@ -36,4 +36,9 @@ pub static OPS: &[&Op] = &[
     &slam::reproject::description::REPROJECT,
     &slam::back_project::description::BACK_PROJECT,
     &slam::depth_filter::description::DEPTH_FILTER,
+    &points::farthest_points::description::FARTHEST_POINTS,
+    &points::ball_query::description::BALL_QUERY,
+    &points::nearest_neighbours::description::NEAREST_NEIGHBOURS,
+    &points::points_in_boxes::description::POINTS_IN_BOXES,
+    &points::box_members::description::BOX_MEMBERS,
 ];

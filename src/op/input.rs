@@ -95,4 +95,6 @@ pub enum Frame {
     Points(&'static str),
     /// A camera's `tx ty tz`, before its quaternion.
     Poses,
+    /// `x y z`, in clouds that each may have an origin of their own.
+    Clouds,
 }

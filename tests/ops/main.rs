@@ -22,6 +22,7 @@ mod nms_rotated;
 mod odd_correlation;
 mod odd_detection;
 mod odd_sparse;
+mod points;
 mod reported;
 mod roi_align;
 mod roi_family;

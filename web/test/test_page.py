@@ -13,8 +13,8 @@ TOOLS = ROOT / "target/browser"
 STORED_CASES = sorted(
     path
     for path in [*ROOT.glob("tests/cases/*.safetensors"), *ROOT.glob("../shared/cases/*/*.safetensors")]
-    # Those two families have no ops here.
-    if path.parent.name not in ("points", "deformable")
+    # That family has no ops here.
+    if path.parent.name != "deformable"
 )
 
 

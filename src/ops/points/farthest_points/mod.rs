@@ -1,0 +1,100 @@
+pub mod cpu;
+pub mod description;
+mod gpu;
+
+use ndarray::{Array1, ArrayRef2};
+
+use super::clouds::{Clouds, Counts, Cut, MAX_ROWS, rows_of};
+use crate::error::{Result, require, within_limit};
+use crate::fallible;
+use crate::runtime::{Device, Recording};
+use crate::tensor::Tensor;
+
+/// The options of [`Device::farthest_points`]. A bare number converts to them, as the samples of each cloud.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FarthestOptions {
+    samples: usize,
+    sample_counts: Counts,
+    counts: Counts,
+    min_square_norm: f32,
+}
+
+impl FarthestOptions {
+    /// Picks `samples` points from each cloud.
+    pub fn new(samples: usize) -> Self {
+        Self { samples, sample_counts: None, counts: None, min_square_norm: 0.0 }
+    }
+
+    /// Picks a number of its own from each cloud.
+    pub fn per_cloud(sample_counts: impl Into<Vec<usize>>) -> Self {
+        Self { sample_counts: Some(sample_counts.into()), ..Self::new(0) }
+    }
+
+    /// Cuts the points into consecutive clouds of these sizes. By default they are one cloud.
+    pub fn counts(self, counts: impl Into<Vec<usize>>) -> Self {
+        Self { counts: Some(counts.into()), ..self }
+    }
+
+    /// After the first pick, passes over points whose square distance to the origin is below this. The default is 0.
+    pub fn min_square_norm(self, min_square_norm: f32) -> Self {
+        Self { min_square_norm, ..self }
+    }
+}
+
+impl From<usize> for FarthestOptions {
+    fn from(samples: usize) -> Self {
+        Self::new(samples)
+    }
+}
+
+impl Device {
+    /// Farthest point sampling: the rows of `points [N, 3]` that are picked, cloud after cloud.
+    ///
+    /// A cloud's first pick is its first finite row. Each later one is the point that is farthest from the earlier
+    /// picks, the lowest row among equals. So a cloud with too few points repeats one, and an empty cloud gives −1.
+    ///
+    /// # Errors
+    ///
+    /// Fails, naming the argument, if a shape is wrong, if the counts do not add up or differ in length, or if
+    /// `min_square_norm` is NaN.
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::array};
+    ///
+    /// let points = array![[0., 0., 0.], [1., 0., 0.], [9., 0., 0.], [5., 0., 0.]];
+    /// assert_eq!(Device::shared()?.farthest_points(&points, 3)?, array![0, 2, 3]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn farthest_points(&self, points: &ArrayRef2<f32>, options: impl Into<FarthestOptions>) -> Result<Array1<i32>> {
+        let options = options.into();
+        check(points.shape(), &options, Some(self))?;
+        self.run_alone(|recording| recording.farthest_points(&self.upload(points)?, options))?.download_as()
+    }
+}
+
+impl Recording {
+    /// Records [`Device::farthest_points`].
+    pub fn farthest_points(
+        &mut self,
+        points: &Tensor<f32>,
+        options: impl Into<FarthestOptions>,
+    ) -> Result<Tensor<i32>> {
+        let options = options.into();
+        let clouds = check(&self.accept("points", points)?, &options, Some(self.device()))?;
+        gpu::farthest_points(self, points.whole("points")?, &clouds, options.min_square_norm)
+    }
+}
+
+/// The samples stand where other ops have queries.
+fn check(points: &[usize], options: &FarthestOptions, device: Option<&Device>) -> Result<Clouds> {
+    let points = Cut { rows: ("points", rows_of("points", points, 3, device)?), counts: ("counts", &options.counts) };
+    require!(!options.min_square_norm.is_nan(), "min_square_norm must be a number, but is NaN");
+    let sample_counts = match &options.sample_counts {
+        Some(counts) => fallible::collect(counts.iter().copied())?,
+        None => fallible::collect(points.checked()?.iter().map(|_| options.samples))?,
+    };
+    let samples = sample_counts.iter().copied().fold(0, usize::saturating_add);
+    within_limit("the number of samples over all clouds", samples, MAX_ROWS)?;
+    device.map_or(Ok(()), |device| device.check_fits("the samples", &[4, samples]))?;
+    Clouds::new(points, Cut { rows: ("samples", samples), counts: ("sample_counts", &Some(sample_counts)) }, device)
+}

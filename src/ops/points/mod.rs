@@ -1,0 +1,11 @@
+mod arguments;
+pub mod ball_query;
+pub mod box_members;
+mod boxes;
+mod clouds;
+pub mod farthest_points;
+mod kd_tree;
+pub mod nearest_neighbours;
+pub mod points_in_boxes;
+mod search;
+mod tree;

@@ -1,0 +1,36 @@
+use super::{NearestOutput, NearestTensors};
+use crate::error::Result;
+use crate::ops::points::clouds::Clouds;
+use crate::ops::points::search::{Search, SearchParams, pad};
+use crate::ops::points::tree::Tree;
+use crate::primitives::NONE;
+use crate::runtime::{Buffer, Recording, kernel};
+
+/// The longest list that an invocation keeps in its registers.
+const LISTED_AT_ONCE: usize = 16;
+
+kernel!(WALK: SearchParams = "points/nearest_neighbours/nearest" + "points/search/list_by_walking");
+kernel!(SWEEP: SearchParams = "points/nearest_neighbours/nearest" + "points/search/list_by_sweeping");
+
+pub fn nearest_neighbours(
+    recording: &mut Recording,
+    [points, queries]: [&Buffer; 2],
+    clouds: &Clouds,
+    k: usize,
+) -> Result<NearestTensors> {
+    let shape = [clouds.queries(), k];
+    let found = NearestOutput { indices: recording.output(&shape)?, square_distances: recording.output(&shape)? };
+    // Both are cut alike.
+    let indices = found.indices.parts("a row of indices", k)?;
+    let distances = found.square_distances.parts("a row of square_distances", k)?;
+    pad(recording, (&indices, k), clouds.largest, NONE)?;
+    pad(recording, (&distances, k), clouds.largest, f32::INFINITY.to_bits())?;
+    if ![clouds.items(), clouds.queries(), k].contains(&0) {
+        let tree = &Tree::of_points(recording, points, clouds)?;
+        let search = Search { tree, queries, query_cells: None, kernels: [&WALK, &SWEEP], params: Default::default() };
+        search.list(recording, (&indices, k), LISTED_AT_ONCE, |client, part| {
+            client.write("square_distances", &distances[part].buffer)
+        })?;
+    }
+    Ok(found)
+}

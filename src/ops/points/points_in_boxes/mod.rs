@@ -1,0 +1,91 @@
+pub mod cpu;
+pub mod description;
+mod gpu;
+
+use ndarray::{Array1, ArrayRef2};
+
+use super::boxes::{self, DEFAULT_MARGIN};
+use super::clouds::{Clouds, Counts};
+use crate::error::Result;
+use crate::runtime::{Device, Recording};
+use crate::tensor::Tensor;
+
+/// The options of [`Device::points_in_boxes`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct PointsInBoxesOptions {
+    counts: [Counts; 2],
+    margin: f32,
+}
+
+impl PointsInBoxesOptions {
+    /// One cloud, and OpenPCDet's margin.
+    pub fn new() -> Self {
+        Self { counts: [None, None], margin: DEFAULT_MARGIN }
+    }
+
+    /// Cuts the points and the boxes into consecutive clouds of these sizes.
+    pub fn counts(self, counts: impl Into<Vec<usize>>, box_counts: impl Into<Vec<usize>>) -> Self {
+        Self { counts: [Some(counts.into()), Some(box_counts.into())], ..self }
+    }
+
+    /// Moves each box's four upright sides out by this. The default is 0.00001.
+    pub fn margin(self, margin: f32) -> Self {
+        Self { margin, ..self }
+    }
+}
+
+impl Default for PointsInBoxesOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Device {
+    /// For each of `points [N, 3]`, the lowest row of `boxes [K, 7]` that holds it, or −1.
+    ///
+    /// A box is `cx cy cz length width height angle`, and turns from +x toward +y. Its top and bottom belong to it.
+    ///
+    /// # Errors
+    ///
+    /// Fails, naming the argument, if a shape is wrong, if the counts do not add up or differ in length, or if the
+    /// margin is not finite.
+    ///
+    /// ```
+    /// use anyops::{Device, PointsInBoxesOptions, ndarray::array};
+    ///
+    /// let points = array![[0., 1.5, 0.], [1.5, 0., 0.]];
+    /// let boxes = array![[0., 0., 0., 4., 2., 2., std::f32::consts::FRAC_PI_2]];
+    /// assert_eq!(Device::shared()?.points_in_boxes(&points, &boxes, PointsInBoxesOptions::new())?, array![0, -1]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn points_in_boxes(
+        &self,
+        points: &ArrayRef2<f32>,
+        boxes: &ArrayRef2<f32>,
+        options: impl Into<PointsInBoxesOptions>,
+    ) -> Result<Array1<i32>> {
+        let options = options.into();
+        check([points.shape(), boxes.shape()], &options, Some(self))?;
+        let (points, boxes) = (self.upload(points)?, self.upload(boxes)?);
+        self.run_alone(|recording| recording.points_in_boxes(&points, &boxes, options))?.download_as()
+    }
+}
+
+impl Recording {
+    /// Records [`Device::points_in_boxes`].
+    pub fn points_in_boxes(
+        &mut self,
+        points: &Tensor<f32>,
+        boxes: &Tensor<f32>,
+        options: impl Into<PointsInBoxesOptions>,
+    ) -> Result<Tensor<i32>> {
+        let options = options.into();
+        let shapes = [&self.accept("points", points)?[..], &self.accept("boxes", boxes)?];
+        let clouds = check(shapes, &options, Some(self.device()))?;
+        gpu::points_in_boxes(self, [points.whole("points")?, boxes.whole("boxes")?], &clouds, options.margin)
+    }
+}
+
+fn check(shapes: [&[usize]; 2], options: &PointsInBoxesOptions, device: Option<&Device>) -> Result<Clouds> {
+    boxes::check(shapes, &options.counts, options.margin, device)
+}
