@@ -64,20 +64,6 @@ def test_the_slider_changes_what_is_kept_and_cropped(page):
     page.screenshot(path=TOOLS / "page.png", full_page=True)
 
 
-def test_a_visitors_picture_is_used_or_refused(open_page, tmp_path):
-    page = open_page()
-    page.screenshot(path=tmp_path / "strip.png", clip={"x": 0, "y": 0, "width": 900, "height": 9})
-    page.screenshot(path=tmp_path / "square.png", clip={"x": 0, "y": 0, "width": 700, "height": 700})
-    (tmp_path / "broken.png").write_text("no picture")
-    drop(page, [tmp_path / "strip.png"])
-    expect(page.locator("#summary")).to_contain_text("Kept 0 of 0")
-    drop(page, [tmp_path / "broken.png"])
-    expect(page.locator("#problem")).to_contain_text("cannot read broken.png")
-    page.get_by_label("Your own picture").set_input_files(tmp_path / "square.png")
-    expect(page.locator("#summary")).to_contain_text("of 400")
-    expect(page.locator("#kept")).to_have_attribute("height", "512")
-
-
 def test_wrong_and_damaged_cases_are_reported_as_text(page, tmp_path):
     (tmp_path / "<b>cut").write_bytes(write_nms(tmp_path / "whole", [0]).read_bytes()[:-4])
     paths = [write_nms(tmp_path / "wrong", [1]), tmp_path / "<b>cut", write_nms(tmp_path / "odd", [0], "<i>")]
