@@ -37,4 +37,9 @@ def floor_us(
         out_channels, *kernel_size, in_channels = inputs["weight"].shape
         pairs = submanifold_pairs(inputs["coords"], options["spatial_shape"], kernel_size)
         operations = 2 * pairs * in_channels * out_channels
+    passes = 3 if "grad_output" in inputs else 1
+    if op == "deformable_attention":
+        operations = passes * 8 * inputs["weights"].numel() * inputs["value"].shape[-1]
+    if op == "deform_conv":
+        operations = passes * 2 * outputs["output"].numel() * inputs["weight"][0].numel()
     return max(moved / BYTES_PER_US, operations / OPERATIONS_PER_US[dtype])

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from race import PEERS, Options, Peers, Tensors, load, measure, optional, sample_windows, verdict
+from race import PEERS, Options, Peers, Tensors, load, measure, optional, sample_windows, verdict, with_gradients
 from torch import nn
 from workloads import flow, scan
 
@@ -53,6 +53,8 @@ def our_call(op: str, t: Tensors, o: Options) -> Call:
         "sparse_conv": sparse_conv,
         "correlation_lookup": lambda: {"output": anyops.correlation_lookup(levels, t["coords"], **o)},
         "correlation": lambda: {"output": anyops.correlation(t["fmap1"], t["fmap2"], t["coords"], **o)},
+        "deformable_attention": with_gradients(lambda given: anyops.deformable_attention(**given, **o), t),
+        "deform_conv": with_gradients(lambda given: anyops.deform_conv(**given, **o), t),
     }[op]
 
 

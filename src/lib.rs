@@ -47,6 +47,8 @@ pub use ops::boxes::nms::{NmsOptions, NmsOutput};
 pub use ops::boxes::soft_nms::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput};
 pub use ops::correlation::lookup::LookupOptions;
 pub use ops::correlation::maps::{CorrelationGradients, CorrelationMethod, CorrelationOptions, CorrelationPyramid};
+pub use ops::deformable::attention::DeformableAttentionGradients;
+pub use ops::deformable::conv::{DeformConvGradients, DeformConvOptions};
 pub use ops::points::ball_query::BallOptions;
 pub use ops::points::box_members::BoxMembersOptions;
 pub use ops::points::farthest_points::FarthestOptions;
@@ -75,6 +77,8 @@ pub mod cpu {
     pub use crate::ops::boxes::soft_nms::cpu::soft_nms;
     pub use crate::ops::correlation::lookup::cpu::{correlation_lookup, correlation_lookup_backward};
     pub use crate::ops::correlation::maps::cpu::{correlation, correlation_backward, correlation_pyramid};
+    pub use crate::ops::deformable::attention::cpu::{deformable_attention, deformable_attention_backward};
+    pub use crate::ops::deformable::conv::cpu::{deform_conv, deform_conv_backward};
     pub use crate::ops::points::ball_query::cpu::ball_query;
     pub use crate::ops::points::box_members::cpu::box_members;
     pub use crate::ops::points::farthest_points::cpu::farthest_points;

@@ -6,7 +6,7 @@ use std::error::Error;
 use std::path::PathBuf;
 
 use anyops::case::Case;
-use anyops::ndarray::{Array2, Axis, array, concatenate};
+use anyops::ndarray::{Array2, Array4, Axis, array, concatenate};
 use anyops_synthetic::Generator;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -44,6 +44,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let vast = r#"{"kind": "regular", "batch_size": 1, "spatial_shape": [1000000, 1000000], "kernel_size": 3}"#;
     write("vast-grid", Case::new("indice_pairs", vast).with_input("coords", &random.voxels(300, 1, &[30, 30])))?;
+
+    // Enough pixels for large tiles, and samples that crowd on one cell.
+    let noise = |seed, shape: [usize; 4]| Generator::new(seed).noise(shape);
+    let offsets = Array4::from_shape_fn((2, 2, 81, 80), |(image, axis, y, x)| 0.25 - (image * [y, x][axis]) as f32);
+    let layer = Case::new("deform_conv", "{}").with_input("features", &noise(0, [2, 68, 81, 80]));
+    let layer = layer.with_input("offsets", &offsets).with_input("weight", &(noise(1, [68, 68, 1, 1]) / 8.0));
+    write("wide-deformable-layer", layer.with_input("grad_output", &(noise(2, [2, 68, 81, 80]) / 64.0)))?;
 
     let nms = |op, (boxes, scores)| {
         Case::new(op, r#"{"iou_threshold": 0.5}"#).with_input("boxes", &boxes).with_input("scores", &scores)

@@ -27,7 +27,7 @@ pub struct Arguments {
     /// Print one JSON object for each case, on a line of its own
     #[arg(long)]
     json: bool,
-    /// Upload ROI feature maps with each pixel's channels side by side
+    /// Upload the feature maps of ROI ops and deform_conv with each pixel's channels side by side
     #[arg(long)]
     channels_last: bool,
     /// Use no optional feature of the adapter, and only WebGPU's default limits

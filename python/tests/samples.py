@@ -80,6 +80,23 @@ def _make():
     turned = np.hstack([scan.normal(size=(5, 3)), scan.uniform(1, 3, (5, 4))])
     clouds, asking, holding = {"counts": [70, 20]}, {"query_counts": [5, 7]}, {"box_counts": [3, 2]}
 
+    places = np.random.default_rng(2)
+
+    def between(low, high, *shape):
+        # A finite difference must not step over a whole position, where the slope jumps.
+        return places.integers(low, high, shape) + places.uniform(0.05, 0.95, shape)
+
+    locations = (between(-1, 4, 2, 5, 2, 2, 3, 2) + 0.5) / [[[4, 3]], [[2, 2]]]
+    attention = places.normal(size=(2, 16, 2, 3)), locations, places.random((2, 5, 2, 2, 3))
+    layer = [places.normal(size=shape) / 2 for shape in ((2, 4, 5, 6), (3, 4, 3, 3), 3, (2, 9, 5, 6))]
+    layer.insert(1, between(-2, 2, 2, 18, 5, 6))
+
+    def attend(value, *samples, **options):
+        return anyops.deformable_attention(value, [(3, 4), (2, 2)], *samples, **options)
+
+    def modulated(features, offsets, weight, bias, mask, **options):
+        return anyops.deform_conv(features, offsets, weight, bias, mask=mask, padding=1, **options)
+
     # The function, how many of its first arrays get a gradient, and the arrays.
     return {
         "roi_align": (given(anyops.roi_align, **roi, aligned=True), 1, maps, rois),
@@ -120,6 +137,9 @@ def _make():
             normal(1, 8, 6, 6),
             positions,
         ),
+        "deformable_attention": (attend, 3, *attention),
+        "deform_conv": (given(anyops.deform_conv, padding=1), 3, *layer[:3]),
+        "deform_conv-modulated": (modulated, 5, *layer),
         "bundle_adjust": (adjust, 0, *keyframes, *flow, np.full((1, 4, 6), 0.1)),
         "bundle_adjust-motion": (adjust, 0, *keyframes, *flow),
         "frame_distance": (given(anyops.frame_distance, **edges), 0, *keyframes),

@@ -141,6 +141,7 @@ fn with_options(op: &'static Op, case: &Case) -> Result<Call> {
         let option = call.option_named(name)?;
         let setting = match json {
             Json::Null => continue,
+            _ if option.has_pairs => pairs(option, json)?,
             Json::Array(list) => Setting::List(list.iter().map(|json| scalar(option, json)).collect::<Result<_>>()?),
             _ => Setting::One(scalar(option, json)?),
         };
@@ -154,6 +155,16 @@ fn with_options(op: &'static Op, case: &Case) -> Result<Call> {
         call.give(option, Setting::indices(option.name, numbers.iter().map(|&number| number.into()))?)?;
     }
     Ok(call)
+}
+
+fn pairs(option: &Opt, json: &Json) -> Result<Setting> {
+    let refuse = || invalid!("the option {} must be a list of pairs, but is {json}", option.name);
+    let mut entries = vec![];
+    for pair in json.as_array().ok_or_else(refuse)? {
+        let Some([first, second]) = pair.as_array().map(Vec::as_slice) else { return Err(refuse()) };
+        entries.extend([scalar(option, first)?, scalar(option, second)?]);
+    }
+    Ok(Setting::List(entries))
 }
 
 fn scalar(option: &Opt, json: &Json) -> Result<Scalar> {

@@ -8,7 +8,7 @@ use super::passes::{Passes, arrays_of, numbered, outputs_of};
 use super::run::Target;
 use super::value::Value;
 use crate::error::Result;
-use crate::op::{self, Call, Draw, Op, Role, Sample};
+use crate::op::{self, Call, Draw, Op, Opt, Role, Sample, Setting};
 
 impl Case {
     /// The case of a call, which expects `outputs`. A backward pass gets zeros for inputs that it did not read.
@@ -20,7 +20,8 @@ impl Case {
     ) -> Result<Self> {
         let op = call.op;
         let (tensors, plain): (Vec<_>, Vec<_>) = call.settings().iter().partition(|(option, _)| option.is_tensor);
-        let options: Vec<_> = plain.iter().map(|(option, setting)| format!("{:?}: {setting}", option.name)).collect();
+        let options: Vec<_> =
+            plain.iter().map(|(option, setting)| format!("{:?}: {}", option.name, json(option, setting))).collect();
         let mut case = Self::new(op.name, &format!("{{{}}}", options.join(", ")));
         for (option, _) in tensors {
             case = case.with_input(option.name, &Array1::from(call.option::<Vec<i32>>(option.name)?));
@@ -100,6 +101,16 @@ impl Case {
     pub fn with_reference_answers(self) -> Result<Self> {
         let reference = self.prepare(Target::Cpu)?.outputs()?;
         Ok(reference.0.into_iter().fold(self, |case, (name, value)| case.with_expected(&name, value)))
+    }
+}
+
+fn json(option: &Opt, setting: &Setting) -> String {
+    match setting {
+        Setting::List(entries) if option.has_pairs => {
+            let pairs: Vec<_> = entries.chunks(2).map(|pair| Setting::List(pair.into()).to_string()).collect();
+            format!("[{}]", pairs.join(", "))
+        }
+        _ => setting.to_string(),
     }
 }
 

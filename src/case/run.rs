@@ -23,7 +23,7 @@ pub enum Target<'a> {
     Cpu,
     /// On a device.
     Device(&'a Device),
-    /// On a device, with ROI feature maps uploaded by [`Device::upload_channels_last`].
+    /// On a device, with the feature maps of ROI ops and `deform_conv` uploaded by [`Device::upload_channels_last`].
     ChannelsLast(&'a Device),
 }
 

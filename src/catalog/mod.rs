@@ -6,7 +6,7 @@ pub use crate::op::{
 };
 pub use crate::ops::correlation::maps::description::PYRAMID_STEPS as STEPS;
 pub use crate::ops::sparse::arguments::output_sides;
-use crate::ops::{boxes, correlation, points, roi, slam, sparse};
+use crate::ops::{boxes, correlation, deformable, points, roi, slam, sparse};
 
 /// The ops, by family.
 pub static OPS: &[&Op] = &[
@@ -31,6 +31,8 @@ pub static OPS: &[&Op] = &[
     &sparse::dense::description::DENSE_TO_SPARSE,
     &correlation::maps::description::CORRELATION,
     &correlation::lookup::description::CORRELATION_LOOKUP,
+    &deformable::attention::description::DEFORMABLE_ATTENTION,
+    &deformable::conv::description::DEFORM_CONV,
     &slam::bundle_adjust::description::BUNDLE_ADJUST,
     &slam::frame_distance::description::FRAME_DISTANCE,
     &slam::reproject::description::REPROJECT,

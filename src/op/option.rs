@@ -16,6 +16,8 @@ pub struct Opt {
     pub kind: Kind,
     /// Whether it is a list.
     pub is_list: bool,
+    /// Whether a case file groups the list's entries in pairs.
+    pub has_pairs: bool,
     /// Whether it may be left out.
     pub is_optional: bool,
     /// What leaving it out means, if a value can say that. For a list, it is each entry.
@@ -40,7 +42,17 @@ pub enum Kind {
 
 const fn required(name: &'static str, kind: Kind, is_list: bool) -> Opt {
     let listing = Listing::Listed;
-    Opt { name, kind, is_list, is_optional: false, default: None, is_symbolic: false, is_tensor: false, listing }
+    Opt {
+        name,
+        kind,
+        is_list,
+        has_pairs: false,
+        is_optional: false,
+        default: None,
+        is_symbolic: false,
+        is_tensor: false,
+        listing,
+    }
 }
 
 pub(crate) const fn flag(name: &'static str, default: bool) -> Opt {

@@ -3,6 +3,7 @@
 
 pub mod boxes;
 pub mod correlation;
+pub mod deformable;
 pub mod points;
 pub mod roi;
 mod room;

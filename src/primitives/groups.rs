@@ -1,5 +1,6 @@
 //! Grouping by key, which turns a scatter into a gather whose sums have a fixed order.
 
+use super::radix::radix_sort;
 use super::{THREADS, scan, sort};
 use crate::error::Result;
 use crate::runtime::{Buffer, Dispatch, Params, Recording, Slot, kernel};
@@ -23,7 +24,28 @@ impl Groups {
         (tiles, entries): (Dispatch<'_, P>, usize),
         keys: usize,
     ) -> Result<Self> {
-        let (sorted, starts) = (sort(recording, what, tiles, entries)?, recording.scratch(what, 4 * (keys + 1))?);
+        let sorted = sort(recording, what, tiles, entries)?;
+        Self::of_sorted(recording, what, (sorted, entries), keys)
+    }
+
+    /// Like [`by_key`](Self::by_key), for millions of entries that a buffer holds. The key of no group is `keys`.
+    pub fn by_short_key(
+        recording: &mut Recording,
+        what: &str,
+        (unsorted, entries): (Buffer, usize),
+        keys: usize,
+    ) -> Result<Self> {
+        let sorted = radix_sort(recording, what, unsorted, entries, keys as u32)?;
+        Self::of_sorted(recording, what, (sorted, entries), keys)
+    }
+
+    fn of_sorted(
+        recording: &mut Recording,
+        what: &str,
+        (sorted, entries): (Buffer, usize),
+        keys: usize,
+    ) -> Result<Self> {
+        let starts = recording.scratch(what, 4 * (keys + 1))?;
         let search = KEY_STARTS.with(StartsParams { keys: keys as u32 + 1, entries: entries as u32 });
         search.read("sorted", &sorted).write("starts", &starts).run(recording, (keys + 1).div_ceil(THREADS))?;
         Ok(Self { sorted, starts })

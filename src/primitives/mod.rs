@@ -4,6 +4,7 @@ mod copy;
 mod fill;
 mod groups;
 mod hash_grid;
+mod radix;
 mod scan;
 mod sort;
 mod transpose;

@@ -249,8 +249,8 @@ impl Device {
 
     /// Copies `[N, C, H, W]` feature maps to the device with each pixel's channels side by side.
     ///
-    /// The shape stays the same. ROI ops read this order fastest, and the other ops refuse it. Maps of which one
-    /// image does not fit a buffer are stored as by [`upload`](Self::upload).
+    /// The shape stays the same. ROI ops and `deform_conv` read this order fastest, and the other ops refuse it. Maps
+    /// of which one image does not fit a buffer are stored as by [`upload`](Self::upload).
     ///
     /// # Errors
     ///

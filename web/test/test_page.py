@@ -10,12 +10,7 @@ from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / "target/browser"
-STORED_CASES = sorted(
-    path
-    for path in [*ROOT.glob("tests/cases/*.safetensors"), *ROOT.glob("../shared/cases/*/*.safetensors")]
-    # That family has no ops here.
-    if path.parent.name != "deformable"
-)
+STORED_CASES = sorted([*ROOT.glob("tests/cases/*.safetensors"), *ROOT.glob("../shared/cases/*/*.safetensors")])
 
 
 def drop(page, paths):

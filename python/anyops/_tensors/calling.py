@@ -132,7 +132,8 @@ class _Last(torch.autograd.Function):
 
 def _without_derivatives(op: Op, inputs: Named, compute: Callable[[], Named]) -> Named:
     """Gradients that say so if they are differentiated, where autograd would take them for constants."""
-    sources = [tensor for entry in op.arrays if entry.takes_floats for tensor in entries(entry, inputs)]
+    varying = (entry for entry in op.arrays if entry.takes_floats or entry.is_learned)
+    sources = [tensor for entry in varying for tensor in entries(entry, inputs)]
 
     def last(gradient: Any) -> Any:
         return list(map(last, gradient)) if isinstance(gradient, list) else _Last.apply((op, gradient), *sources)

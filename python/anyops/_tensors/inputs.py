@@ -42,7 +42,7 @@ def prepare(op: Op, inputs: Named, cpu: bool) -> tuple[Host | None, Named, bool]
     if forward_ad._current_level >= 0:
         _refuse_tangents(op, inputs)
     if op.is_product and (lowered := _autocast_type(device.type)):
-        lower = [entry.name for entry in op.arrays if entry.role == "features"]
+        lower = [entry.name for entry in op.arrays if entry.takes_floats and inputs.get(entry.name) is not None]
         inputs = {**inputs, **{name: _lowered(inputs[name], lowered) for name in lower}}
     if HAS_CUSTOM_OPS:
         if torch.compiler.is_dynamo_compiling() or not are_ordinary or device.type == "meta":

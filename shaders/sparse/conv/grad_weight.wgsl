@@ -2,7 +2,7 @@
 //
 // A workgroup owns TILE x TILE weights, and an invocation 4 x 4. A slice takes every `slices`-th batch of THREADS
 // rows, lists the links among them in order, and stages STAGE links at a time.
-#import common/workgroup_scan, element/*/load, sparse/common/pass, sparse/common/table, sparse/conv/quads
+#import common/quads, common/workgroup_scan, element/*/load, sparse/common/pass, sparse/common/table
 
 const TILE = 64u;
 const STAGE = 16u;

@@ -2,7 +2,7 @@
 //
 // An invocation sums up to four rows of the tile, in four columns that are LANES apart. The weights come from
 // pack_columns.wgsl.
-#import element/*/load, sparse/common/pass, sparse/common/table, sparse/conv/quads, sparse/conv/tile
+#import common/quads, element/*/load, sparse/common/pass, sparse/common/table, sparse/conv/tile
 
 override LANES = TILE_COLUMNS / 4u;
 override ROWS = TILE_ROWS * LANES / WORKERS;
