@@ -49,6 +49,7 @@ def our_call(op: str, t: Tensors, o: Options) -> Call:
         "roi_align": roi_align,
         "multi_scale_roi_align": lambda: {"output": anyops.multi_scale_roi_align(levels, t["rois"], **o)},
         "nms": lambda: {"keep": anyops.nms(t["boxes"], t["scores"], groups=t.get("groups"), **o)},
+        "detect": lambda: anyops.detect(t["head"], **o)._asdict(),
         "indice_pairs": indice_pairs,
         "sparse_conv": sparse_conv,
         "correlation_lookup": lambda: {"output": anyops.correlation_lookup(levels, t["coords"], **o)},

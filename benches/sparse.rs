@@ -5,13 +5,17 @@
 #[expect(dead_code, reason = "only the example runs the references")]
 #[path = "../examples/lidar/backbone.rs"]
 mod backbone;
+#[expect(dead_code, reason = "only the example has a choice of networks")]
+#[path = "../examples/lidar/networks.rs"]
+mod networks;
 
 use anyops::ndarray::Array2;
 use anyops::{ConvKind, ConvOptions, Device, Float, PairsOptions, Recording, Sites, SparseTensor, Tensor, f16};
 use anyops_synthetic::Generator;
 use criterion::Criterion;
 
-use crate::backbone::{Result, SPATIAL_SHAPE};
+use crate::backbone::SPATIAL_SHAPE;
+use crate::networks::{Network, Result};
 
 const BATCH: usize = 8;
 const CHANNELS: usize = 64;
@@ -81,8 +85,8 @@ fn main() -> Result<()> {
     };
     let device = Device::shared()?;
     let mut bench = Bench { criterion: Criterion::default().configure_from_args(), device: device.clone() };
-    let (points, grid) = (device.upload(&points)?, backbone::voxel_grid(40_000));
-    let stages = backbone::random_stages()?.iter().map(|stage| stage.upload(&device)).collect::<Result<Vec<_>>>()?;
+    let (points, grid) = ([device.upload(&points)?], backbone::voxel_grid(40_000));
+    let stages = backbone::upload::<f32>(&device, &Network::Second.random_stages()?)?;
 
     bench.time("voxelize", |recording| backbone::record_voxels(recording, &points, &grid));
     let voxels = run(&device, |recording| backbone::record_voxels(recording, &points, &grid))?;

@@ -162,9 +162,22 @@ def correlation_workloads(_data: Path | None) -> Iterator[Workload]:
         )
 
 
+def head_workloads(_data: Path | None) -> Iterator[Workload]:
+    """YOLOv8's output for eight pictures of 640 × 640. In each, 600 anchors see one of 20 objects."""
+    head = np.abs(normal(8, 84, 8400)) * 0.002
+    for anchors in head:
+        objects, labels = proposals(20, 640, 640, 24, 300), rng.integers(0, 80, 20)
+        nearest, seeing = rng.integers(0, 20, 8400), rng.choice(8400, 600, replace=False)
+        centres, sizes = (objects[nearest, :2] + objects[nearest, 2:]) / 2, objects[nearest, 2:] - objects[nearest, :2]
+        anchors[:4] = (np.hstack([centres, sizes]) + 0.08 * np.tile(sizes, 2) * normal(8400, 4)).T
+        anchors[4 + labels[nearest[seeing]], seeing] = rng.uniform(0.1, 0.95, 600)
+    yield "detect-yolo", "detect", {}, {"head": head}
+
+
 FAMILIES = {
     "roi": roi_workloads,
     "nms": nms_workloads,
+    "heads": head_workloads,
     "sparse": sparse_workloads,
     "correlation": correlation_workloads,
 }

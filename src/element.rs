@@ -7,7 +7,11 @@ pub trait Element: sealed::Element {}
 pub trait Float: Element + sealed::Float {}
 
 pub(crate) mod sealed {
-    pub trait Element: bytemuck::Pod + Default + std::fmt::Debug + Send + Sync {}
+    pub trait Element: bytemuck::Pod + Default + std::fmt::Debug + Send + Sync {
+        fn integer(self) -> Option<i32> {
+            None
+        }
+    }
 
     pub trait Float {
         fn widen(self) -> f64;
@@ -17,12 +21,17 @@ pub(crate) mod sealed {
 
 impl sealed::Element for f32 {}
 impl sealed::Element for f16 {}
-impl sealed::Element for i32 {}
 impl Element for f32 {}
 impl Element for f16 {}
 impl Element for i32 {}
 impl Float for f32 {}
 impl Float for f16 {}
+
+impl sealed::Element for i32 {
+    fn integer(self) -> Option<i32> {
+        Some(self)
+    }
+}
 
 impl sealed::Float for f32 {
     fn widen(self) -> f64 {

@@ -1,14 +1,27 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+/// What every call returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. The message names the argument, the rule and the value.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+///
+/// One that a recording's `finish` found in the data also names the call. That plays no part when errors are compared.
+#[derive(Clone, Debug, Eq, thiserror::Error)]
+#[error("{message}{}", .call.map(|(op, nth)| format!(" (in the recording's call {nth} of {op})")).unwrap_or_default())]
 pub struct Error {
     kind: ErrorKind,
     message: Cow<'static, str>,
+    call: Option<NthCall>,
+}
+
+/// A method of a recording, and which of that method's calls it was, from 1.
+pub(crate) type NthCall = (&'static str, usize);
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.message == other.message
+    }
 }
 
 /// The broad cause of an [`Error`].
@@ -35,10 +48,14 @@ pub enum ErrorKind {
 impl Error {
     /// It takes no memory to make.
     pub(crate) const NO_HOST_MEMORY: Self =
-        Self { kind: ErrorKind::OutOfMemory, message: Cow::Borrowed("the host is out of memory") };
+        Self { kind: ErrorKind::OutOfMemory, message: Cow::Borrowed("the host is out of memory"), call: None };
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string().into() }
+        Self { kind, message: message.to_string().into(), call: None }
+    }
+
+    pub(crate) fn found_in(self, call: Option<NthCall>) -> Self {
+        Self { call, ..self }
     }
 
     /// The broad cause, for callers that react to some failures and not to others.

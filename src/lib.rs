@@ -41,10 +41,12 @@ pub use half::f16;
 pub use ndarray;
 
 pub use element::{Element, Float};
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, Result};
+pub use ops::boxes::detect::{DetectOptions, DetectionTensors, Detections, Letterbox};
 pub use ops::boxes::iou::{IouOptions, RotatedIouOptions};
 pub use ops::boxes::nms::{NmsOptions, NmsOutput};
-pub use ops::boxes::soft_nms::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput};
+pub use ops::boxes::propose::{ProposalOptions, ProposalTensors, Proposals};
+pub use ops::boxes::soft_nms::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput, SoftNmsTensors};
 pub use ops::correlation::lookup::LookupOptions;
 pub use ops::correlation::maps::{CorrelationGradients, CorrelationMethod, CorrelationOptions, CorrelationPyramid};
 pub use ops::deformable::attention::DeformableAttentionGradients;
@@ -57,24 +59,27 @@ pub use ops::points::points_in_boxes::PointsInBoxesOptions;
 pub use ops::roi::{
     CropDialect, CropOptions, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions, RoiPoolOptions,
 };
-pub use ops::slam::bundle_adjust::{BundleOptions, BundleOutput};
+pub use ops::slam::bundle_adjust::{BundleOptions, BundleOutput, BundleTensors};
 pub use ops::slam::frame_distance::FrameDistanceOptions;
-pub use ops::slam::reproject::ReprojectOutput;
-pub use ops::sparse::conv::{ConvGradients, ConvOptions};
-pub use ops::sparse::indice_pairs::{ConvKind, Duplicates, PairsOptions, PairsOutput};
+pub use ops::slam::reproject::{ReprojectOutput, ReprojectTensors};
+pub use ops::sparse::conv::{ConvGradientArrays, ConvGradientTensors, ConvGradients, ConvOptions};
+pub use ops::sparse::indice_pairs::{ConvKind, Duplicates, PairsOptions, PairsOutput, PairsTensors};
 pub use ops::sparse::site_map::SiteMap;
-pub use ops::sparse::voxelize::{AtCapacity, VoxelizeOptions, VoxelizeOutput};
+pub use ops::sparse::voxelize::{AtCapacity, VoxelTensors, VoxelizeOptions, VoxelizeOutput};
 pub use ops::sparse::{Sites, SparseArray, SparseTensor};
 pub use runtime::{Adapter, Device, DeviceOptions, MemoryUse, Recording};
 pub use tensor::Tensor;
 
 /// The ops on the CPU: the definitions that the shaders are tested against. They need no adapter.
 pub mod cpu {
+    pub use crate::ops::boxes::detect::cpu::detect;
     pub use crate::ops::boxes::formats::cpu::{boxes_from_centres, boxes_to_rois};
     pub use crate::ops::boxes::gather_rows::cpu::gather_rows;
+    pub use crate::ops::boxes::instance_masks::cpu::instance_masks;
     pub use crate::ops::boxes::iou::cpu::{box_iou, box_iou_rotated};
     pub use crate::ops::boxes::nms::cpu::{nms, nms_rotated};
-    pub use crate::ops::boxes::soft_nms::cpu::soft_nms;
+    pub use crate::ops::boxes::propose::cpu::propose;
+    pub use crate::ops::boxes::soft_nms::cpu::{soft_nms, soft_nms_by_group};
     pub use crate::ops::correlation::lookup::cpu::{correlation_lookup, correlation_lookup_backward};
     pub use crate::ops::correlation::maps::cpu::{correlation, correlation_backward, correlation_pyramid};
     pub use crate::ops::deformable::attention::cpu::{deformable_attention, deformable_attention_backward};
@@ -94,12 +99,12 @@ pub mod cpu {
     pub use crate::ops::slam::depth_filter::cpu::depth_filter;
     pub use crate::ops::slam::frame_distance::cpu::frame_distance;
     pub use crate::ops::slam::reproject::cpu::reproject;
-    pub use crate::ops::sparse::conv::cpu::{sparse_conv, sparse_conv_backward};
+    pub use crate::ops::sparse::conv::cpu::{sparse_conv, sparse_conv_backward, sparse_conv_residual};
     pub use crate::ops::sparse::dense::cpu::{
         dense_to_sparse, dense_to_sparse_backward, sparse_to_dense, sparse_to_dense_backward,
     };
     pub use crate::ops::sparse::indice_pairs::cpu::indice_pairs;
     pub use crate::ops::sparse::max_pool::cpu::{sparse_max_pool, sparse_max_pool_backward};
     pub use crate::ops::sparse::site_map::cpu::{SiteMap, site_map};
-    pub use crate::ops::sparse::voxelize::cpu::voxelize;
+    pub use crate::ops::sparse::voxelize::cpu::{voxelize, voxelize_batch};
 }

@@ -1,16 +1,11 @@
-//! SECOND's voxel grid for KITTI, and its sparse backbone SpMiddleFHD.
+//! From frames of points, through KITTI's voxel grid and a sparse backbone, to a dense map.
 
-use std::error::Error;
 use std::path::Path;
 
-use anyops::ndarray::{Array1, Array2, Array5, ArrayD};
-use anyops::{
-    ConvKind, ConvOptions, Device, PairsOptions, Recording, Sites, SparseArray, SparseTensor, Tensor, VoxelizeOptions,
-    cpu,
-};
-use anyops_synthetic::Generator;
+use anyops::ndarray::{Array2, Array4};
+use anyops::{ConvOptions, Device, Float, Recording, Sites, SparseArray, SparseTensor, Tensor, VoxelizeOptions, cpu};
 
-pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use crate::networks::{Layer, Result, Stage};
 
 /// The voxel grid, with one spare layer along z.
 pub const SPATIAL_SHAPE: [usize; 3] = [41, 1600, 1408];
@@ -36,134 +31,89 @@ pub fn read_points(path: &Path, columns: Option<usize>) -> Result<Array2<f32>> {
     }))
 }
 
-/// A convolution, with its batch norm folded into a scale and a bias. A ReLU follows.
-pub struct Layer<Weight = Array5<f32>, Vector = Array1<f32>> {
-    pub weight: Weight,
-    pub scale: Vector,
-    pub bias: Vector,
-}
+pub type DeviceStage<T = f32> = Stage<Layer<Tensor<T>, Tensor<f32>>>;
 
-impl Layer {
-    /// `shape` is `[Cout, *kernel_size, Cin]`.
-    pub fn random(generator: &mut Generator, shape: [usize; 5]) -> Self {
-        // About a quarter of a kernel's taps meet a voxel. This keeps the features' size level from layer to layer.
-        let gain = (24.0 / shape[1..].iter().product::<usize>() as f32).sqrt();
-        let mut vector = || generator.noise(shape[0]) * 0.1;
-        Self { scale: vector() + 0.8, bias: vector(), weight: generator.noise(shape) * gain }
-    }
-}
-
-/// Layers that share one map.
-pub struct Stage<L = Layer> {
-    pub name: &'static str,
-    pub kernel: PairsOptions,
-    pub layers: Vec<L>,
-}
-
-pub type DeviceStage = Stage<Layer<Tensor<f32>, Tensor<f32>>>;
-
-/// The 14 layers, each of which `make_layer` makes from its position and the shape of its weight.
-pub fn stages(mut make_layer: impl FnMut(usize, [usize; 5]) -> Result<Layer>) -> Result<Vec<Stage>> {
-    let same = || ([3; 3], PairsOptions::new(ConvKind::Submanifold, [3; 3]));
-    let down = |size: [usize; 3], stride, padding| {
-        (size, PairsOptions::new(ConvKind::Regular, size).stride(stride).padding(padding))
+pub fn upload<T: Float>(device: &Device, stages: &[Stage]) -> Result<Vec<DeviceStage<T>>> {
+    let mut recording = device.record();
+    let mut upload = |layer: &Layer| {
+        let (scale, bias) = (device.upload(&layer.scale)?, device.upload(&layer.bias)?);
+        Ok(Layer { weight: recording.cast(&device.upload(&layer.weight)?)?, scale, bias, ends_block: layer.ends_block })
     };
-    let plan: [(_, _, &[usize]); 8] = [
-        ("submanifold 0", same(), &[4, 16, 16]),
-        ("strided 1", down([3; 3], [2; 3], [1; 3]), &[16, 32]),
-        ("submanifold 1", same(), &[32; 3]),
-        ("strided 2", down([3; 3], [2; 3], [1; 3]), &[32, 64]),
-        ("submanifold 2", same(), &[64; 4]),
-        ("strided 3", down([3; 3], [2; 3], [0, 1, 1]), &[64; 2]),
-        ("submanifold 3", same(), &[64; 4]),
-        ("strided 4", down([3, 1, 1], [2, 1, 1], [0; 3]), &[64; 2]),
-    ];
-    let mut positions = 0..;
-    let stages = plan.into_iter().map(|(name, ([z, y, x], kernel), channels)| {
-        let layers = channels
-            .windows(2)
-            .zip(&mut positions)
-            .map(|(ends, position)| make_layer(position, [ends[1], z, y, x, ends[0]]));
-        Ok(Stage { name, kernel, layers: layers.collect::<Result<_>>()? })
-    });
-    stages.collect()
-}
-
-pub fn random_stages() -> Result<Vec<Stage>> {
-    let mut generator = Generator::new(0);
-    stages(|_, shape| Ok(Layer::random(&mut generator, shape)))
-}
-
-impl Stage {
-    pub fn upload(&self, device: &Device) -> Result<DeviceStage> {
-        let upload = |layer: &Layer| {
-            Ok(Layer {
-                weight: device.upload(&layer.weight)?,
-                scale: device.upload(&layer.scale)?,
-                bias: device.upload(&layer.bias)?,
-            })
-        };
-        Ok(Stage {
-            name: self.name,
-            kernel: self.kernel.clone(),
-            layers: self.layers.iter().map(upload).collect::<Result<_>>()?,
-        })
-    }
-}
-
-impl DeviceStage {
-    pub fn record(&self, recording: &mut Recording, input: &SparseTensor<f32>) -> Result<SparseTensor<f32>> {
-        let map = recording.site_map(&input.sites, self.kernel.clone())?;
-        self.layers.iter().try_fold(input.clone(), |input, layer| {
-            let options = ConvOptions::new().scale(&layer.scale).bias(&layer.bias).relu(true);
-            Ok(recording.sparse_conv(&input, &map, &layer.weight, options)?)
-        })
-    }
+    let stages = stages.iter().map(|stage| stage.map(&mut upload)).collect();
+    recording.finish()?;
+    stages
 }
 
 /// Each voxel's feature is the mean of its points.
 pub fn record_voxels(
     recording: &mut Recording,
-    points: &Tensor<f32>,
+    frames: &[Tensor<f32>],
     grid: &VoxelizeOptions,
 ) -> Result<SparseTensor<f32>> {
-    let voxels = recording.voxelize(points, grid.clone())?;
-    Ok(SparseTensor::new(Sites::new(voxels.site_coords, 1, SPATIAL_SHAPE), voxels.means))
+    let voxels = recording.voxelize_batch(frames, grid.clone())?;
+    Ok(SparseTensor::new(Sites::new(voxels.site_coords, frames.len(), SPATIAL_SHAPE), voxels.means))
 }
 
-pub fn record_stages(
+pub fn record_stages<T: Float>(
     recording: &mut Recording,
-    voxels: &SparseTensor<f32>,
-    stages: &[DeviceStage],
-) -> Result<SparseTensor<f32>> {
-    stages.iter().try_fold(voxels.clone(), |input, stage| stage.record(recording, &input))
+    input: &SparseTensor<T>,
+    stages: &[DeviceStage<T>],
+) -> Result<SparseTensor<T>> {
+    let (mut earlier, mut sparse) = (input.clone(), input.clone());
+    for stage in stages {
+        let map = recording.site_map(&sparse.sites, stage.kernel.clone())?;
+        for layer in &stage.layers {
+            let options = ConvOptions::new().scale(&layer.scale).bias(&layer.bias).relu(true);
+            let output = match layer.ends_block {
+                true => recording.sparse_conv_residual(&sparse, &map, &layer.weight, &earlier.features, options)?,
+                false => recording.sparse_conv(&sparse, &map, &layer.weight, options)?,
+            };
+            earlier = std::mem::replace(&mut sparse, output);
+        }
+    }
+    Ok(sparse)
 }
 
-/// From points to the `[1, 64, 2, 200, 176]` map, in one submission.
-pub fn run(
+/// From points to the bird's-eye map `[frames, 2 × channels, 200, 176]`, in one submission.
+pub fn run<T: Float>(
     device: &Device,
-    points: &Tensor<f32>,
+    frames: &[Tensor<f32>],
     grid: &VoxelizeOptions,
-    stages: &[DeviceStage],
+    stages: &[DeviceStage<T>],
 ) -> Result<Tensor<f32>> {
     let mut recording = device.record();
-    let voxels = record_voxels(&mut recording, points, grid)?;
-    let output = record_stages(&mut recording, &voxels, stages)?;
-    let map = recording.sparse_to_dense(&output)?;
+    let voxels = record_voxels(&mut recording, frames, grid)?;
+    let input = SparseTensor::new(voxels.sites, recording.cast::<T>(&voxels.features)?);
+    let output = record_stages(&mut recording, &input, stages)?;
+    let output = SparseTensor::new(output.sites, recording.cast::<f32>(&output.features)?);
+    let dense = recording.sparse_to_dense(&output)?;
+    let map = recording.reshape(&dense, &without_height(&dense.shape()))?;
     recording.finish()?;
     Ok(map)
 }
 
-/// [`run`], by the references.
-pub fn run_on_cpu(points: &Array2<f32>, grid: &VoxelizeOptions, stages: &[Stage]) -> Result<ArrayD<f32>> {
-    let voxels = cpu::voxelize(points, grid.clone())?;
-    let mut sparse = SparseArray::new(Sites::new(voxels.site_coords, 1, SPATIAL_SHAPE), voxels.means);
+/// [`run`] in `f32`, by the references.
+pub fn run_on_cpu(frames: &[Array2<f32>], grid: &VoxelizeOptions, stages: &[Stage]) -> Result<Array4<f32>> {
+    let voxels = cpu::voxelize_batch(&frames.iter().map(|frame| frame.view()).collect::<Vec<_>>(), grid.clone())?;
+    let mut sparse = SparseArray::new(Sites::new(voxels.site_coords, frames.len(), SPATIAL_SHAPE), voxels.means);
+    let mut earlier = sparse.clone();
     for stage in stages {
         let map = cpu::site_map(&sparse.sites, stage.kernel.clone())?;
         for layer in &stage.layers {
             let options = ConvOptions::new().scale(&layer.scale).bias(&layer.bias).relu(true);
-            sparse = cpu::sparse_conv(&sparse, &map, &layer.weight, options)?;
+            let output = match layer.ends_block {
+                true => cpu::sparse_conv_residual(&sparse, &map, &layer.weight, &earlier.features, options)?,
+                false => cpu::sparse_conv(&sparse, &map, &layer.weight, options)?,
+            };
+            earlier = std::mem::replace(&mut sparse, output);
         }
     }
-    Ok(cpu::sparse_to_dense(&sparse)?)
+    let dense = cpu::sparse_to_dense(&sparse)?;
+    let shape = without_height(dense.shape());
+    Ok(dense.into_shape_with_order(shape)?)
+}
+
+/// `[B, C, z, y, x]` as `[B, C × z, y, x]`.
+fn without_height(dense: &[usize]) -> [usize; 4] {
+    [dense[0], dense[1] * dense[2], dense[3], dense[4]]
 }

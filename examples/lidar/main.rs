@@ -1,35 +1,52 @@
-//! Takes a LiDAR frame through voxels and SpMiddleFHD's 14 sparse convolutions to a bird's-eye picture.
+//! Takes LiDAR frames through voxels and a sparse backbone to a bird's-eye picture, in one submission.
 //! A second picture has sampled points and their neighbourhoods.
 //!
 //! `cargo run --release --example lidar -- FRAME.bin`
 
 mod backbone;
 mod neighbourhoods;
+mod networks;
+#[path = "../saved/mod.rs"]
+mod saved;
 mod weights;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyops::ndarray::{Array2, ArrayD, Axis, s};
-use anyops::{Device, Recording, Tensor, VoxelizeOptions};
+use anyops::ndarray::{Array2, Array4, Axis, s};
+use anyops::{Device, Float, Recording, SparseTensor, Tensor, VoxelizeOptions, f16};
 use anyops_synthetic::Generator;
 use clap::Parser;
 use image::{ImageFormat, Rgb, RgbImage};
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
 
-use crate::backbone::{DeviceStage, Result, SPATIAL_SHAPE};
+use crate::backbone::{DeviceStage, SPATIAL_SHAPE};
 use crate::neighbourhoods::{KEYPOINTS, Neighbourhoods, RADIUS};
+use crate::networks::{Network, Result, Stage};
 
 /// The largest difference from the reference that counts as equal, as a share of the largest value.
 const TOLERANCE: f32 = 1e-5;
+/// The same for `--half`, where every layer rounds to 11 bits and the reference does not.
+const HALF_TOLERANCE: f32 = 1e-2;
 const PIXELS_PER_CELL: usize = 4;
 
-/// Takes a LiDAR frame through voxels and a sparse backbone to a bird's-eye picture.
+/// Takes LiDAR frames through voxels and a sparse backbone to a bird's-eye picture.
 #[derive(Parser)]
 struct Arguments {
-    /// A KITTI .bin or nuScenes .pcd.bin file; without one, a generated street
-    frame: Option<PathBuf>,
-    /// SpMiddleFHD's state dict as safetensors; without one, seeded random weights
+    /// KITTI .bin or nuScenes .pcd.bin files, which make one batch; without any, a generated street
+    frames: Vec<PathBuf>,
+    /// The backbone
+    #[arg(long, value_enum, default_value_t = Network::Second)]
+    network: Network,
+    /// Run its layers in f16
+    #[arg(long)]
+    half: bool,
+    /// Also save the bird's-eye map as safetensors, under the name "map"
+    #[arg(long, value_name = "FILE")]
+    map: Option<PathBuf>,
+    /// The backbone's state dict as safetensors; without one, seeded random weights
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
     /// Where the picture goes
@@ -57,30 +74,41 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    let (points, source) = match &arguments.frame {
-        Some(path) => (backbone::read_points(path, arguments.columns.map(usize::from))?, path.display().to_string()),
-        None => (Generator::new(0).street(320), "a generated street".into()),
-    };
+    let read = |path: &PathBuf| backbone::read_points(path, arguments.columns.map(usize::from));
+    let mut frames = arguments.frames.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let mut source = arguments.frames.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+    if frames.is_empty() {
+        (frames, source) = (vec![Generator::new(0).street(320)], "a generated street".into());
+    }
     let (stages, origin) = match &arguments.weights {
-        Some(path) => (weights::read_stages(path)?, format!("from {}", path.display())),
-        None => (backbone::random_stages()?, "random, from a fixed seed".into()),
+        Some(path) => (weights::read_stages(path, arguments.network)?, format!("from {}", path.display())),
+        None => (arguments.network.random_stages()?, "random, from a fixed seed".into()),
     };
+    // A fifth feature is the time since the frame.
+    let features = stages[0].layers[0].weight.dim().4;
+    for frame in &mut frames {
+        *frame = Array2::from_shape_fn((frame.nrows(), features), |cell| frame.get(cell).copied().unwrap_or_default());
+    }
     let device = Device::shared()?;
     let caveat = if device.adapter().is_software() { ", in software: its times say nothing about a GPU" } else { "" };
-    println!("Points:  {} from {source}\nWeights: {origin}\nDevice:  {}{caveat}\n", points.nrows(), device.adapter());
+    let points: usize = frames.iter().map(|frame| frame.nrows()).sum();
+    println!("Points:  {points} from {source}\nWeights: {origin}\nDevice:  {}{caveat}\n", device.adapter());
 
     let grid = backbone::voxel_grid(arguments.max_voxels.unwrap_or(usize::MAX));
-    let on_device = stages.iter().map(|stage| stage.upload(&device)).collect::<Result<Vec<_>>>()?;
-    let uploaded = device.upload(&points)?;
-    show_stages(&device, &uploaded, &grid, &on_device)?;
-    let (map, time) = timed(&device, || backbone::run(&device, &uploaded, &grid, &on_device))?;
-    println!("From points to the dense map in one submission: {time:.3} ms");
+    let (map, tolerance) = match arguments.half {
+        true => (run_on_device::<f16>(&device, &frames, &grid, &stages)?, HALF_TOLERANCE),
+        false => (run_on_device::<f32>(&device, &frames, &grid, &stages)?, TOLERANCE),
+    };
+    save(&draw(&map), &arguments.out)?;
+    if let Some(path) = &arguments.map {
+        let bytes: Vec<_> = map.iter().flat_map(|value| value.to_le_bytes()).collect();
+        let tensor = TensorView::new(Dtype::F32, map.shape().to_vec(), &bytes)?;
+        let saved = std::fs::write(path, safetensors::serialize([("map", tensor)], None)?);
+        saved.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    }
+    compare(&map, &backbone::run_on_cpu(&frames, &grid, &stages)?, tolerance)?;
 
-    let map = map.download()?;
-    save(&draw(&map)?, &arguments.out)?;
-    compare(&map, &backbone::run_on_cpu(&points, &grid, &stages)?)?;
-
-    let positions = points.slice(s![.., ..3]);
+    let positions = frames[0].slice(s![.., ..3]);
     let found = Neighbourhoods::find(&device, &positions)?;
     let gathered = found.neighbours.iter().filter(|&&row| row >= 0).count();
     println!("\n{KEYPOINTS} farthest points gather {gathered} points within {RADIUS} m, as in the CPU reference");
@@ -95,24 +123,48 @@ fn save(picture: &RgbImage, path: &Path) -> Result<()> {
     Ok(())
 }
 
+fn run_on_device<T: Float>(
+    device: &Device,
+    frames: &[Array2<f32>],
+    grid: &VoxelizeOptions,
+    stages: &[Stage],
+) -> Result<Array4<f32>> {
+    let frames = frames.iter().map(|frame| device.upload(frame)).collect::<anyops::Result<Vec<_>>>()?;
+    let stages = backbone::upload::<T>(device, stages)?;
+    show_stages(device, &frames, grid, &stages)?;
+    let (map, time) = timed(device, || backbone::run(device, &frames, grid, &stages))?;
+    println!("From points to the dense map in one submission: {time:.3} ms");
+    Ok(map.download_as()?)
+}
+
 /// Runs each stage in a submission of its own, to time it.
-fn show_stages(device: &Device, points: &Tensor<f32>, grid: &VoxelizeOptions, stages: &[DeviceStage]) -> Result<()> {
+fn show_stages<T: Float>(
+    device: &Device,
+    frames: &[Tensor<f32>],
+    grid: &VoxelizeOptions,
+    stages: &[DeviceStage<T>],
+) -> Result<()> {
     println!("{:14} {:>6} {:>8} {:>8}  {:17} {:>8}", "stage", "layers", "rows", "channels", "grid", "wall ms");
     let show = |name: &str, layers: usize, shape: &[usize], grid: &[usize], time: f64| {
         println!("{name:14} {layers:6} {:8} {:8}  {:17} {time:8.3}", shape[0], shape[1], format!("{grid:?}"));
     };
-    let (voxels, time) = timed_recording(device, |recording| backbone::record_voxels(recording, points, grid))?;
+    let (voxels, time) = timed_recording(device, |recording| {
+        let voxels = backbone::record_voxels(recording, frames, grid)?;
+        Ok(SparseTensor::new(voxels.sites, recording.cast::<T>(&voxels.features)?))
+    })?;
     show("voxels", 0, &voxels.features.shape(), &SPATIAL_SHAPE, time);
-    stages.iter().try_fold(voxels.clone(), |input, stage| -> Result<_> {
-        let (output, time) = timed_recording(device, |recording| stage.record(recording, &input))?;
-        show(stage.name, stage.layers.len(), &output.features.shape(), output.sites.spatial_shape(), time);
+    stages.chunks(1).try_fold(voxels.clone(), |input, stage| -> Result<_> {
+        let (output, time) = timed_recording(device, |recording| backbone::record_stages(recording, &input, stage))?;
+        show(&stage[0].name, stage[0].layers.len(), &output.features.shape(), output.sites.spatial_shape(), time);
         Ok(output)
     })?;
 
-    let pairs = device.indice_pairs(voxels.sites.download()?.coords(), 1, &SPATIAL_SHAPE, stages[0].kernel.clone())?;
+    let (sites, kernel) = (voxels.sites.download()?, stages[0].kernel.clone());
+    let pairs = device.indice_pairs(sites.coords(), frames.len(), &SPATIAL_SHAPE, kernel)?;
     println!("\nSubmanifold pairs among the voxels: {}", pairs.pair_counts.sum());
     let (_, time) = timed_recording(device, |recording| backbone::record_stages(recording, &voxels, stages))?;
-    println!("The 14 layers and their maps in one submission: {time:.3} ms");
+    let layers: usize = stages.iter().map(|stage| stage.layers.len()).sum();
+    println!("The {layers} layers and their maps in one submission: {time:.3} ms");
     Ok(())
 }
 
@@ -142,29 +194,29 @@ fn timed<T>(device: &Device, work: impl Fn() -> Result<T>) -> Result<(T, f64)> {
     Ok((output, times[times.len() / 2]))
 }
 
-fn compare(map: &ArrayD<f32>, reference: &ArrayD<f32>) -> Result<()> {
-    let largest = |values: &ArrayD<f32>| values.iter().map(|value| value.abs()).max_by(f32::total_cmp).unwrap_or(0.0);
+fn compare(map: &Array4<f32>, reference: &Array4<f32>, tolerance: f32) -> Result<()> {
+    let largest = |values: &Array4<f32>| values.iter().map(|value| value.abs()).max_by(f32::total_cmp).unwrap_or(0.0);
     let (difference, size) = (largest(&(map - reference)), largest(reference));
     let figures = format!("the largest difference is {difference:.1e}, in values up to {size:.1e}");
-    if difference <= TOLERANCE * size {
+    if difference <= tolerance * size {
         println!("The map equals the CPU reference's: {figures}");
         return Ok(());
     }
     Err(format!("the map differs from the CPU reference's: {figures}").into())
 }
 
-/// The strength of each cell's features, seen from above with the car at the bottom.
-fn draw(map: &ArrayD<f32>) -> Result<RgbImage> {
-    let &[.., across, ahead] = map.shape() else { return Err("the map has no y and x".into()) };
-    let channels = map.to_shape((map.len() / (across * ahead), across, ahead))?;
-    let strength: Array2<f32> = channels.pow2().sum_axis(Axis(0)).powf(0.25);
+/// The strength of each cell's features, seen from above with the car at the bottom. The frames stand side by side.
+fn draw(map: &Array4<f32>) -> RgbImage {
+    let (frames, _, across, ahead) = map.dim();
+    let strength = map.pow2().sum_axis(Axis(1)).powf(0.25);
     let strongest = strength.fold(f32::MIN_POSITIVE, |most, &value| most.max(value));
-    let [width, height] = [across, ahead].map(|cells| (cells * PIXELS_PER_CELL) as u32);
-    Ok(RgbImage::from_fn(width, height, |column, row| {
-        let cell = [across - 1 - column as usize / PIXELS_PER_CELL, ahead - 1 - row as usize / PIXELS_PER_CELL];
+    let [width, height] = [frames * across, ahead].map(|cells| (cells * PIXELS_PER_CELL) as u32);
+    RgbImage::from_fn(width, height, |column, row| {
+        let [column, row] = [column, row].map(|pixel| pixel as usize / PIXELS_PER_CELL);
+        let cell = [column / across, across - 1 - column % across, ahead - 1 - row];
         // Black, through red and yellow, to white.
         Rgb([0.0, 1.0, 2.0].map(|start| (255.0 * (3.0 * strength[cell] / strongest - start)) as u8))
-    }))
+    })
 }
 
 #[test]

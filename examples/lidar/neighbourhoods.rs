@@ -4,7 +4,7 @@ use anyops::ndarray::{Array2, ArrayRef2, ArrayView1, Axis};
 use anyops::{BallOptions, Device, cpu};
 use image::{Rgb, RgbImage};
 
-use crate::backbone::Result;
+use crate::networks::Result;
 
 pub const KEYPOINTS: usize = 256;
 pub const RADIUS: f32 = 0.8;

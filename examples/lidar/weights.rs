@@ -1,63 +1,67 @@
-//! SpMiddleFHD's weights, from a PyTorch state dict saved as safetensors.
+//! A backbone's weights, from a PyTorch state dict saved as safetensors.
 
 use std::path::Path;
 
-use anyops::f16;
 use anyops::ndarray::{ArrayD, Ix1, Ix5};
-use safetensors::{Dtype, SafeTensors};
+use safetensors::SafeTensors;
 
-use crate::backbone::{Layer, Result, Stage, stages};
+use crate::networks::{Layer, Network, Plan, Result, Stage};
 
 const BATCH_NORM_EPS: f32 = 1e-3;
 
-pub fn read_stages(path: &Path) -> Result<Vec<Stage>> {
-    let read = || {
+pub fn read_stages(path: &Path, network: Network) -> Result<Vec<Stage>> {
+    let read = || -> Result<_> {
         let bytes = std::fs::read(path)?;
         let file = SafeTensors::deserialize(&bytes)?;
-        stages(|position, shape| read_layer(&file, position, shape))
+        let first = &network.plans(1)[0].layers[0];
+        let weights = find(&file, &first.conv, "weight")?.map_or(0, |weight| weight.len());
+        let features = (weights / first.shape.iter().product::<usize>()).max(3);
+        network.plans(features).iter().map(|stage| stage.map(|plan| read_layer(&file, plan))).collect()
     };
     read().map_err(|error| format!("cannot load weights from {}: {error}", path.display()).into())
 }
 
-/// In `middle_conv`, each convolution is followed by its batch norm and its ReLU.
-fn read_layer(file: &SafeTensors<'_>, position: usize, shape: [usize; 5]) -> Result<Layer> {
-    let [out_channels, z, y, x, in_channels] = shape;
+fn read_layer(file: &SafeTensors<'_>, plan: &Plan) -> Result<Layer> {
+    let [out_channels, z, y, x, in_channels] = plan.shape;
     let spconv_1_shape = [z, y, x, in_channels, out_channels];
-    let weight = read_tensor(file, 3 * position, "weight", &[&shape, &spconv_1_shape])?.into_dimensionality::<Ix5>()?;
-    let weight = if weight.shape() == shape { weight } else { weight.permuted_axes([4, 0, 1, 2, 3]) };
+    let weight = read(file, &plan.conv, "weight", &[&plan.shape, &spconv_1_shape])?.into_dimensionality::<Ix5>()?;
+    let weight = if weight.shape() == plan.shape { weight } else { weight.permuted_axes([4, 0, 1, 2, 3]) };
 
-    let norm = |name| -> Result<_> {
-        Ok(read_tensor(file, 3 * position + 1, name, &[&[out_channels]])?.into_dimensionality::<Ix1>()?)
-    };
-    let scale = norm("weight")? / (norm("running_var")? + BATCH_NORM_EPS).sqrt();
-    Ok(Layer { weight, bias: norm("bias")? - norm("running_mean")? * &scale, scale })
+    let vector =
+        |module, name| -> Result<_> { Ok(read(file, module, name, &[&[out_channels]])?.into_dimensionality::<Ix1>()?) };
+    let scale = vector(&plan.norm, "weight")? / (vector(&plan.norm, "running_var")? + BATCH_NORM_EPS).sqrt();
+    let mut shift = -vector(&plan.norm, "running_mean")?;
+    if find(file, &plan.conv, "bias")?.is_some() {
+        shift += &vector(&plan.conv, "bias")?;
+    }
+    Ok(Layer { weight, bias: vector(&plan.norm, "bias")? + shift * &scale, scale, ends_block: plan.ends_block })
+}
+
+fn read(file: &SafeTensors<'_>, module: &str, name: &str, shapes: &[&[usize]]) -> Result<ArrayD<f32>> {
+    let array = find(file, module, name)?.ok_or_else(|| format!("no name ends in {module}.{name}: see --network"))?;
+    if !shapes.contains(&array.shape()) {
+        return Err(format!("{module}.{name} must have a shape among {shapes:?}, but has {:?}", array.shape()).into());
+    }
+    Ok(array)
 }
 
 /// The name may have any prefix, as it does in a whole detector's checkpoint.
-fn read_tensor(file: &SafeTensors<'_>, module: usize, name: &str, shapes: &[&[usize]]) -> Result<ArrayD<f32>> {
-    let ending = format!("middle_conv.{module}.{name}");
-    let matches: Vec<_> = file.iter().filter(|(name, _)| name.ends_with(&ending)).collect();
-    let [(name, tensor)] = &matches[..] else {
-        return Err(format!("one tensor's name must end in {ending}, but {} do", matches.len()).into());
-    };
-    if !shapes.contains(&tensor.shape()) {
-        return Err(format!("{name} must have a shape among {shapes:?}, but has {:?}", tensor.shape()).into());
+fn find(file: &SafeTensors<'_>, module: &str, name: &str) -> Result<Option<ArrayD<f32>>> {
+    let ending = format!(".{module}.{name}");
+    match &file.iter().filter(|(name, _)| format!(".{name}").ends_with(&ending)).collect::<Vec<_>>()[..] {
+        [] => Ok(None),
+        [(name, tensor)] => Ok(Some(crate::saved::floats(name, tensor)?)),
+        several => Err(format!("one name must end in {module}.{name}, but {} do", several.len()).into()),
     }
-    let values = match tensor.dtype() {
-        Dtype::F32 => tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
-        Dtype::F16 => tensor.data().as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).into()).collect(),
-        other => return Err(format!("{name} must be F32 or F16, but is {other}").into()),
-    };
-    Ok(ArrayD::from_shape_vec(tensor.shape(), values)?)
 }
 
 #[cfg(test)]
 mod tests {
     use anyops::ndarray::Array1;
+    use safetensors::Dtype;
     use safetensors::tensor::TensorView;
 
     use super::*;
-    use crate::backbone::random_stages;
 
     /// Saves each layer with its weight's axes in the order `axes`, and a batch norm that folds to a scale of 2.
     fn save(path: &Path, stages: &[Stage], axes: [usize; 5]) {
@@ -81,11 +85,11 @@ mod tests {
 
     #[test]
     fn reads_both_layouts_and_names_what_is_missing() {
-        let (folder, saved) = (tempfile::tempdir().unwrap(), random_stages().unwrap());
+        let (folder, saved) = (tempfile::tempdir().unwrap(), Network::Second.random_stages().unwrap());
         let path = folder.path().join("weights.safetensors");
         for axes in [[0, 1, 2, 3, 4], [1, 2, 3, 4, 0]] {
             save(&path, &saved, axes);
-            let read = read_stages(&path).unwrap();
+            let read = read_stages(&path, Network::Second).unwrap();
             for (read, saved) in read.iter().zip(&saved).flat_map(|(read, saved)| read.layers.iter().zip(&saved.layers))
             {
                 assert!(read.weight == saved.weight);
@@ -93,6 +97,6 @@ mod tests {
             }
         }
         save(&path, &saved[..7], [0, 1, 2, 3, 4]);
-        assert!(read_stages(&path).err().unwrap().to_string().contains("middle_conv.39.weight"));
+        assert!(read_stages(&path, Network::Second).err().unwrap().to_string().contains("middle_conv.39.weight"));
     }
 }

@@ -16,6 +16,7 @@ from ._capture import capture as capture
 from ._chain import *  # noqa: F403
 from ._correlation import *  # noqa: F403
 from ._deformable import *  # noqa: F403
+from ._heads import *  # noqa: F403
 from ._native import __version__ as __version__
 from ._places import empty_cache as empty_cache
 from ._points import *  # noqa: F403

@@ -121,10 +121,14 @@ def soft_nms(
     min_score: float = 0.001,
     offset: float = 0,
     cpu: bool = False,
+    groups: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Lowers the scores of overlapping boxes, as mmcv does. Gives the rows that are left, and their new scores."""
+    """Lowers the scores of overlapping boxes, as mmcv does. Gives the rows that are left, and their new scores.
+
+    With `groups`, each group is softened by itself, and all are listed together by their falling scores.
+    """
     options = dict(method=method, iou_threshold=iou_threshold, sigma=sigma, min_score=min_score, offset=offset)
-    found = apply("soft_nms", {"boxes": boxes, "scores": scores}, options, cpu)
+    found = apply("soft_nms", {"boxes": boxes, "scores": scores, "groups": groups}, options, cpu)
     return found["keep"], found["scores"]
 
 

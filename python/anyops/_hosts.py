@@ -68,7 +68,7 @@ class Host:
 
     def ranks(self, array: Any) -> Any:
         """For each element, how many are less."""
-        flat = array.reshape(-1)
+        flat = array.ravel()
         return self.library.searchsorted(flat[flat.argsort()], flat).reshape(array.shape)
 
     def within_int32(self, name: str, array: Any) -> Any:

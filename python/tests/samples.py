@@ -97,6 +97,16 @@ def _make():
     def modulated(features, offsets, weight, bias, mask, **options):
         return anyops.deform_conv(features, offsets, weight, bias, mask=mask, padding=1, **options)
 
+    heads = np.random.default_rng(2)
+    head = np.concatenate([heads.uniform(5, 30, (2, 4, 50)), heads.random((2, 5, 50))], 1)
+    level = heads.normal(size=(2, 2, 4, 5)), heads.normal(0, 0.3, (2, 8, 4, 5)), boxes(heads, 40)
+
+    def proposals(*level, **options):
+        return anyops.propose(*([array] for array in level), [(30, 40), (35, 25)], max_output=12, **options)
+
+    def softly(boxes, scores, groups, **options):
+        return anyops.soft_nms(boxes, scores, groups=groups, **options)
+
     # The function, how many of its first arrays get a gradient, and the arrays.
     return {
         "roi_align": (given(anyops.roi_align, **roi, aligned=True), 1, maps, rois),
@@ -109,6 +119,10 @@ def _make():
         "nms-owner": (given(anyops.nms_owner, iou_threshold=0.2, offset=1), 0, *ranked),
         "nms_rotated": (given(anyops.nms_rotated, iou_threshold=0.2), 0, rotated(rng, 40), ranked[1]),
         "soft_nms": (anyops.soft_nms, 0, *ranked),
+        "soft_nms-groups": (softly, 0, *ranked, np.arange(40) % 3),
+        "detect": (given(anyops.detect, masks=2, letterboxes=anyops.letterbox((60, 80), (40, 40))), 0, head),
+        "instance_masks": (given(anyops.instance_masks, spatial_scale=0.25), 0, maps, heads.normal(size=(5, 3)), rois),
+        "propose": (proposals, 0, *level),
         "box_iou": (anyops.box_iou, 2, boxes(rng, 6), boxes(rng, 7)),
         "box_iou_rotated": (anyops.box_iou_rotated, 0, rotated(rng, 6), rotated(rng, 7)),
         "voxelize": (

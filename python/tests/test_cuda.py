@@ -17,7 +17,7 @@ from test_torch import BY_NAME, gradients, needs_custom_ops, tensors
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 COUNTED = ["nms", "nms_rotated", "soft_nms", "voxelize", "indice_pairs", "sparse_max_pool", "dense_to_sparse"]
-COUNTED += ["sparse_conv-down", "sparse_conv-inverse", "box_members"]
+COUNTED += ["sparse_conv-down", "sparse_conv-inverse", "soft_nms-groups", "detect", "propose", "box_members"]
 
 
 def mean_of(features):

@@ -55,6 +55,11 @@ fn is_nan(bits: u32) -> bool {
     return (bits & 0x7fffffffu) > 0x7f800000u;
 }
 
+// From the least negative number to minus infinity. A compiler may turn `<` into a `max` that drops NaN.
+fn is_negative(bits: u32) -> bool {
+    return bits - 0x80000001u < 0x7f800000u;
+}
+
 // An integer that orders like the f32 with these bits, which must not be NaN. Both zeros give the same.
 fn ordered(bits: u32) -> u32 {
     let magnitude = bits & 0x7fffffffu;

@@ -33,13 +33,13 @@ impl<'a> Passes<'a> {
         let given: Vec<_> = given.collect();
         refuse_unknown_inputs(op, case, |name| given.iter().any(|(_, known, _)| known == name))?;
 
-        let first_features = given.iter().find(|(input, ..)| input.is_learned && input.role.is_features());
+        let is_gradient = |name| op.outputs.iter().any(|output| output.gradient == Some(name));
+        let first_features = given.iter().find(|(input, ..)| input.role.is_features() && !is_gradient(input.name));
         forward.is_half = first_features.is_some_and(|(.., value)| value.view::<f16>().is_some());
         let convert = |(input, name, value): &(Input, String, &'a Value)| {
             Ok((input.name, converted(name, value, input.role, forward.is_half)?))
         };
         let inputs = given.iter().map(convert).collect::<Result<Values<'a>>>()?;
-        let is_gradient = |name| op.outputs.iter().any(|output| output.gradient == Some(name));
         forward.shapes = shapes_of(inputs.iter().filter(|(name, _)| !is_gradient(name)));
         forward.check_is_whole()?;
         let is_expected = |name: &&str| case.expected().any(|(expected, _)| expected == *name);

@@ -36,8 +36,10 @@ impl Case {
             case = case.with_input(&name, typed(ArrayD::zeros(shape), call.is_half));
         }
         let answers = outputs.iter().filter(|(name, _)| call.is_backward || outputs_of(op).any(|of| of == *name));
-        for (name, value) in numbered(op, answers.map(|(name, value)| (*name, value))) {
-            case = case.with_expected(&if call.is_backward { format!("grad_{name}") } else { name }, copy(value)?);
+        for ((entry, value), (name, _)) in numbered(op, answers.clone().map(|(n, v)| (*n, v))).zip(answers) {
+            // An output may have the name of a list among the inputs.
+            let name = if call.is_backward { format!("grad_{entry}") } else { name.to_string() };
+            case = case.with_expected(&name, copy(value)?);
         }
         Ok(case.with_room_for_rounding())
     }

@@ -142,6 +142,8 @@ impl Output {
 pub enum Like {
     /// That of the named input.
     Input(&'static str),
+    /// `f32`, whatever the inputs are.
+    Floats,
     /// `i32`.
     Integers,
     /// `i32` that index an input, and that Python therefore gets as `int64`.

@@ -5,7 +5,7 @@
 pub enum Listing {
     /// In its place.
     Listed,
-    /// An option goes last, with its default. An output is made only on request, by an op `<op>_<output>`.
+    /// An option or an optional input goes last, with its default. An output is made only on request, by an op `<op>_<output>`.
     Apart,
     /// Nowhere. Such an output too is made only on request.
     Unlisted,
@@ -46,7 +46,11 @@ impl Input {
     }
 
     pub(crate) const fn unlisted(self) -> Self {
-        Self { listing: Listing::Unlisted, ..self }
+        self.listing(Listing::Unlisted)
+    }
+
+    pub(crate) const fn listing(self, listing: Listing) -> Self {
+        Self { listing, ..self }
     }
 }
 

@@ -18,6 +18,7 @@ impl Run<'_> {
     pub fn outputs(mut self) -> Result<Values<'static>> {
         let op = self.call.op;
         let body = op.backward.as_ref().filter(|_| self.call.is_backward).map_or(op.run, |backward| backward.run);
+        self.recording.iter_mut().for_each(|recording| recording.leave_calls_unnamed());
         let mut outputs = body(&mut self)?;
         outputs.retain(|(name, _)| self.call.wants(name));
         Ok(outputs)

@@ -4,6 +4,7 @@
 pub mod boxes;
 pub mod correlation;
 pub mod deformable;
+mod forms;
 pub mod points;
 pub mod roi;
 mod room;

@@ -21,8 +21,16 @@ pub(crate) fn zeros<T: Float>(recording: &mut Recording, shape: &[usize]) -> Res
 
 /// `source` in another type.
 pub(crate) fn convert<S: Float, T: Float>(recording: &mut Recording, source: &Tensor<S>) -> Result<Tensor<T>> {
-    let shape = source.shape();
-    concatenate(recording, source, std::iter::once(0..shape.iter().product()), &shape)
+    copy_as(recording, source, &source.shape())
+}
+
+/// `source` in another type, or in another shape of as many elements.
+pub(crate) fn copy_as<S: Float, T: Float>(
+    recording: &mut Recording,
+    source: &Tensor<S>,
+    shape: &[usize],
+) -> Result<Tensor<T>> {
+    concatenate(recording, source, std::iter::once(0..shape.iter().product()), shape)
 }
 
 /// The given places along the first axis of `source`, which must be in range.

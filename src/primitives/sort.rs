@@ -20,7 +20,7 @@ pub(crate) fn sort<P: Params>(
     sort_runs(recording, what, tiles, count, count)
 }
 
-/// Like [`sort`], but each `run` entries are sorted apart. A run is 256 times a power of 8, or holds them all.
+/// Like [`sort`], but each `run` entries are sorted apart. A run is a multiple of 256, or holds them all.
 pub(crate) fn sort_runs<P: Params>(
     recording: &mut Recording,
     what: &str,
@@ -35,7 +35,7 @@ pub(crate) fn sort_runs<P: Params>(
     let mut sorted_run = THREADS;
     while sorted_run < run.min(count) {
         let merged = recording.scratch(what, 8 * count)?;
-        let params = MergeParams { count: count as u32, run: sorted_run as u32 };
+        let params = MergeParams { count: count as u32, run: sorted_run as u32, segment: run.min(count) as u32 };
         recording.spend(count, Work::Loads(WAYS as u64 * u64::from(sorted_run.ilog2()) / 2));
         MERGE.with(params).read("runs", &sorted).write("merged", &merged).run(recording, workgroups)?;
         (sorted, sorted_run) = (merged, sorted_run * WAYS);
@@ -73,6 +73,8 @@ mod tests {
 
     #[test]
     fn sorts_runs_apart() {
-        check(&(0..5000).map(scrambled).collect::<Vec<_>>(), 2048);
+        for run in [768, 2048, 2304] {
+            check(&(0..5000).map(scrambled).collect::<Vec<_>>(), run);
+        }
     }
 }

@@ -38,6 +38,10 @@ impl Pipeline {
         self.variant.kernel
     }
 
+    pub fn is_compiled(&self) -> bool {
+        self.compiled.get().is_some()
+    }
+
     pub fn compiled(&self) -> &Compiled {
         self.compiled.get().expect("a recording is compiled before it is encoded")
     }
@@ -64,7 +68,7 @@ impl Pipelines {
 
     /// Compiles the new ones side by side. With a cold driver cache they are most of a first call.
     pub fn compile<'a>(gpu: &Gpu, pipelines: impl Iterator<Item = &'a Pipeline>) -> Result<()> {
-        let new = pipelines.filter(|new| new.compiled.get().is_none());
+        let new = pipelines.filter(|new| !new.is_compiled());
         let new: BTreeMap<_, _> = new.map(|pipeline| (pipeline.id, pipeline)).collect();
         let (jobs, new) = (new.len(), Mutex::new(new));
         let next = || new.lock().pop_first();

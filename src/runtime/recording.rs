@@ -83,7 +83,8 @@ impl Device {
 }
 
 impl Recording {
-    pub(crate) fn device(&self) -> &Device {
+    /// The device that will run it.
+    pub fn device(&self) -> &Device {
         &self.device
     }
 
@@ -115,6 +116,18 @@ impl Recording {
     pub(crate) fn slots(&mut self, count: usize) -> Slot {
         self.report_words += count;
         Slot::default().plus(self.report_words - count)
+    }
+
+    /// Names the method that an error should blame for the faults that are watched from here on.
+    pub(crate) fn begin_call(&mut self, op: &'static str) {
+        if !self.faults.is_one_call {
+            self.faults.calls.push(op);
+        }
+    }
+
+    /// For a recording that its caller never sees, whose errors are just those of the reference.
+    pub(crate) fn leave_calls_unnamed(&mut self) {
+        self.faults.is_one_call = true;
     }
 
     /// A slot for the kernels' `flag_row`. If they flag any, `describe` gets the first such row of `input`.

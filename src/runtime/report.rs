@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::gpu::Waiting;
 use super::memory::{Buffer, Memory, Run};
-use crate::error::Error;
+use crate::error::{Error, NthCall};
 
 /// A word of the recording's report: a small buffer that starts as zeros, and that the host reads when the work ends.
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,7 +68,13 @@ impl Outcome {
 
 /// The rules of one recording, in the order in which they are looked at.
 #[derive(Default)]
-pub(super) struct Faults(Vec<Fault>);
+pub(super) struct Faults {
+    rules: Vec<Fault>,
+    /// The calls so far that may have rules.
+    pub calls: Vec<&'static str>,
+    /// The recording is the library's own, and its caller knows of only one call.
+    pub is_one_call: bool,
+}
 
 #[derive(Clone)]
 pub(super) struct Fault {
@@ -76,6 +82,7 @@ pub(super) struct Fault {
     input: Buffer,
     row_words: usize,
     describe: Arc<DescribeRow>,
+    call: Option<NthCall>,
 }
 
 type DescribeRow = dyn Fn(usize, &[u32]) -> Error + Send + Sync;
@@ -88,18 +95,19 @@ impl Faults {
         row_words: usize,
         describe: impl Fn(usize, &[u32]) -> Error + Send + Sync + 'static,
     ) {
-        self.0.push(Fault { slot, input: input.clone(), row_words, describe: Arc::new(describe) });
+        let call = self.calls.last().map(|&last| (last, self.calls.iter().filter(|&&op| op == last).count()));
+        self.rules.push(Fault { slot, input: input.clone(), row_words, describe: Arc::new(describe), call });
     }
 
     #[cfg(feature = "cuda")]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rules.is_empty()
     }
 
     /// The first rule that a report says was broken, and the first row that broke it.
     pub fn first_in(&self, report: &[u32]) -> Option<(Fault, usize)> {
         let flag = |fault: &Fault| report[fault.slot.index() as usize];
-        self.0.iter().find(|fault| flag(fault) != 0).map(|fault| (fault.clone(), !flag(fault) as usize))
+        self.rules.iter().find(|fault| flag(fault) != 0).map(|fault| (fault.clone(), !flag(fault) as usize))
     }
 }
 
@@ -108,7 +116,7 @@ impl Fault {
     pub async fn describe(&self, memory: &Memory, row: usize, waiting: Waiting) -> Error {
         let run = Run { buffer: &self.input, first_byte: row * 4 * self.row_words, elements: self.row_words };
         match memory.read(&[run], waiting).await {
-            Ok(words) => (self.describe)(row, &words),
+            Ok(words) => (self.describe)(row, &words).found_in(self.call),
             Err(error) => error,
         }
     }

@@ -16,6 +16,7 @@ impl Device {
     /// Records one op and waits for it, as the array level does.
     pub(crate) fn run_alone<Output>(&self, op: impl FnOnce(&mut Recording) -> Result<Output>) -> Result<Output> {
         let mut recording = self.record();
+        recording.leave_calls_unnamed();
         let output = op(&mut recording)?;
         recording.finish()?;
         Ok(output)
@@ -28,7 +29,8 @@ impl Recording {
     /// # Errors
     ///
     /// Fails if the device does, or if it finds a fault in the data, such as a batch index out of range. The error
-    /// is then the one that the op's [`cpu`](crate::cpu) function gives, and no output of the recording can be used.
+    /// is then the one that the op's [`cpu`](crate::cpu) function gives, with the name of the call. No output of
+    /// the recording can be used.
     pub fn finish(self) -> Result<()> {
         block_on(|waiting| self.run(Timestamps::Off, waiting)).map(drop)
     }
@@ -62,7 +64,11 @@ impl Recording {
     /// Runs the commands, and returns the report and the timed spans.
     async fn submit(&self, timestamps: Timestamps, waiting: Waiting) -> Result<(Vec<u32>, Vec<(&'static str, f64)>)> {
         let (gpu, report_bytes, passes) = (self.device().gpu(), self.report_bytes(), self.passes(timestamps));
-        self.compile()?;
+        if waiting == Waiting::InBackground {
+            self.compile_async().await?
+        } else {
+            self.compile()?
+        }
         interrupt::check()?;
         let stopwatch = match timestamps {
             Timestamps::Off => None,
@@ -105,8 +111,27 @@ impl Recording {
         Ok(results)
     }
 
-    pub(super) fn compile(&self) -> Result<()> {
+    /// Compiles the shaders that the recorded ops need, and runs nothing. Otherwise the first `finish` does it.
+    ///
+    /// To have them ready before a program's first frame, record its ops on tensors of the same types and about the
+    /// same sizes, call this, and drop the recording.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the driver's compiler does.
+    pub fn compile(&self) -> Result<()> {
         Pipelines::compile(self.device().gpu(), self.commands.iter().map(|command| &*command.pipeline))
+    }
+
+    /// Like [`compile`](Self::compile), without blocking the thread.
+    pub async fn compile_async(&self) -> Result<()> {
+        let new = self.commands.iter().filter(|command| !command.pipeline.is_compiled());
+        let (new, gpu): (Vec<_>, _) =
+            (new.map(|command| command.pipeline.clone()).collect(), self.device().gpu().clone());
+        if new.is_empty() {
+            return Ok(());
+        }
+        self.device().gpu().compiler.run(move || Pipelines::compile(&gpu, new.iter().map(|new| &**new))).await
     }
 
     pub(super) fn report_bytes(&self) -> u64 {

@@ -46,6 +46,7 @@ impl<T: Element> Tensor<T> {
         let gpu = self.device.gpu();
         gpu.cuda()?;
         require!(!self.is_pending(), "the tensor has no values: its recording has not finished, or failed");
+        self.variety.forget();
         let first = &self.parts[0].buffer;
         let is_in_place = |(part, start, _): (&Part, u64, u64)| {
             part.buffer.allocation().raw == first.allocation().raw && part.buffer.allocation().offset == start

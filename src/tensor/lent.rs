@@ -59,6 +59,7 @@ impl<T: Element> Tensor<T> {
             parts: parts.collect(),
             origin: None,
             counted: None,
+            variety: Default::default(),
             element: PhantomData,
         })
     }
@@ -80,6 +81,7 @@ impl<T: Element> Tensor<T> {
 
     /// The room along each axis, and the parts with their ranges of elements.
     pub(crate) fn memory(&self) -> (&[usize], &[Part]) {
+        self.variety.forget();
         (&self.capacity, &self.parts)
     }
 

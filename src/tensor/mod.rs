@@ -5,14 +5,16 @@ mod cuda;
 #[cfg(any(feature = "cuda", feature = "wgpu31"))]
 mod lent;
 mod strided;
+mod variety;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array, ArrayD, ArrayRef, ArrayRef4, Dimension};
+use ndarray::{Array, ArrayD, ArrayRef, ArrayRef4, ArrayView, Dimension};
 
+use self::variety::Variety;
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result, invalid, require, within_limit};
 use crate::runtime::{Buffer, Device, Length, Outcome, Recording, Run, Slot, Source, Waiting, block_on};
@@ -36,6 +38,7 @@ pub struct Tensor<T> {
     origin: Option<Outcome>,
     /// An axis whose length depends on the data, and where `origin` reports it.
     counted: Option<(usize, Length)>,
+    variety: Variety,
     element: PhantomData<T>,
 }
 
@@ -102,8 +105,23 @@ impl<T: Element> Tensor<T> {
         self.read(Waiting::InBackground).await
     }
 
-    pub(crate) fn download_as<D: Dimension>(&self) -> Result<Array<T, D>> {
-        Ok(self.download()?.into_dimensionality().expect("an op knows the rank of its outputs"))
+    /// Like [`download`](Self::download), as an array of fixed rank, which is what the ops take.
+    ///
+    /// # Errors
+    ///
+    /// Also fails if the tensor has another number of axes.
+    ///
+    /// ```
+    /// use anyops::{Device, ndarray::{Array2, array}};
+    ///
+    /// let boxes: Array2<f32> = Device::shared()?.upload(&array![[0., 0., 4., 2.]])?.download_as()?;
+    /// assert_eq!(boxes[[0, 2]], 4.0);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn download_as<D: Dimension>(&self) -> Result<Array<T, D>> {
+        let axes = D::NDIM.unwrap_or(self.capacity.len());
+        require!(axes == self.capacity.len(), "a tensor of shape {:?} is no array of {axes} axes", self.shape());
+        Ok(self.download()?.into_dimensionality().expect("the ranks agree"))
     }
 
     pub(crate) async fn read(&self, waiting: Waiting) -> Result<ArrayD<T>> {
@@ -154,6 +172,7 @@ impl<T: Element> Tensor<T> {
             parts: parts.collect::<Result<_>>()?,
             origin: None,
             counted: None,
+            variety: Variety::default(),
             element: PhantomData,
         })
     }
@@ -161,6 +180,25 @@ impl<T: Element> Tensor<T> {
     /// Marks the length of `axis` as counted on the device. Without a slot the tensor stays as it is.
     pub(crate) fn counted_by(self, axis: usize, slot: Option<Slot>) -> Self {
         Self { counted: self.origin.as_ref().zip(slot).map(|(origin, slot)| (axis, origin.length(slot))), ..self }
+    }
+
+    /// The most different values that it can hold.
+    pub(crate) fn variety(&self) -> usize {
+        self.variety.at_most()
+    }
+
+    /// Notes that every element is one of `source`'s.
+    pub(crate) fn drawn_from(self, source: &Self) -> Self {
+        Self { variety: source.variety.clone(), ..self }
+    }
+
+    /// The same memory in another shape of as many elements, if its buffers end where that shape's may.
+    pub(crate) fn viewed_as(&self, shape: &[usize]) -> Option<Self> {
+        let (total, block) = (shape.iter().product(), block_within(shape, self.device.buffer_limit() / size_of::<T>()));
+        let used = Part::sharing(&self.parts, 0..total).map(|(part, range)| Part { range, ..part.clone() });
+        let parts: Arc<[_]> = used.collect();
+        let fits = !parts.is_empty() && parts.iter().all(|part| part.range.end.is_multiple_of(block));
+        fits.then(|| Self { capacity: shape.into(), parts, counted: None, ..self.clone() })
     }
 
     pub(crate) fn is_channels_last(&self) -> bool {
@@ -244,7 +282,11 @@ impl Device {
             };
             self.memory().write(buffer, source)?;
         }
-        Ok(tensor)
+        Ok(Tensor { variety: Variety::of(&array), ..tensor })
+    }
+
+    pub(crate) fn upload_each<T: Element, D: Dimension>(&self, list: &[ArrayView<'_, T, D>]) -> Result<Vec<Tensor<T>>> {
+        list.iter().map(|array| self.upload(array)).collect()
     }
 
     /// Copies `[N, C, H, W]` feature maps to the device with each pixel's channels side by side.
@@ -328,6 +370,10 @@ impl Recording {
             (shape, Rows { slot: None, .. }) => Ok(shape),
             _ => Err(invalid!("the length of {name} is not known until its recording has finished")),
         }
+    }
+
+    pub(crate) fn accept_each<T: Element>(&self, name: &str, list: &[Tensor<T>]) -> Result<Vec<Vec<usize>>> {
+        list.iter().map(|tensor| self.accept(name, tensor)).collect()
     }
 }
 

@@ -14,6 +14,7 @@ mod correlation_pyramid;
 mod deformable;
 mod detection_limits;
 mod faults;
+mod heads;
 mod indice_pairs;
 mod interop;
 mod nan;

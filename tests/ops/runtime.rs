@@ -140,3 +140,59 @@ fn threads_share_a_device_and_get_only_their_own_errors() {
         }
     });
 }
+
+#[test]
+fn casts_and_reshapes_keep_every_value_across_buffers() {
+    let values = Generator::new(5).noise((3, 7, 99, 301)) * 70_000.0;
+    for device in both_devices() {
+        let (mut recording, tensor) = (device.record(), device.upload(&values).unwrap());
+        let halves = recording.cast::<f16>(&tensor).unwrap();
+        let folded = recording.reshape(&halves, &[7, 43, 2079]).unwrap();
+        let wide = recording.cast::<f32>(&folded).unwrap();
+        let flat = recording.reshape(&tensor, &[values.len()]).unwrap();
+        assert!(recording.reshape(&tensor, &[3, usize::MAX]).unwrap_err().to_string().contains("as many elements"));
+        recording.finish().unwrap();
+        let rounded = values.mapv(|value| f16::from_f32(value).to_f32());
+        assert_same(&wide.download_as().unwrap(), &rounded.to_shape((7, 43, 2079)).unwrap());
+        assert_same(&flat.download_as().unwrap(), &values.flatten());
+        assert!(flat.download_as::<anyops::ndarray::Ix2>().unwrap_err().to_string().contains("2 axes"));
+    }
+}
+
+#[test]
+fn an_error_from_finish_names_its_call() {
+    let (mut recording, source) = (device().record(), device().upload(&array![1.0_f32, 2.0]).unwrap());
+    for row in [1, 2, 0] {
+        recording.gather_rows(&source, &device().upload(&array![row]).unwrap()).unwrap();
+    }
+    let error = recording.finish().unwrap_err().to_string();
+    assert!(error.ends_with("(in the recording's call 2 of gather_rows)"), "{error}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn pending_awaits_share_their_threads_and_do_not_compile_on_the_callers() {
+    use std::task::{Context, Waker};
+    if crate::common::ran_alone_in_a_process() {
+        return;
+    }
+    let (boxes, _) = Generator::new(6).detections(500);
+    let (device, mut context) = (device(), Context::from_waker(Waker::noop()));
+    let boxes = device.upload(&boxes).unwrap();
+    let record = || {
+        let mut recording = device.record();
+        recording.box_iou(&boxes, &boxes, anyops::IouOptions::new()).unwrap();
+        recording
+    };
+    let first = record();
+    assert!(std::pin::pin!(first.compile_async()).poll(&mut context).is_pending());
+    first.compile().unwrap();
+    assert!(std::pin::pin!(record().compile_async()).poll(&mut context).is_ready());
+
+    let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+    let before = threads();
+    let mut pending: Vec<_> = (0..40).map(|_| Box::pin(record().finish_async())).collect();
+    pending.retain_mut(|finish| finish.as_mut().poll(&mut context).is_pending());
+    assert!(threads() <= before + 1, "{before} threads became {}", threads());
+    pending.into_iter().for_each(|finish| pollster::block_on(finish).unwrap());
+}

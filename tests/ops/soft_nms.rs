@@ -1,5 +1,5 @@
 use anyops::SoftNmsMethod::{Gaussian, Linear};
-use anyops::ndarray::{Array1, Array2, array, s};
+use anyops::ndarray::{Array1, Array2, Axis, array, s};
 use anyops::{SoftNmsOptions, cpu};
 use anyops_synthetic::Generator;
 use proptest::prelude::*;
@@ -75,5 +75,23 @@ fn bad_arguments_are_refused_by_name() {
             cpu::soft_nms(&boxes, &scores, options),
             &[word],
         );
+    }
+}
+
+#[test]
+fn each_group_is_softened_as_if_it_were_alone() {
+    let mut generator = Generator::new(5);
+    for (count, classes) in [(0, 1), (1, 1), (700, 3), (900, 400)] {
+        let ((boxes, scores), groups) = (generator.detections(count), generator.labels(count, classes) * 1_000_003 - 7);
+        let options = SoftNmsOptions::new(Linear).min_score(0.2);
+        let wanted = cpu::soft_nms_by_group(&boxes, &scores, &groups, options.clone()).unwrap();
+        for device in both_devices() {
+            assert_eq!(device.soft_nms_by_group(&boxes, &scores, &groups, options.clone()).unwrap(), wanted);
+        }
+        let members: Vec<_> = (0..count).filter(|&row| groups[row] == groups[0]).collect();
+        let alone =
+            cpu::soft_nms(&boxes.select(Axis(0), &members), &scores.select(Axis(0), &members), options).unwrap();
+        let picks = wanted.keep.iter().map(|&row| row as usize).filter(|&row| groups[row] == groups[0]);
+        assert!(picks.eq(alone.keep.iter().map(|&row| members[row as usize])));
     }
 }

@@ -298,3 +298,24 @@ fn bad_arguments_are_refused_by_name() {
     let on_device = device().sparse_conv_backward(&grad_output, &good, &maps.on_device, &weight);
     assert_refused(on_device, cpu::sparse_conv_backward(&grad_output, &good, &maps.on_cpu, &weight), &["grad_output"]);
 }
+
+#[test]
+fn a_residual_is_added_before_the_relu() {
+    fn check<T: Feature + PartialEq>(maps: &Maps<'_>, channels: usize) {
+        let (input, weight) = (maps.input::<T>(3), eighths::<T, _>(2, [channels, 3, 3, 3, 3]));
+        let (residual, bias) = (rows_for::<T>(6, maps.on_cpu.output_sites(), channels), eighths(4, channels));
+        let options = ConvOptions::new().bias(&bias);
+        let mut wanted = cpu::sparse_conv(&input, &maps.on_cpu, &weight, options.clone()).unwrap().features;
+        wanted.zip_mut_with(&residual, |sum, &value| *sum = T::from_f32(((*sum).into() + value.into()).max(0.0)));
+        let on_cpu =
+            |residual| cpu::sparse_conv_residual(&input, &maps.on_cpu, &weight, residual, options.clone().relu(true));
+        let on_device = |residual| {
+            maps.device.sparse_conv_residual(&input, &maps.on_device, &weight, residual, options.clone().relu(true))
+        };
+        assert_same(&on_cpu(&residual).unwrap().features, &wanted);
+        assert_same(&on_device(&residual).unwrap().features, &wanted);
+        assert_refused(on_device(&input.features), on_cpu(&input.features), &["residual"]);
+    }
+    check::<f32>(&Maps::new(device(), &sites(70, [5, 6, 7]), down()), 5);
+    check::<f16>(&Maps::new(cramped(), &sites(9001, [20, 30, 40]), same()), 67);
+}

@@ -113,3 +113,32 @@ fn bad_arguments_are_refused_by_name() {
         assert_refused(device().voxelize(&points, options.clone()), cpu::voxelize(&points, options), &[word]);
     }
 }
+
+#[test]
+fn a_batch_is_its_frames_one_after_another() {
+    let frames = [3000, 0, 7, 600].map(|count| Generator::new(count as u64).noise((count, 5)) * 4.5);
+    let (views, options) = (frames.each_ref().map(|frame| frame.view()), VoxelizeOptions::new([0.7; 3], RANGE, 3, 400));
+    let wanted = cpu::voxelize_batch(&views, options.clone()).unwrap();
+    let mut start = 0;
+    for (number, frame) in frames.iter().enumerate() {
+        let alone = cpu::voxelize(frame, options.clone()).unwrap();
+        let rows = start..start + alone.counts.len();
+        assert_same(&wanted.site_coords.slice(s![rows.clone(), 1..]), &alone.coords);
+        assert_same(&wanted.means.slice(s![rows.clone(), ..]), &alone.means);
+        assert!(wanted.site_coords.slice(s![rows.clone(), 0]).iter().all(|&frame| frame == number as i32));
+        start = rows.end;
+    }
+    assert_eq!(start, wanted.counts.len());
+    for device in both_devices() {
+        let got = device.voxelize_batch(&views, options.clone()).unwrap();
+        assert_same(&got.site_coords, &wanted.site_coords);
+        assert_same(&got.voxels, &wanted.voxels);
+        assert_close(&got.means, &wanted.means);
+    }
+    let unlike = [views[0], views[0].slice_move(s![.., ..4])];
+    assert_refused(
+        device().voxelize_batch(&unlike, options.clone()),
+        cpu::voxelize_batch(&unlike, options),
+        &["columns"],
+    );
+}

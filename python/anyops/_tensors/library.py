@@ -16,7 +16,7 @@ from .hosts import HOSTS, kind, open_host
 from .inputs import HAS_CUSTOM_OPS, entries, prepare
 from .schemas import SCHEMAS, Schema
 
-_INTEGERS = {"rows": torch.int64, "integers": torch.int32}
+_TYPES = {"rows": torch.int64, "integers": torch.int32, "floats": torch.float32}
 
 
 def _device(schema: Schema, inputs: Named) -> torch.device:
@@ -80,7 +80,7 @@ def _fake(schema: Schema, *arguments: Any) -> Any:
             names["counted"] = torch.library.get_ctx().new_dynamic_size()
         shape = [eval(formula, names) for formula in formulas]
         model = next((entries(entry, inputs)[0] for entry in schema.inputs if entry.name == output.like), None)
-        dtype = _INTEGERS[output.kind] if model is None else model.dtype if model.is_floating_point() else torch.float32
+        dtype = _TYPES[output.kind] if model is None else model.dtype if model.is_floating_point() else torch.float32
         outputs[output.name] = torch.empty([0, *shape[1:]] if repeats_input else shape, dtype=dtype, device=device)
     return schema.result(inputs, outputs)
 
@@ -95,10 +95,10 @@ def _setup_context(schema: Schema, ctx: Any, inputs: tuple[Any, ...], output: An
 def _backward(schema: Schema, ctx: Any, *grad_outputs: Any) -> tuple[Any, ...]:
     names = DERIVATIVES[schema.name].outputs
     given = {names[name]: gradient for name, gradient in zip(schema.outputs, grad_outputs) if name in names}
-    needs = zip(schema.inputs, ctx.needs_input_grad)
+    needs = zip(schema.first_inputs, ctx.needs_input_grad)
     wanted = [entry.name for entry, need in needs if (any(need) if entry.is_list else need)]
     found = gradients(ctx, given, wanted)
-    tensors = [found.get(entry.name) if entry.name in wanted or entry.is_list else None for entry in schema.inputs]
+    tensors = [found.get(of.name) if of.name in wanted or of.is_list else None for of in schema.first_inputs]
     return *tensors, *[None] * (len(ctx.needs_input_grad) - len(tensors))
 
 

@@ -20,7 +20,9 @@ class Schema:
     def __init__(self, op: Op, forward: Op, request: str | None = None) -> None:
         self.op, self.forward = op, forward
         self.name = f"{op.name}_{request}" if request else op.name
-        self.inputs = [entry for entry in op.arrays if entry.listing == "listed"]
+        # Those that came after a release go last. They get no gradient.
+        self.first_inputs, self.last_inputs = ([e for e in op.arrays if e.listing == at] for at in ("listed", "apart"))
+        self.inputs = self.first_inputs + self.last_inputs
         self.options, self.later = ([o for o in op.options.values() if o.listing == at] for at in ("listed", "apart"))
         listed = [output.name for output in op.outputs if output.listing == "listed"]
         self.outputs = list(op.learned) if op.is_backward else [request] if request else listed
@@ -28,10 +30,9 @@ class Schema:
         self.has_mask = op.is_backward and len(op.learned) > 1
 
     def __str__(self) -> str:
-        tensors = [f"Tensor{'[]' * entry.is_list}{'?' * entry.is_optional} {entry.name}" for entry in self.inputs]
-        later = [f"{_parameter(option)}={option.default!r}" for option in self.later] + [
-            "bool[]? wanted=None"
-        ] * self.has_mask
+        tensors = [f"Tensor{'[]' * of.is_list}{'?' * of.is_optional} {of.name}" for of in self.first_inputs]
+        later = [f"{_parameter(option)}={option.default!r}" for option in self.later]
+        later += [f"Tensor? {entry.name}=None" for entry in self.last_inputs] + ["bool[]? wanted=None"] * self.has_mask
         results = "Tensor[]" if self.op.is_backward else f"({', '.join(['Tensor'] * len(self.outputs))})"
         return f"({', '.join([*tensors, *map(_parameter, self.options), 'bool cpu', *later])}) -> {results}"
 
@@ -45,14 +46,17 @@ class Schema:
             for group in (self.options, self.later)
         )
         mask = [[name in (wanted or self.outputs) for name in self.outputs]] if self.has_mask else []
-        return self.named(inputs, getattr(torch.ops.anyops, self.name).default(*tensors, *first, cpu, *last, *mask))
+        count = len(self.first_inputs)
+        arguments = *tensors[:count], *first, cpu, *last, *tensors[count:], *mask
+        return self.named(inputs, getattr(torch.ops.anyops, self.name).default(*arguments))
 
     def parse(self, arguments: tuple[Any, ...]) -> tuple[Named, Named, bool, list[str]]:
         """The inputs, the options, `cpu`, and the outputs that are wanted."""
         rest = iter(arguments)
-        inputs, options = ({entry.name: next(rest) for entry in group} for group in (self.inputs, self.options))
+        inputs, options = ({of.name: next(rest) for of in group} for group in (self.first_inputs, self.options))
         cpu = next(rest)
         options.update({option.name: next(rest, option.default) for option in self.later})
+        inputs.update({entry.name: next(rest, None) for entry in self.last_inputs})
         mask = next(rest, None) or [True] * len(self.outputs)
         return inputs, options, cpu, [name for name, is_wanted in zip(self.outputs, mask) if is_wanted]
 

@@ -1,5 +1,5 @@
 // rotated.wgsl: whether one rotated box suppresses another. Its core is the upright box around it.
-#import boxes/iou/rotated, boxes/nms/state, common/exact, common/trigonometry
+#import boxes/iou/ordinary, boxes/iou/rotated, boxes/nms/state, common/exact, common/trigonometry
 
 const BOX_COLUMNS = 5u;
 

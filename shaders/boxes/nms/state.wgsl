@@ -45,8 +45,7 @@ const MAX_CHUNK_WORDS = MAX_CHUNK / 32u;
 const HUGE = 3e38;
 const NO_CORE = vec4(HUGE, HUGE, -HUGE, -HUGE);
 const ENDLESS_CORE = vec4(-HUGE, -HUGE, HUGE, HUGE);
-// The bits of 2^30, and of a coordinate past which a core could overflow.
-const LARGEST_ORDINARY = 0x4e800000u;
+// The bits of a coordinate past which a core could overflow.
 const LARGEST_WITH_CORE = 0x7d000000u;
 
 struct Ranked {

@@ -1,17 +1,11 @@
 // upright.wgsl: whether one upright box suppresses another, decided as on the CPU, and two ways to spare that work.
-#import boxes/iou/upright, boxes/nms/state, common/exact
+#import boxes/iou/ordinary, boxes/iou/upright, boxes/nms/state, common/exact
 
 const BOX_COLUMNS = 4u;
-// 2^-30.
-const SMALLEST_ORDINARY = 0x30800000u;
 
 // No IoU of ordinary boxes is outside 0 to 1, so this changes no verdict.
 fn tame_threshold() -> f32 {
     return bitcast<f32>(exact_min(exact_max(params.iou_threshold, 0u), 0x40000000u));
-}
-
-fn largest_component(v: vec4<f32>) -> f32 {
-    return max(max(v.x, v.y), max(v.z, v.w));
 }
 
 // Both boxes must be finite. Plain floats decide when the answer clears their worst error, however they are fused.
@@ -20,20 +14,9 @@ fn suppresses(better: Ranked, worse: Ranked) -> bool {
         if passes_threshold(0u) {
             return true;
         }
-        let p = bitcast<vec4<f32>>(better.values);
-        let q = bitcast<vec4<f32>>(worse.values);
-        let offset = bitcast<f32>(params.offset);
-        let sides = vec4(p.zw - p.xy, q.zw - q.xy) + offset;
-        let shared_sides = max(min(p.zw, q.zw) - max(p.xy, q.xy) + offset, vec2(0.0));
-        let areas = sides.x * sides.y + sides.z * sides.w;
-        let both = shared_sides.x * shared_sides.y;
-        let excess = both - tame_threshold() * (areas - both);
-        // Some twenty roundings of 2^-23 each bear on `excess`. With an offset, a reordered sum also puts an error the
-        // size of a coordinate's last bit into each side.
-        let side_error = offset * 4e-6 * (largest_component(max(abs(p), abs(q))) + 1.0);
-        let error = 4e-6 * areas + side_error * (sides.x + sides.y + sides.z + sides.w + side_error);
-        if abs(excess) > error {
-            return excess > 0.0;
+        let excess = iou_excess(better.values, worse.values, tame_threshold());
+        if abs(excess.x) > excess.y {
+            return excess.x > 0.0;
         }
     }
     return passes_threshold(exact_iou(better.values, worse.values, vec2(better.extra, worse.extra)));

@@ -13,9 +13,7 @@ fn finished(sum: f32, column: u32) -> f32 {
     if params.has_bias != 0u {
         value += bias[column];
     }
-    // These are the bits from the least negative number to minus infinity. A compiler may turn `<` into a `max` that
-    // drops NaN.
-    if params.has_relu != 0u && bitcast<u32>(value) - 0x80000001u < 0x7f800000u {
+    if params.has_relu != 0u && is_negative(bitcast<u32>(value)) {
         value = 0.0;
     }
     return value;

@@ -9,6 +9,9 @@ var<storage, read_write> counts: array<u32>;
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
     let voxel = global_index(at);
+    if voxel == 0u {
+        atomicStore(&report[params.total_slot], first_row() + live_voxels());
+    }
     if voxel >= live_voxels() {
         return;
     }
@@ -21,11 +24,12 @@ fn main(at: Invocation) {
     for (var step = 1u << firstLeadingBit(most); step > 0u && count < most; step /= 2u) {
         count += select(0u, step, count + step <= most && sorted[members.x + min(count + step, most) - 1u].y < first_unread);
     }
-    counts[voxel] = count;
+    let row = first_row() + voxel;
+    counts[row] = count;
 
     let cell = cells[sorted[members.x].y];
-    site_coords[voxel] = cell;
-    coords[3u * voxel] = cell.y;
-    coords[3u * voxel + 1u] = cell.z;
-    coords[3u * voxel + 2u] = cell.w;
+    site_coords[row] = vec4(params.frame, cell.yzw);
+    coords[3u * row] = cell.y;
+    coords[3u * row + 1u] = cell.z;
+    coords[3u * row + 2u] = cell.w;
 }

@@ -7,15 +7,15 @@ var<storage, read_write> voxels: array<u32>;
 
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
-    let index = global_index(at);
-    let element = params.first_element + index;
+    let element = params.skipped + global_index(at);
+    let index = first_row() * params.max_points * params.columns + element - params.first_element;
     let voxel = element / params.columns / params.max_points;
     if index >= params.elements || voxel >= live_voxels() {
         return;
     }
     let place = element / params.columns % params.max_points;
     var bits = 0u;
-    if place < counts[voxel] {
+    if place < counts[first_row() + voxel] {
         bits = points[sorted[starts[voxel] + place].y * params.columns + element % params.columns];
     }
     voxels[index] = bits;

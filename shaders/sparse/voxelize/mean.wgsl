@@ -27,10 +27,10 @@ fn main(at: Invocation) {
     if voxel >= live_voxels() {
         return;
     }
-    let count = counts[voxel];
+    let count = counts[first_row() + voxel];
     let column = index % params.columns;
     let own = Context(column, points[sorted[starts[voxel]].y * params.columns + column], 1.0 / f32(count));
     let sum = add_members(vec2(0.0, own.share * own.first), own, starts[voxel] + vec2(1u, count), 1u);
     let mean = own.first + sum.x / f32(count);
-    means[index] = select(sum.y, mean, is_finite(bitcast<u32>(mean)));
+    means[first_row() * params.columns + index] = select(sum.y, mean, is_finite(bitcast<u32>(mean)));
 }

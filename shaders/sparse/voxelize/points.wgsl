@@ -12,11 +12,20 @@ struct Params {
     voxels: u32,
     voxels_slot: u32,
     stops: u32,
-    // The bound part of the voxels' points.
+    // The batch index, and where the voxels of the earlier frames are counted, without this one's and with them.
+    frame: u32,
+    earlier_slot: u32,
+    total_slot: u32,
+    // The bound part of the voxels' points, and the first of this frame's elements that may lie in it.
     first_element: u32,
     elements: u32,
+    skipped: u32,
 }
 
 fn live_voxels() -> u32 {
     return live_rows(params.voxels, params.voxels_slot);
+}
+
+fn first_row() -> u32 {
+    return reported(params.earlier_slot);
 }

@@ -1,9 +1,13 @@
 //! What the ops on boxes share: the two kinds of box, and the checks of their arguments.
 
+pub mod detect;
 pub mod formats;
 pub mod gather_rows;
+pub mod instance_masks;
 pub mod iou;
 pub mod nms;
+pub mod propose;
+mod select;
 pub mod soft_nms;
 
 use std::cmp::Ordering;

@@ -58,6 +58,7 @@ macro_rules! single_map_ops {
                 rois: &Tensor<f32>,
                 options: impl Into<$options>,
             ) -> Result<Tensor<T>> {
+                self.begin_call(stringify!($forward));
                 self.pool_regions(std::slice::from_ref(features), rois, &$spec(options.into()))
             }
 
@@ -69,6 +70,7 @@ macro_rules! single_map_ops {
                 rois: &Tensor<f32>,
                 options: impl Into<$options>,
             ) -> Result<Tensor<T>> {
+                self.begin_call(stringify!($backward));
                 self.spread_regions(grad_output, $features.into(), rois, &$spec(options.into())).map(only)
             }
         )+}
@@ -295,6 +297,7 @@ impl Recording {
         rois: &Tensor<f32>,
         options: impl Into<MultiScaleOptions>,
     ) -> Result<Tensor<T>> {
+        self.begin_call("multi_scale_roi_align");
         self.pool_regions(features, rois, &options.into().spec())
     }
 
@@ -306,6 +309,7 @@ impl Recording {
         rois: &Tensor<f32>,
         options: impl Into<MultiScaleOptions>,
     ) -> Result<Vec<Tensor<T>>> {
+        self.begin_call("multi_scale_roi_align_backward");
         self.spread_regions(grad_output, Maps::of_shapes(features_shapes), rois, &options.into().spec())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::adapter::Adapter;
 use super::matrices::Matrices;
-use super::platform::{self, Scopes};
+use super::platform::{self, Scopes, Worker};
 use super::turns::{InTurn, Turns};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -49,6 +49,10 @@ pub(crate) struct Opened {
     /// What wgpu's callback said. A host's device keeps its own callback, and this stays empty.
     pub(super) loss: Arc<OnceLock<String>>,
     pub(super) scopes: Scopes,
+    /// They serve async calls. A wait does not queue behind another call's compiling.
+    pub compiler: Worker,
+    #[cfg(not(target_family = "wasm"))]
+    pub(super) waiter: Worker,
 }
 
 impl std::ops::Deref for Gpu {

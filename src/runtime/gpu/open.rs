@@ -148,6 +148,9 @@ impl Gpu {
             first_sound_id: 0.into(),
             loss: Arc::default(),
             scopes: Default::default(),
+            compiler: Default::default(),
+            #[cfg(not(target_family = "wasm"))]
+            waiter: Default::default(),
             adapter,
         }))
     }

@@ -15,7 +15,7 @@ pub fn gather_rows<T: Element>(
     (rows, output_rows): (&Tensor<i32>, Rows),
     shape: &[usize],
 ) -> Result<Tensor<T>> {
-    let output = recording.output(shape)?.counted_by(0, output_rows.slot);
+    let output = recording.output(shape)?.counted_by(0, output_rows.slot).drawn_from(source);
     let row_elements = shape[1..].iter().product::<usize>();
     let (width, elements_in_word) = (row_elements.max(1), 4 / size_of::<T>());
     let (sources, mut outputs) = (source.parts("an element", 1)?, output.parts("an element", 1)?);

@@ -61,6 +61,7 @@ impl Recording {
     /// # Ok::<(), anyops::Error>(())
     /// ```
     pub fn gather_rows<T: Element>(&mut self, source: &Tensor<T>, rows: &Tensor<i32>) -> Result<Tensor<T>> {
+        self.begin_call("gather_rows");
         let (source_shape, source_rows) = self.accept_rows("source", source)?;
         let (rows_shape, output_rows) = self.accept_rows("rows", rows)?;
         let shape = check(&source_shape, &rows_shape)?;

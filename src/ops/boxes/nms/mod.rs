@@ -65,6 +65,9 @@ impl NmsOptions {
     }
 
     /// Keeps at most `count` boxes of each group. With images for groups, this is `post_nms_top_n` for a whole batch.
+    ///
+    /// In a recording, `keep` has room for `count` in each group from the lowest to the highest that was uploaded. For
+    /// groups in a host's own memory, set [`max_output`](Self::max_output) to bound that room.
     pub fn max_output_per_group(self, count: usize) -> Self {
         Self { max_output_per_group: count, ..self }
     }
@@ -219,7 +222,9 @@ impl Recording {
             groups: groups.map(|groups| groups.whole("groups")).transpose()?,
             rows,
         };
-        gpu::nms(self, &inputs, options)
+        // No more are ever kept, and later ops take room for all that `keep` might hold.
+        let in_all_groups = options.max_output_per_group.saturating_mul(groups.map_or(1, Tensor::variety));
+        gpu::nms(self, &inputs, &options.clone().max_output(options.max_output.min(in_all_groups)))
     }
 }
 

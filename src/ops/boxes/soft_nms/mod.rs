@@ -100,16 +100,49 @@ impl Device {
         scores: &ArrayRef1<f32>,
         options: impl Into<SoftNmsOptions>,
     ) -> Result<SoftNmsOutput> {
-        let options = options.into();
-        check(boxes.shape(), Some(scores.shape()), &options)?;
+        self.soften(boxes, scores, None, options.into())
+    }
+
+    /// [`soft_nms`](Self::soft_nms) of each group by itself, such as each class. The groups run side by side.
+    ///
+    /// The picks of all groups are listed together, by their falling scores, and equal ones by row.
+    ///
+    /// ```
+    /// use anyops::{Device, SoftNmsMethod, ndarray::array};
+    ///
+    /// let (boxes, scores) = (array![[0., 0., 2., 2.], [0., 0., 2., 1.], [0., 0., 2., 1.]], array![0.9, 0.8, 0.5]);
+    /// let found = Device::shared()?.soft_nms_by_group(&boxes, &scores, &array![7, 7, 3], SoftNmsMethod::Linear)?;
+    /// assert_eq!((found.keep, found.scores), (array![0, 2, 1], array![0.9, 0.5, 0.4]));
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn soft_nms_by_group(
+        &self,
+        boxes: &ArrayRef2<f32>,
+        scores: &ArrayRef1<f32>,
+        groups: &ArrayRef1<i32>,
+        options: impl Into<SoftNmsOptions>,
+    ) -> Result<SoftNmsOutput> {
+        self.soften(boxes, scores, Some(groups), options.into())
+    }
+
+    fn soften(
+        &self,
+        boxes: &ArrayRef2<f32>,
+        scores: &ArrayRef1<f32>,
+        groups: Option<&ArrayRef1<i32>>,
+        options: SoftNmsOptions,
+    ) -> Result<SoftNmsOutput> {
+        check(boxes.shape(), Some(scores.shape()), groups.map(|groups| groups.shape()), &options)?;
         within_limit("the number of boxes, for the buffers of this device,", boxes.nrows(), self.buffer_limit() / 16)?;
-        let found =
-            self.run_alone(|recording| recording.soft_nms(&self.upload(boxes)?, &self.upload(scores)?, options))?;
+        let (boxes, scores) = (self.upload(boxes)?, self.upload(scores)?);
+        let groups = groups.map(|groups| self.upload(groups)).transpose()?;
+        let found = self.run_alone(|recording| recording.soften(&boxes, &scores, groups.as_ref(), options))?;
         Ok(SoftNmsOutput { keep: found.keep.download_as()?, scores: found.scores.download_as()? })
     }
 }
 
-type SoftNmsTensors = SoftNmsOutput<Tensor<i32>, Tensor<f32>>;
+/// What [`Recording::soft_nms`] gives.
+pub type SoftNmsTensors = SoftNmsOutput<Tensor<i32>, Tensor<f32>>;
 
 impl Recording {
     /// Records [`Device::soft_nms`]. The length of the outputs is counted on the device.
@@ -119,16 +152,38 @@ impl Recording {
         scores: &Tensor<f32>,
         options: impl Into<SoftNmsOptions>,
     ) -> Result<SoftNmsTensors> {
-        let options = options.into();
+        self.soften(boxes, scores, None, options.into())
+    }
+
+    /// Records [`Device::soft_nms_by_group`]. The length of the outputs is counted on the device.
+    pub fn soft_nms_by_group(
+        &mut self,
+        boxes: &Tensor<f32>,
+        scores: &Tensor<f32>,
+        groups: &Tensor<i32>,
+        options: impl Into<SoftNmsOptions>,
+    ) -> Result<SoftNmsTensors> {
+        self.soften(boxes, scores, Some(groups), options.into())
+    }
+
+    fn soften(
+        &mut self,
+        boxes: &Tensor<f32>,
+        scores: &Tensor<f32>,
+        groups: Option<&Tensor<i32>>,
+        options: SoftNmsOptions,
+    ) -> Result<SoftNmsTensors> {
         let (shape, rows) = self.accept_rows("boxes", boxes)?;
-        check(&shape, self.accept_beside("scores", Some(scores), rows)?.as_deref(), &options)?;
-        gpu::soft_nms(self, boxes, scores, rows, &options)
+        let score_shape = self.accept_beside("scores", Some(scores), rows)?;
+        check(&shape, score_shape.as_deref(), self.accept_beside("groups", groups, rows)?.as_deref(), &options)?;
+        gpu::soft_nms(self, boxes, scores, groups, rows, &options)
     }
 }
 
-fn check(boxes: &[usize], scores: Option<&[usize]>, options: &SoftNmsOptions) -> Result<()> {
+fn check(boxes: &[usize], scores: Option<&[usize]>, groups: Option<&[usize]>, options: &SoftNmsOptions) -> Result<()> {
     let count = BoxKind::Upright.check("boxes", boxes)?;
     check_one_for_each_box("scores", scores, count)?;
+    check_one_for_each_box("groups", groups, count)?;
     check_is_number("iou_threshold", options.iou_threshold)?;
     check_is_number("min_score", options.min_score)?;
     check_offset(options.offset)?;

@@ -143,6 +143,34 @@ impl Device {
         let output = self.run_alone(|recording| recording.pyramid_lookup(pyramid, &self.upload(coords)?))?;
         output.download_as()
     }
+
+    /// Runs [`Recording::pyramid_append`].
+    pub fn pyramid_append<T: Float>(
+        &self,
+        pyramid: &CorrelationPyramid<T>,
+        other: &CorrelationPyramid<T>,
+    ) -> Result<CorrelationPyramid<T>> {
+        self.run_alone(|recording| recording.pyramid_append(pyramid, other))
+    }
+
+    /// Runs [`Recording::pyramid_select`].
+    pub fn pyramid_select<T: Float>(
+        &self,
+        pyramid: &CorrelationPyramid<T>,
+        edges: &[usize],
+    ) -> Result<CorrelationPyramid<T>> {
+        self.run_alone(|recording| recording.pyramid_select(pyramid, edges))
+    }
+
+    /// Runs [`Recording::pyramid_pair`].
+    pub fn pyramid_pair<T: Float>(
+        &self,
+        pyramid: &CorrelationPyramid<T>,
+        ii: &[usize],
+        jj: &[usize],
+    ) -> Result<CorrelationPyramid<T>> {
+        self.run_alone(|recording| recording.pyramid_pair(pyramid, ii, jj))
+    }
 }
 
 impl Recording {
@@ -189,7 +217,7 @@ impl Recording {
     ///
     /// let (device, frames) = (Device::shared()?, array![[[[2.0_f32]]], [[[3.0]]]]);
     /// let pyramid = device.correlation_pyramid(&frames, &frames, CorrelationOptions::new(0, 1))?;
-    /// assert_eq!(device.record().pyramid_append(&pyramid, &pyramid)?.len(), 4);
+    /// assert_eq!(device.pyramid_append(&pyramid, &pyramid)?.len(), 4);
     /// # Ok::<(), anyops::Error>(())
     /// ```
     pub fn pyramid_append<T: Float>(
@@ -229,9 +257,7 @@ impl Recording {
     ///
     /// let (device, frames) = (Device::shared()?, array![[[[2.0_f32]]], [[[3.0]]]]);
     /// let pyramid = device.correlation_pyramid(&frames, &frames, CorrelationOptions::new(0, 1))?;
-    /// let mut recording = device.record();
-    /// let second = recording.pyramid_select(&pyramid, &[1])?;
-    /// recording.finish()?;
+    /// let second = device.pyramid_select(&pyramid, &[1])?;
     /// assert_eq!(device.pyramid_lookup(&second, &Array4::zeros((1, 2, 1, 1)))?, array![[[[9.0]]]]);
     /// # Ok::<(), anyops::Error>(())
     /// ```

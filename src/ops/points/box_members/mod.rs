@@ -105,6 +105,7 @@ impl Recording {
         boxes: &Tensor<f32>,
         options: impl Into<BoxMembersOptions>,
     ) -> Result<Tensor<i32>> {
+        self.begin_call("box_members");
         record(self, [points, boxes], &options.into(), None)
     }
 }

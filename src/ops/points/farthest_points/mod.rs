@@ -79,6 +79,7 @@ impl Recording {
         points: &Tensor<f32>,
         options: impl Into<FarthestOptions>,
     ) -> Result<Tensor<i32>> {
+        self.begin_call("farthest_points");
         let options = options.into();
         let clouds = check(&self.accept("points", points)?, &options, Some(self.device()))?;
         gpu::farthest_points(self, points.whole("points")?, &clouds, options.min_square_norm)

@@ -80,7 +80,8 @@ pub struct BundleOutput<Poses = Array2<f32>, Maps = Array3<f32>> {
     pub disp_step: Option<Maps>,
 }
 
-type BundleTensors = BundleOutput<Tensor<f32>, Tensor<f32>>;
+/// What [`Recording::bundle_adjust`] gives.
+pub type BundleTensors = BundleOutput<Tensor<f32>, Tensor<f32>>;
 
 impl Device {
     /// Dense bundle adjustment, as in DROID-SLAM: damped Gauss-Newton steps that move poses and inverse depths until

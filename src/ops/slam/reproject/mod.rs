@@ -20,7 +20,8 @@ pub struct ReprojectOutput<Coords = Array4<f32>, Flags = Array3<i32>> {
     pub valid: Flags,
 }
 
-type ReprojectTensors = ReprojectOutput<Tensor<f32>, Tensor<i32>>;
+/// What [`Recording::reproject`] gives.
+pub type ReprojectTensors = ReprojectOutput<Tensor<f32>, Tensor<i32>>;
 
 impl Device {
     /// Where the pixels of frame `ii[e]` land in frame `jj[e]`, for each edge `e`.

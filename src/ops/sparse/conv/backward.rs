@@ -2,7 +2,7 @@
 //! is cut into slices that one workgroup or invocation owns, and the slices are added in order.
 
 use super::gpu::Product;
-use super::{ConvGradients, GradientTensors};
+use super::{ConvGradientTensors, ConvGradients};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
@@ -29,7 +29,7 @@ pub fn gradients<T: Float>(
     weight: &Tensor<T>,
     layer: Layer,
     wanted: [bool; 3],
-) -> Result<GradientTensors<T>> {
+) -> Result<ConvGradientTensors<T>> {
     let (offsets, in_channels, out_channels) = (map.by_output.offsets, layer.channels, weight.shape()[0]);
     let grad_features = wanted[0].then(|| {
         let product = Product {

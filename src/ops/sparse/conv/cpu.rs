@@ -1,7 +1,7 @@
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array1, Array2, Array3, ArrayRef, ArrayRef2, Dimension, s};
 
-use super::{ConvGradients, ConvOptions, GradientArrays, check_vectors, check_weight};
+use super::{ConvGradientArrays, ConvGradients, ConvOptions, check_vectors, check_weight};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::sparse::site_map::cpu::SiteMap;
@@ -15,10 +15,33 @@ pub fn sparse_conv<T: Float, D: Dimension>(
     weight: &ArrayRef<T, D>,
     options: ConvOptions<'_>,
 ) -> Result<SparseArray<T>> {
+    convolve(input, map, weight, None, options)
+}
+
+/// The reference for [`Device::sparse_conv_residual`](crate::Device::sparse_conv_residual), with the same arguments
+/// and errors.
+pub fn sparse_conv_residual<T: Float, D: Dimension>(
+    input: &SparseArray<T>,
+    map: &SiteMap,
+    weight: &ArrayRef<T, D>,
+    residual: &ArrayRef2<T>,
+    options: ConvOptions<'_>,
+) -> Result<SparseArray<T>> {
+    convolve(input, map, weight, Some(residual), options)
+}
+
+pub(super) fn convolve<T: Float, D: Dimension>(
+    input: &SparseArray<T>,
+    map: &SiteMap,
+    weight: &ArrayRef<T, D>,
+    residual: Option<&ArrayRef2<T>>,
+    options: ConvOptions<'_>,
+) -> Result<SparseArray<T>> {
     let channels = check_weight(weight.shape(), &map.kernel_size, map.accept(input)?)?;
     let rows = map.output_sites().coords().nrows();
     check_vectors([options.scale, options.bias].map(|vector| vector.map(|vector| vector.shape())), channels)?;
     check_output(rows, channels)?;
+    residual.map_or(Ok(()), |residual| super::residual::check(residual.shape(), rows, channels))?;
 
     let weight = by_offset(weight, map)?;
     let mut output = fallible::zeros((rows, channels))?;
@@ -31,6 +54,9 @@ pub fn sparse_conv<T: Float, D: Dimension>(
     if let Some(bias) = options.bias {
         output += &bias.mapv(f64::from);
     }
+    if let Some(residual) = residual {
+        output.zip_mut_with(residual, |sum, value| *sum = T::narrow(*sum).widen() + value.widen());
+    }
     let features = fallible::map(&output, |value| T::narrow(if options.relu && value < 0.0 { 0.0 } else { value }))?;
     map.output(features)
 }
@@ -42,7 +68,7 @@ pub fn sparse_conv_backward<T: Float, D: Dimension>(
     input: &SparseArray<T>,
     map: &SiteMap,
     weight: &ArrayRef<T, D>,
-) -> Result<GradientArrays<T, D>> {
+) -> Result<ConvGradientArrays<T, D>> {
     sparse_conv_gradients(grad_output, input, map, weight, [true; 3])
 }
 
@@ -53,7 +79,7 @@ pub(crate) fn sparse_conv_gradients<T: Float, D: Dimension>(
     map: &SiteMap,
     weight: &ArrayRef<T, D>,
     wanted: [bool; 3],
-) -> Result<GradientArrays<T, D>> {
+) -> Result<ConvGradientArrays<T, D>> {
     let channels = check_weight(weight.shape(), &map.kernel_size, map.accept(input)?)?;
     check_grad_output(grad_output.shape(), map.output_sites().coords().nrows(), channels)?;
     check_output(grad_output.nrows(), channels)?;

@@ -17,6 +17,7 @@ pub static SPARSE_CONV: Op = Op {
         input("weight", Role::Features).learned(),
         input("bias", Role::WideFeatures).optional().learned(),
         input("scale", Role::WideFeatures).optional().unlisted(),
+        input("residual", Role::Features).optional().unlisted(),
         MEMO,
     ],
     options: &[
@@ -68,8 +69,11 @@ fn check(call: &Call, device: Option<&Device>) -> Result<()> {
         check_features("features", features, call.shape("coords")[0])?;
     }
     check_vectors(["scale", "bias"].map(|name| call.optional_shape(name)), out_channels)?;
-    let has_epilogue = call.has("scale") || call.option("relu")?;
-    require!(!call.is_backward || !has_epilogue, "scale and relu have no backward pass, but there is a grad_output");
+    let has_epilogue = call.has("scale") || call.has("residual") || call.option("relu")?;
+    require!(
+        !call.is_backward || !has_epilogue,
+        "residual, scale and relu have no backward pass, but there is a grad_output"
+    );
     device.map_or(Ok(()), |device| check_room(device, geometry.offsets, channels, out_channels))
 }
 
@@ -84,10 +88,11 @@ fn blame_weight(error: Error) -> Error {
 fn forward<T: Feature>(run: &mut Run<'_>) -> Result<Values<'static>> {
     let (call, link) = (run.call, link(run, typed(run.call)?)?);
     let (is_inverse, relu) = (call.option("inverse")?, call.option("relu")?);
-    either!(run, |given| sparse_conv(
+    either!(run, |given| convolve(
         &given.features_on::<T>(given.map(&link, is_inverse).input_sites())?,
         &given.map(&link, is_inverse),
         &given.get::<T, IxDyn>("weight")?,
+        given.optional::<T, Ix2>("residual")?.as_deref(),
         ConvOptions::new()
             .scale(&call.has("scale").then(|| given.owned::<f32, Ix1>("scale")).transpose()?)
             .bias(&call.has("bias").then(|| given.owned::<f32, Ix1>("bias")).transpose()?)
@@ -108,6 +113,7 @@ fn backward<T: Feature>(run: &mut Run<'_>) -> Result<Values<'static>> {
 
 fn samples(draw: &mut Draw) -> Vec<Sample> {
     let (sites, rows) = sample_sites(draw);
+    let (scale, residual) = (draw.noise(32), draw.noise((rows, 5)));
     let mut layer = |rows, [channels, out_channels]: [usize; 2], kind| {
         let weight = draw.noise((out_channels, 3, 1, 3, channels)) / 8.0;
         let layer = sites.clone().input("features", draw.noise((rows, channels))).input("weight", weight);
@@ -122,6 +128,7 @@ fn samples(draw: &mut Draw) -> Vec<Sample> {
             .option("max_sites", 999),
         layer(rows, [2, 3], "transposed").option("stride", [2, 1, 1]).option("output_padding", [1, 0, 0]),
         layer(rows, [3, 2], "submanifold").option("inverse", true),
-        layer(rows, [16, 32], "regular").input("scale", draw.noise(32)).option("relu", true),
+        layer(rows, [16, 32], "regular").input("scale", scale).option("relu", true),
+        layer(rows, [3, 5], "submanifold").input("residual", residual).option("relu", true),
     ]
 }

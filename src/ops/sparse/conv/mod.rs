@@ -2,6 +2,7 @@ mod backward;
 pub mod cpu;
 pub mod description;
 mod gpu;
+mod residual;
 mod tiling;
 
 use ndarray::{Array, Array1, Array2, ArrayRef, ArrayRef2, Dimension, IxDyn};
@@ -21,7 +22,8 @@ const LAYOUT_HINT: &str = "one in spconv 1's layout, [*kernel_size, Cin, Cout], 
 /// What [`Device::sparse_conv`] does to each sum: `relu(sum * scale + bias)`. All three start switched off.
 ///
 /// `Vector` is `Array1<f32>`, or `Tensor<f32>` in a recording, whatever the type of the features. Batch norm folds in
-/// as `scale = weight / sqrt(running_var + eps)` and `bias = bias - running_mean * scale`.
+/// as `scale = weight / sqrt(running_var + eps)` and `bias = bias + (conv_bias - running_mean) * scale`, where
+/// `conv_bias` is the convolution's own, or 0.
 #[derive(Debug)]
 pub struct ConvOptions<'a, Vector = Array1<f32>> {
     scale: Option<&'a Vector>,
@@ -75,8 +77,10 @@ pub struct ConvGradients<Features = Array2<f32>, Weight = Array<f32, IxDyn>, Bia
     pub bias: Bias,
 }
 
-type GradientArrays<T, D> = ConvGradients<Array2<T>, Array<T, D>, Array1<T>>;
-type GradientTensors<T> = ConvGradients<Tensor<T>, Tensor<T>, Tensor<T>>;
+/// What [`Device::sparse_conv_backward`] gives.
+pub type ConvGradientArrays<T, D> = ConvGradients<Array2<T>, Array<T, D>, Array1<T>>;
+/// What [`Recording::sparse_conv_backward`] gives.
+pub type ConvGradientTensors<T> = ConvGradients<Tensor<T>, Tensor<T>, Tensor<T>>;
 
 impl Device {
     /// Convolves features along the links of a map, as spconv does. The map decides the kind: submanifold, regular,
@@ -110,14 +114,57 @@ impl Device {
         weight: &ArrayRef<T, D>,
         options: ConvOptions<'_>,
     ) -> Result<SparseArray<T>> {
+        self.convolve(input, map, weight, None, options)
+    }
+
+    /// [`sparse_conv`](Self::sparse_conv) as the last layer of a residual block: `relu(sum * scale + bias + residual)`.
+    ///
+    /// `residual` has the shape of the output, and is usually the block's input.
+    ///
+    /// # Errors
+    ///
+    /// As for [`sparse_conv`](Self::sparse_conv), and if `residual` has another shape.
+    ///
+    /// ```
+    /// use anyops::{ConvKind, ConvOptions, Device, PairsOptions, Sites, SparseArray, ndarray::array};
+    ///
+    /// let device = Device::shared()?;
+    /// let input = SparseArray::new(Sites::new(array![[0, 4], [0, 5]], 1, [10]), array![[1.0_f32], [2.0]]);
+    /// let map = device.site_map(&input.sites, PairsOptions::new(ConvKind::Submanifold, [3]))?;
+    /// let (weight, options) = (array![[[-1.0], [0.0], [-1.0]]], ConvOptions::new().relu(true));
+    /// let output = device.sparse_conv_residual(&input, &map, &weight, &input.features, options)?;
+    /// assert_eq!(output.features, array![[0.0], [1.0]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn sparse_conv_residual<T: Float, D: Dimension>(
+        &self,
+        input: &SparseArray<T>,
+        map: &SiteMap,
+        weight: &ArrayRef<T, D>,
+        residual: &ArrayRef2<T>,
+        options: ConvOptions<'_>,
+    ) -> Result<SparseArray<T>> {
+        self.convolve(input, map, weight, Some(residual), options)
+    }
+
+    fn convolve<T: Float, D: Dimension>(
+        &self,
+        input: &SparseArray<T>,
+        map: &SiteMap,
+        weight: &ArrayRef<T, D>,
+        residual: Option<&ArrayRef2<T>>,
+        options: ConvOptions<'_>,
+    ) -> Result<SparseArray<T>> {
         let layer = self.check_layer(input, map)?;
         let vectors = [options.scale, options.bias].map(|vector| vector.map(|vector| vector.shape()));
-        check_forward(self, layer, map, weight.shape(), vectors)?;
+        let out_channels = check_forward(self, layer, map, weight.shape(), vectors)?;
+        residual.map_or(Ok(()), |residual| residual::check(residual.shape(), layer.outputs.capacity, out_channels))?;
         let upload = |vector: Option<&Array1<f32>>| vector.map(|vector| self.upload(vector)).transpose();
         let (scale, bias) = (upload(options.scale)?, upload(options.bias)?);
         let options = ConvOptions { scale: scale.as_ref(), bias: bias.as_ref(), relu: options.relu };
         let (input, weight) = (self.upload_input(input, map)?, self.upload(weight)?);
-        self.run_alone(|recording| recording.sparse_conv(&input, map, &weight, options))?.download()
+        let residual = residual.map(|residual| self.upload(residual)).transpose()?;
+        self.run_alone(|recording| recording.convolve(&input, map, &weight, residual.as_ref(), options))?.download()
     }
 
     /// The gradients of [`sparse_conv`](Self::sparse_conv) without scale and ReLU, which serve inference.
@@ -149,7 +196,7 @@ impl Device {
         input: &SparseArray<T>,
         map: &SiteMap,
         weight: &ArrayRef<T, D>,
-    ) -> Result<GradientArrays<T, D>> {
+    ) -> Result<ConvGradientArrays<T, D>> {
         let layer = self.check_layer(input, map)?;
         let out_channels = check_weight(weight.shape(), &map.ends.kernel_size, layer.channels)?;
         check_grad_output(grad_output.shape(), layer.outputs.capacity, out_channels)?;
@@ -175,11 +222,39 @@ impl Recording {
         weight: &Tensor<T>,
         options: ConvOptions<'_, Tensor<f32>>,
     ) -> Result<SparseTensor<T>> {
+        self.begin_call("sparse_conv");
+        self.convolve(input, map, weight, None, options)
+    }
+
+    /// Records [`Device::sparse_conv_residual`].
+    pub fn sparse_conv_residual<T: Float>(
+        &mut self,
+        input: &SparseTensor<T>,
+        map: &SiteMap,
+        weight: &Tensor<T>,
+        residual: &Tensor<T>,
+        options: ConvOptions<'_, Tensor<f32>>,
+    ) -> Result<SparseTensor<T>> {
+        self.begin_call("sparse_conv_residual");
+        self.convolve(input, map, weight, Some(residual), options)
+    }
+
+    fn convolve<T: Float>(
+        &mut self,
+        input: &SparseTensor<T>,
+        map: &SiteMap,
+        weight: &Tensor<T>,
+        residual: Option<&Tensor<T>>,
+        options: ConvOptions<'_, Tensor<f32>>,
+    ) -> Result<SparseTensor<T>> {
         let layer = self.accept_layer(input, map)?;
         let vectors = [("scale", options.scale), ("bias", options.bias)];
         let [scale, bias] = vectors.map(|(name, vector)| vector.map(|vector| self.accept(name, vector)).transpose());
         let (shape, scale, bias) = (self.accept("weight", weight)?, scale?, bias?);
         let out_channels = check_forward(self.device(), layer, map, &shape, [scale.as_deref(), bias.as_deref()])?;
+        if let Some(residual) = residual {
+            residual::check_channels(self.accept_features("residual", residual, layer.outputs)?, out_channels)?;
+        }
         let [scale, bias] = vectors.map(|(name, vector)| vector.map(|vector| vector.whole(name)).transpose());
         let product = Product {
             table: &map.by_output,
@@ -188,9 +263,13 @@ impl Recording {
             weight: weight.whole("weight")?,
             weight_steps: [map.by_output.offsets * layer.channels, layer.channels, 1],
             out_channels,
-            epilogue: Epilogue { scale: scale?, bias: bias?, relu: options.relu },
+            epilogue: Epilogue { scale: scale?, bias: bias?, relu: options.relu && residual.is_none() },
         };
-        Ok(SparseTensor::new(map.ends.output.clone(), product.record(self)?))
+        let mut features = product.record(self)?;
+        if let Some(residual) = residual {
+            features = residual::add(self, &features, residual, layer.outputs, options.relu)?;
+        }
+        Ok(SparseTensor::new(map.ends.output.clone(), features))
     }
 
     /// Records [`Device::sparse_conv_backward`].
@@ -200,7 +279,8 @@ impl Recording {
         input: &SparseTensor<T>,
         map: &SiteMap,
         weight: &Tensor<T>,
-    ) -> Result<GradientTensors<T>> {
+    ) -> Result<ConvGradientTensors<T>> {
+        self.begin_call("sparse_conv_backward");
         self.sparse_conv_gradients(grad_output, input, map, weight, [true; 3])
     }
 
@@ -212,7 +292,7 @@ impl Recording {
         map: &SiteMap,
         weight: &Tensor<T>,
         wanted: [bool; 3],
-    ) -> Result<GradientTensors<T>> {
+    ) -> Result<ConvGradientTensors<T>> {
         let layer = self.accept_layer(input, map)?;
         let out_channels = check_weight(&self.accept("weight", weight)?, &map.ends.kernel_size, layer.channels)?;
         check_grad_channels(self.accept_features("grad_output", grad_output, layer.outputs)?, out_channels)?;

@@ -125,6 +125,7 @@ impl Device {
 impl Recording {
     /// Records [`Device::sparse_to_dense`].
     pub fn sparse_to_dense<T: Float>(&mut self, input: &SparseTensor<T>) -> Result<Tensor<T>> {
+        self.begin_call("sparse_to_dense");
         gpu::spread(self, "features", &input.features, &input.sites)
     }
 
@@ -134,11 +135,13 @@ impl Recording {
         grad_output: &Tensor<T>,
         sites: &Sites<Tensor<i32>>,
     ) -> Result<Tensor<T>> {
+        self.begin_call("sparse_to_dense_backward");
         gpu::collect(self, grad_output, sites)
     }
 
     /// Records [`Device::dense_to_sparse`]. The sites are counted on the device.
     pub fn dense_to_sparse<T: Float>(&mut self, dense: &Tensor<T>) -> Result<SparseTensor<T>> {
+        self.begin_call("dense_to_sparse");
         self.device().check_dense(&self.accept("dense", dense)?)?;
         let sites = gpu::find_sites(self, dense)?;
         let features = gpu::collect(self, dense, &sites)?;
@@ -151,6 +154,7 @@ impl Recording {
         grad_output: &Tensor<T>,
         sites: &Sites<Tensor<i32>>,
     ) -> Result<Tensor<T>> {
+        self.begin_call("dense_to_sparse_backward");
         gpu::spread(self, "grad_output", grad_output, sites)
     }
 }

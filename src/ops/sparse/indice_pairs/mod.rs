@@ -70,7 +70,8 @@ impl Device {
     }
 }
 
-type PairsTensors = PairsOutput<Tensor<i32>, Tensor<i32>, Tensor<i32>>;
+/// What [`Recording::indice_pairs`] gives.
+pub type PairsTensors = PairsOutput<Tensor<i32>, Tensor<i32>, Tensor<i32>>;
 
 impl Recording {
     /// Records [`Device::indice_pairs`]. The rows of `out_coords` are counted on the device, and it may be the
@@ -82,6 +83,7 @@ impl Recording {
         spatial_shape: &[usize],
         options: impl Into<PairsOptions>,
     ) -> Result<PairsTensors> {
+        self.begin_call("indice_pairs");
         let (shape, rows) = self.accept_rows("coords", coords)?;
         let geometry = check(&shape, batch_size, spatial_shape, &options.into())?;
         gpu::check_room_for_lists(self.device(), rows.capacity, &geometry)?;

@@ -75,6 +75,7 @@ impl Device {
 impl Recording {
     /// Records [`Device::sparse_max_pool`].
     pub fn sparse_max_pool<T: Float>(&mut self, input: &SparseTensor<T>, map: &SiteMap) -> Result<SparseTensor<T>> {
+        self.begin_call("sparse_max_pool");
         let layer = self.accept_layer(input, map)?;
         check_output(layer.outputs.capacity, layer.channels)?;
         Ok(SparseTensor::new(map.ends.output.clone(), gpu::max_pool(self, &input.features, map, layer)?))
@@ -87,6 +88,7 @@ impl Recording {
         input: &SparseTensor<T>,
         map: &SiteMap,
     ) -> Result<Tensor<T>> {
+        self.begin_call("sparse_max_pool_backward");
         let layer = self.accept_layer(input, map)?;
         check_grad_channels(self.accept_features("grad_output", grad_output, layer.outputs)?, layer.channels)?;
         check_output(layer.inputs.capacity, layer.channels)?;

@@ -21,14 +21,10 @@ pub static VOXELIZE: Op = Op {
         output("means", Like::Input("points")),
     ],
     check: |call, device| {
-        let sizes = check(call.shape("points"), &typed(call)?)?;
+        let sizes = check(&call.shapes_in("points"), &typed(call)?)?;
         device.map_or(Ok(()), |device| sizes.check_room(device))
     },
-    shapes: |call| {
-        let columns = call.axis("points", 1)?;
-        let inner = [vec![call.size("max_points")?, columns.clone()], vec![3.into()], vec![], vec![columns]];
-        Ok(inner.map(|inner| [vec![Size::counted()], inner].concat()).into())
-    },
+    shapes: |call| shapes(call, 3),
     run: |run| {
         either!(run, |given| voxelize(&given.get::<f32, Ix2>("points")?, typed(run.call)?) => |found| {
             outputs!["voxels": found.voxels, "coords": found.coords, "counts": found.counts, "means": found.means]
@@ -42,6 +38,35 @@ pub static VOXELIZE: Op = Op {
     is_counted: true,
     ..Op::USUAL
 };
+
+pub static VOXELIZE_BATCH: Op = Op {
+    name: "voxelize_batch",
+    inputs: &[input("points", Role::Floats).list()],
+    outputs: &[
+        output("voxels", Like::Input("points")),
+        output("site_coords", Like::Integers),
+        output("counts", Like::Integers),
+        output("means", Like::Input("points")),
+    ],
+    shapes: |call| shapes(call, 4),
+    run: |run| {
+        either!(run, |given| voxelize_batch(&given.list::<f32, Ix2>("points")?, typed(run.call)?) => |found| {
+            outputs!["voxels": found.voxels, "site_coords": found.site_coords, "counts": found.counts, "means": found.means]
+        })
+    },
+    samples: |draw| {
+        let clouds = (VOXELIZE.samples)(draw).into_iter();
+        clouds.map(|cloud| cloud.input("points", draw.noise((60, 4))).input("points", draw.noise((300, 4)))).collect()
+    },
+    listing: Listing::Unlisted,
+    ..VOXELIZE
+};
+
+fn shapes(call: &Call, coords: i64) -> Result<Vec<Vec<Size>>> {
+    let columns = call.axis("points", 1)?;
+    let inner = [vec![call.size("max_points")?, columns.clone()], vec![coords.into()], vec![], vec![columns]];
+    Ok(inner.map(|inner| [vec![Size::counted()], inner].concat()).into())
+}
 
 fn typed(call: &Call) -> Result<VoxelizeOptions> {
     let range = call.option::<Vec<f32>>("range")?;

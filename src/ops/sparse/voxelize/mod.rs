@@ -2,10 +2,11 @@ pub mod cpu;
 pub mod description;
 mod gpu;
 
-use ndarray::{Array1, Array2, Array3, ArrayRef2};
+use ndarray::{Array1, Array2, Array3, ArrayRef2, ArrayView2};
 
 use super::geometry::MAX_VOXELS;
 use crate::error::{Result, invalid, output_within_limit, require, within_limit};
+use crate::ops::shapes_of;
 use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
@@ -74,7 +75,7 @@ pub struct VoxelizeOutput<Voxels = Array3<f32>, Coords = Array2<i32>, Counts = A
     pub voxels: Voxels,
     /// `[V, 3]`: each voxel's cell, as `z y x`.
     pub coords: Coords,
-    /// `[V, 4]`: the same after a batch index of 0, as [`Sites`](crate::Sites) takes them.
+    /// `[V, 4]`: the same after the number of the frame, as [`Sites`](crate::Sites) takes them.
     pub site_coords: Coords,
     /// `[V]`: the number of stored points.
     pub counts: Counts,
@@ -82,7 +83,8 @@ pub struct VoxelizeOutput<Voxels = Array3<f32>, Coords = Array2<i32>, Counts = A
     pub means: Means,
 }
 
-type VoxelTensors = VoxelizeOutput<Tensor<f32>, Tensor<i32>, Tensor<i32>, Tensor<f32>>;
+/// What [`Recording::voxelize`] gives.
+pub type VoxelTensors = VoxelizeOutput<Tensor<f32>, Tensor<i32>, Tensor<i32>, Tensor<f32>>;
 
 impl Device {
     /// Groups points by the cell of a grid that they lie in, with the cells and order of spconv's CPU voxelizer.
@@ -109,9 +111,33 @@ impl Device {
     /// # Ok::<(), anyops::Error>(())
     /// ```
     pub fn voxelize(&self, points: &ArrayRef2<f32>, options: impl Into<VoxelizeOptions>) -> Result<VoxelizeOutput> {
+        self.voxelize_batch(&[points.view()], options)
+    }
+
+    /// [`voxelize`](Self::voxelize) for several frames, whose voxels follow each other. Each has its own `max_voxels`,
+    /// and its number in `site_coords`.
+    ///
+    /// # Errors
+    ///
+    /// Also fails if there is no frame, or if the frames differ in their columns.
+    ///
+    /// ```
+    /// use anyops::{Device, VoxelizeOptions, ndarray::array};
+    ///
+    /// let (first, second) = (array![[2.5, 0.5, 0.5]], array![[2.5, 0.5, 0.5], [0.5, 1.5, 0.5]]);
+    /// let options = VoxelizeOptions::new([1.0; 3], [0.0, 0.0, 0.0, 4.0, 4.0, 4.0], 5, 100);
+    /// let found = Device::shared()?.voxelize_batch(&[first.view(), second.view()], options)?;
+    /// assert_eq!(found.site_coords, array![[0, 0, 0, 2], [1, 0, 0, 2], [1, 0, 1, 0]]);
+    /// # Ok::<(), anyops::Error>(())
+    /// ```
+    pub fn voxelize_batch(
+        &self,
+        frames: &[ArrayView2<'_, f32>],
+        options: impl Into<VoxelizeOptions>,
+    ) -> Result<VoxelizeOutput> {
         let options = options.into();
-        check(points.shape(), &options)?.check_room(self)?;
-        let found = self.run_alone(|recording| recording.voxelize(&self.upload(points)?, options))?;
+        check(&shapes_of(frames), &options)?.check_room(self)?;
+        let found = self.run_alone(|recording| recording.voxelize_batch(&self.upload_each(frames)?, options))?;
         Ok(VoxelizeOutput {
             voxels: found.voxels.download_as()?,
             coords: found.coords.download_as()?,
@@ -126,17 +152,27 @@ impl Recording {
     /// Records [`Device::voxelize`]. The voxels are counted on the device, and `site_coords` and `means` may make a
     /// [`SparseTensor`](crate::SparseTensor) for later ops of the same recording.
     pub fn voxelize(&mut self, points: &Tensor<f32>, options: impl Into<VoxelizeOptions>) -> Result<VoxelTensors> {
+        self.voxelize_batch(std::slice::from_ref(points), options)
+    }
+
+    /// Records [`Device::voxelize_batch`].
+    pub fn voxelize_batch(
+        &mut self,
+        frames: &[Tensor<f32>],
+        options: impl Into<VoxelizeOptions>,
+    ) -> Result<VoxelTensors> {
         let options = options.into();
-        let sizes = check(&self.accept("points", points)?, &options)?;
+        let sizes = check(&self.accept_each("points", frames)?, &options)?;
         sizes.check_room(self.device())?;
-        gpu::voxelize(self, points.whole("points")?, &sizes, &options)
+        gpu::voxelize(self, frames, &sizes, &options)
     }
 }
 
 struct Sizes {
-    points: usize,
+    /// In each frame.
+    points: Vec<usize>,
     columns: usize,
-    /// The most that there can be.
+    /// The most that there can be in all.
     voxels: usize,
     spatial_shape: [usize; 3],
 }
@@ -144,20 +180,30 @@ struct Sizes {
 impl Sizes {
     fn check_room(&self, device: &Device) -> Result<()> {
         // A point's cell takes as much as four columns.
-        device.check_fits("points, with at least four columns,", &[4, self.points, self.columns.max(4)])
+        let most_points = self.points.iter().copied().fold(0, usize::max);
+        device.check_fits("points, with at least four columns,", &[4, most_points, self.columns.max(4)])?;
+        device
+            .check_fits("the means of all frames, with at least four columns,", &[4, self.voxels, self.columns.max(4)])
     }
 }
 
-fn check(shape: &[usize], options: &VoxelizeOptions) -> Result<Sizes> {
-    let &[points, columns @ 3..=usize::MAX] = shape else {
-        return Err(invalid!("points must have the shape [P, F], with x, y and z first, but have {shape:?}"));
+fn check(frames: &[Vec<usize>], options: &VoxelizeOptions) -> Result<Sizes> {
+    require!(!frames.is_empty(), "there must be at least one frame of points");
+    let columns = frames[0].last().copied().unwrap_or_default();
+    let rows = |shape: &Vec<usize>| match shape[..] {
+        [points, 3..=usize::MAX] if shape[1] == columns => Ok(points),
+        [_, 3..=usize::MAX] => {
+            Err(invalid!("points must have {columns} columns in every frame, but one has {shape:?}"))
+        }
+        _ => Err(invalid!("points must have the shape [P, F], with x, y and z first, but have {shape:?}")),
     };
+    let points = frames.iter().map(rows).collect::<Result<Vec<_>>>()?;
     let spatial_shape = options.spatial_shape()?;
     require!(options.max_points > 0, "max_points must be at least 1, but is 0");
     require!(options.max_voxels > 0, "max_voxels must be at least 1, but is 0");
     within_limit("max_points", options.max_points, MAX_POINTS_PER_VOXEL)?;
-    within_limit("the number of rows in points", points, MAX_VOXELS)?;
-    let voxels = options.max_voxels.min(points);
+    points.iter().try_for_each(|&rows| within_limit("the number of rows in points", rows, MAX_VOXELS))?;
+    let voxels = points.iter().fold(0, |sum: usize, &rows| sum.saturating_add(options.max_voxels.min(rows)));
     output_within_limit("max_voxels, max_points and points", &[voxels, options.max_points, columns])?;
     Ok(Sizes { points, columns, voxels, spatial_shape })
 }

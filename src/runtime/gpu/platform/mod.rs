@@ -3,8 +3,12 @@
 #[cfg_attr(target_family = "wasm", path = "web.rs")]
 #[cfg_attr(not(target_family = "wasm"), path = "native.rs")]
 mod current;
+#[cfg(not(target_family = "wasm"))]
+mod worker;
 
 pub(crate) use current::*;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use worker::Worker;
 
 /// Who waits for the device.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -16,6 +16,16 @@ pub(crate) fn share_work(_: usize, work: impl Fn() -> Result<()>) -> Result<()> 
     work()
 }
 
+/// The browser compiles in the background by itself.
+#[derive(Default)]
+pub(crate) struct Worker;
+
+impl Worker {
+    pub async fn run<T>(&self, job: impl FnOnce() -> Result<T>) -> Result<T> {
+        job()
+    }
+}
+
 pub(crate) fn advise_huge_pages<T>(_: &mut [T]) {}
 
 pub(crate) type LateError = Pin<Box<dyn Future<Output = Option<wgpu::Error>> + Send>>;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_channel::oneshot::{self, Receiver};
+use futures_channel::oneshot::Receiver;
 use wgpu::wgt::PollType;
 
 use crate::error::{Result, invalid};
@@ -40,12 +40,8 @@ impl Submission {
             return Ok(value);
         }
         if waiting == Waiting::InBackground {
-            let (sender, waited) = oneshot::channel();
-            let waiter = gpu.clone();
-            std::thread::Builder::new()
-                .spawn(move || _ = sender.send(self.sleep_until(&waiter, sent)))
-                .map_err(|error| gpu.failure(error))?;
-            return waited.await.map_err(|error| gpu.failure(error))?;
+            let own = gpu.clone();
+            return gpu.waiter.run(move || self.sleep_until(&own, sent)).await;
         }
         let start = Instant::now();
         // A software adapter needs the core that polling would take.

@@ -1,0 +1,107 @@
+use crate::error::{Result, require};
+
+/// How a picture was scaled and padded to become a network's input.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Letterbox(pub(super) [f32; 5]);
+
+impl Letterbox {
+    /// A picture of `[height, width]` was multiplied by `scale`, and put with its corner at `[left, top]`.
+    pub fn new([height, width]: [usize; 2], scale: f32, [left, top]: [f32; 2]) -> Self {
+        Self([scale, left, top, width as f32, height as f32])
+    }
+
+    /// A picture was scaled to fit an input and put in its middle, as Ultralytics does. Both are `[height, width]`.
+    pub fn centred(picture: [usize; 2], input: [usize; 2]) -> Self {
+        let [fits_height, fits_width] = [0, 1].map(|axis| input[axis] as f64 / picture[axis] as f64);
+        let scale = fits_height.min(fits_width);
+        let margin =
+            |axis: usize| ((input[axis] as f64 - (picture[axis] as f64 * scale).round_ties_even()) / 2.0).floor();
+        Self::new(picture, scale as f32, [margin(1) as f32, margin(0) as f32])
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let [scale, _, _, width, height] = self.0;
+        require!(
+            self.0.iter().all(|value| value.is_finite()) && scale > 0.0 && width >= 0.0 && height >= 0.0,
+            "letterboxes must be finite, with a positive scale and no negative size, but one is {:?} (scale, left, top, \
+             width, height)",
+            self.0
+        );
+        Ok(())
+    }
+}
+
+/// The options of [`Device::detect`](crate::Device::detect).
+#[derive(Clone, Debug, PartialEq)]
+pub struct DetectOptions {
+    pub(super) score_threshold: f32,
+    pub(super) iou_threshold: f32,
+    pub(super) max_output: usize,
+    pub(super) by_class: bool,
+    pub(super) classes: Option<usize>,
+    pub(super) masks: usize,
+    pub(super) transposed: bool,
+    pub(super) letterboxes: Option<Vec<Letterbox>>,
+}
+
+impl DetectOptions {
+    /// The defaults of Ultralytics' `non_max_suppression`.
+    pub fn new() -> Self {
+        Self {
+            score_threshold: 0.25,
+            iou_threshold: 0.45,
+            max_output: 300,
+            by_class: true,
+            classes: None,
+            masks: 0,
+            transposed: false,
+            letterboxes: None,
+        }
+    }
+
+    /// Drops each anchor whose best score is not above this. The default is 0.25.
+    pub fn score_threshold(self, score_threshold: f32) -> Self {
+        Self { score_threshold, ..self }
+    }
+
+    /// Suppresses above this IoU. The default is 0.45.
+    pub fn iou_threshold(self, iou_threshold: f32) -> Self {
+        Self { iou_threshold, ..self }
+    }
+
+    /// Keeps at most `count` detections in each image. The default is 300.
+    pub fn max_output(self, count: usize) -> Self {
+        Self { max_output: count, ..self }
+    }
+
+    /// Whether boxes suppress only those of their own class, which is the default.
+    pub fn by_class(self, by_class: bool) -> Self {
+        Self { by_class, ..self }
+    }
+
+    /// Refuses a head that has another number of classes. That catches one with its axes exchanged, or with masks.
+    pub fn classes(self, count: usize) -> Self {
+        Self { classes: Some(count), ..self }
+    }
+
+    /// Takes the last `count` channels as mask coefficients, or as anything else that goes with a box.
+    pub fn masks(self, count: usize) -> Self {
+        Self { masks: count, ..self }
+    }
+
+    /// Reads the head as `[B, N, 4 + classes + masks]`.
+    pub fn transposed(self, transposed: bool) -> Self {
+        Self { transposed, ..self }
+    }
+
+    /// Maps the boxes back to the pictures, and clips them there. Give one for all images, or one for each.
+    pub fn letterboxes(self, letterboxes: impl IntoIterator<Item = Letterbox>) -> Self {
+        Self { letterboxes: Some(letterboxes.into_iter().collect()), ..self }
+    }
+}
+
+impl Default for DetectOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
