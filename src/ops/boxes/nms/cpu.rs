@@ -54,7 +54,7 @@ impl<Boxes: Suppressors> Group<Boxes> {
     fn add(&mut self, kept: Boxes::Box, row: i32, options: &NmsOptions) -> Result<()> {
         self.suppressors.add(kept)?;
         fallible::push(&mut self.rows, row)?;
-        self.forest.grow_to(self.rows.len(), |at| Boxes::bounds(&self.suppressors.get(at), options))
+        self.forest.grow_to(self.rows.len(), Boxes::RUN, |at| Boxes::bounds(&self.suppressors.get(at), options))
     }
 }
 
@@ -111,6 +111,8 @@ fn passes(iou: f32, options: &NmsOptions) -> bool {
 /// A list of finite boxes of one kind.
 trait Suppressors: Default {
     const KIND: BoxKind;
+    /// Below this many, looking at each is faster than a tree. It is a power of two.
+    const RUN: usize;
     type Box;
 
     /// `None` if the box is not finite.
@@ -128,6 +130,7 @@ struct UprightBoxes([Vec<f32>; 4]);
 
 impl Suppressors for UprightBoxes {
     const KIND: BoxKind = BoxKind::Upright;
+    const RUN: usize = 2048;
     type Box = [f32; 4];
 
     fn read(row: &ArrayRef1<f32>) -> Option<[f32; 4]> {
@@ -161,6 +164,7 @@ impl Suppressors for UprightBoxes {
 
 impl Suppressors for Vec<Rotated> {
     const KIND: BoxKind = BoxKind::Rotated;
+    const RUN: usize = 256;
     type Box = Rotated;
 
     fn read(row: &ArrayRef1<f32>) -> Option<Rotated> {

@@ -5,8 +5,6 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::fallible;
 
-/// The newest boxes are left out of the trees until they are this many, as looking at each is then faster.
-const RUN: usize = 256;
 const LEAF: usize = 8;
 
 /// The upright box around some boxes, as `x1 y1 x2 y2`, and the least and the most of their areas.
@@ -95,9 +93,9 @@ pub struct Forest {
 }
 
 impl Forest {
-    /// Takes note that the list is now `length` long.
-    pub fn grow_to(&mut self, length: usize, bounds_at: impl Fn(usize) -> Bounds) -> Result<()> {
-        if length == self.length + RUN {
+    /// Takes note that the list is now `length` long. The newest boxes stay out of the trees until they are a `run`.
+    pub fn grow_to(&mut self, length: usize, run: usize, bounds_at: impl Fn(usize) -> Bounds) -> Result<()> {
+        if length == self.length + run {
             let start = length - (1 << length.trailing_zeros());
             self.trees.retain(|tree| tree.first < start);
             let mut boxes = fallible::collect((start..length).map(|at| (at, bounds_at(at))))?;
