@@ -77,6 +77,8 @@ program(
     with torch.cuda.device(0), torch.cuda.stream(torch.cuda.Stream()):
         start.record(), torch.ones(1).pin_memory().cuda(), end.record(), torch.cuda.synchronize()
     assert start.elapsed_time(end) > 0 and torch.cuda.device_count() == 0
+    counts = torch.histc(torch.tensor([2, 0, 2, -1]).cuda(), bins=3, min=0, max=2)
+    assert counts.tolist() == [1, 0, 2] and counts.dtype == torch.int64
     torch.distributed.init_process_group("nccl", store=torch.distributed.HashStore(), rank=0, world_size=1)
     nn.parallel.DistributedDataParallel(nn.Linear(1, 1).cuda(), device_ids=[0])(torch.ones(1))
     torch.distributed.destroy_process_group()
@@ -97,6 +99,10 @@ program(
         x = torch.ones(1, 2, device="cuda", dtype=torch.half)
         assert layer(x).element_size() == 2 and exact(x).dtype == torch.float32
     assert layer(x.float()).dtype == torch.float32
+    if hasattr(torch.amp, "GradScaler"):
+        from functools import partial
+
+        assert partial(torch.amp.GradScaler, device="cuda")(init_scale=4.0).get_scale() == 4
     """,
 )
 program(

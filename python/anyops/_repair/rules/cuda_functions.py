@@ -100,6 +100,15 @@ def _share_memory(method: Any, /, *arguments: Any, **options: Any) -> Any:
     return owner
 
 
+@cuda_functions.calls("torch.histc")
+def _histogram(function: Any, /, input: Any, *arguments: Any, **options: Any) -> Any:
+    """Only CUDA's counts integers."""
+    if not target.was_sent or input.is_floating_point():
+        return function(input, *arguments, **options)
+    cuda_functions.acted()
+    return function(input.cpu().double(), *arguments, **options).to(input)
+
+
 @cuda_functions.calls("torch.distributed.init_process_group")
 def _process_group(function: Any, /, backend: Any = None, *arguments: Any, **options: Any) -> Any:
     if backend == "nccl" and lacks_cuda():

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import sys
 from typing import Any
 
 from .. import target
+from ..rewrite import File, hook
 from ..rule import Rule
 from ..target import TARGET_TYPE, lacks_cuda
 
@@ -76,6 +78,16 @@ def _scaler(kind: Any, /, *arguments: Any, **options: Any) -> Any:
     cuda_autocast.acted()
     options.pop("device", None)
     return general(TARGET_TYPE, *arguments[kind is general :], **options)
+
+
+@cuda_autocast.nodes(ast.Call, r"partial\(\s*[\w.]*GradScaler")
+def _partial_scaler(node: ast.Call, file: File) -> ast.AST | None:
+    """Hooks for calls miss a class that is passed on."""
+    is_partial = file.name_of(node.func) == "functools.partial" and node.args
+    if not is_partial or cuda_autocast.call_hooks.get(file.name_of(node.args[0])) is not _scaler:
+        return None
+    node.args.insert(0, hook(_scaler))
+    return node
 
 
 half_as_float = Rule("half-as-float", without_cuda=True)
