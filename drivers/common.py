@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ class Checkout:
     def __init__(self, root: Path, options: argparse.Namespace) -> None:
         self.root = root
         self.stops_early: bool = options.first_step
+        self.models: list[str] = getattr(options, "models", [])
         self._flags = ["--list-repairs", *(["--device", options.device] if options.device else [])]
 
     def write(self, path: str | Path, text: str) -> Path:
@@ -91,12 +92,14 @@ def report(label: str, pattern: str, output: str) -> None:
 
 
 @contextlib.contextmanager
-def copy_of_checkout(description: str | None) -> Iterator[Checkout]:
+def copy_of_checkout(description: str | None, models: Iterable[str] = ()) -> Iterator[Checkout]:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--device", help='where to send "cuda", as for `python -m anyops run`')
     parser.add_argument("--first-step", action="store_true", help="stop after the script that trains first")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="make the copy here, and leave it with driver.log")
+    if models:
+        parser.add_argument("--models", nargs="+", choices=list(models), default=list(models), help="by default, all")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         root = (options.keep or Path(temporary, "checkout")).absolute()

@@ -19,6 +19,8 @@ class Repository(NamedTuple):
     is_on_path: bool = False
     # A file that parses only once the user has ported the checkout from Python 2.
     python2_script: str = ""
+    # A folder whose package its build would install.
+    library: str = ""
 
 
 EVERY_SET = "cuda-device cpu-copies cuda-types cuda-functions cuda-autocast cuda-checkpoints"
@@ -57,6 +59,30 @@ REPOSITORIES = {
         rules=f"{_OLD} {_PYTORCH_0_3} {_PYTHON_2} one-gpu data-parallel",
         packages="torch torchvision click cv2 easydict fissix h5py matplotlib yaml",
         python2_script="train_FN.py",
+    ),
+    "openpcdet": Repository(
+        marks=("pcdet/ops/iou3d_nms",),
+        rules="numpy-aliases array-as-number plain-checkpoints one-gpu",
+        packages="torch torchvision cv2 easydict numba pyquaternion SharedArray skimage tensorboardX tqdm yaml",
+        is_on_path=True,
+    ),
+    "pointnet2": Repository(
+        marks=("pointnet2_ops_lib/pointnet2_ops",),
+        used_by=r"(?m)^\s*(import|from) pointnet2_ops\b",
+        is_on_path=True,
+        library="pointnet2_ops_lib",
+    ),
+    "pointcept": Repository(
+        marks=("pointcept/engines",),
+        rules="one-gpu",
+        packages="torch torchvision addict einops h5py open3d peft scipy tensorboardX termcolor timm torch_geometric "
+        "transformers wandb yapf",
+        is_on_path=True,
+    ),
+    "trellis": Repository(
+        marks=("trellis/modules/sparse",),
+        packages="torch torchvision cv2 easydict onnxruntime open3d plyfile rembg tqdm transformers",
+        is_on_path=True,
     ),
     "droid-slam": Repository(
         marks=("droid_slam/droid.py",), rules="half-as-float", packages="torch torchvision cv2 matplotlib scipy tqdm"

@@ -49,6 +49,8 @@ def variables(sets: Sequence[str], folders: Sequence[Path], device: str | None, 
         names += repository.rules.split()
         if root and repository.is_on_path:
             roots.append(str(root))
+        if root and repository.library:
+            roots.append(str(root / repository.library))
         if root and repository.python2_script and _parses(root / repository.python2_script):
             names.remove("python2-files")
     if device is None and _has_cuda():

@@ -25,8 +25,8 @@ def replace(*names: str) -> None:
     """Turns on sets of drop-ins, for this process and for the Python processes that it starts afterwards.
 
     The sets are "torchvision", "spconv", "clocs", "step", "factorizablenet", "neural-motifs", "droid-slam", "lietorch",
-    "torch-scatter" and "raft". Modules that have already imported an original under its own name get ours too. Layers
-    that are already built stay as they are, except torchvision's.
+    "torch-scatter", "raft", "openpcdet", "pointnet2", "pointcept" and "trellis". Modules that have already imported an
+    original under its own name get ours too. Layers that are already built stay as they are, except torchvision's.
     """
     if not names:
         raise ValueError(f"name at least one set of drop-ins: {', '.join(SETS)}")

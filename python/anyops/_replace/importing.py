@@ -171,3 +171,10 @@ class Finder:
     @staticmethod
     def exec_module(module: ModuleType) -> None:
         """A stand-in starts empty."""
+
+    @staticmethod
+    def get_code(name: str) -> Any:
+        """For `python -m`, which runs the original."""
+        parent = name.rpartition(".")[0]
+        spec: Any = _original_spec(name, importlib.import_module(parent).__path__ if parent else None)
+        return spec and spec.loader.get_code(name)

@@ -167,6 +167,91 @@ _TORCH_SCATTER = {
     **{f"torch_scatter.{module}": Entry(_take("torch_scatter", names)) for module, names in _SCATTER_MODULES.items()},
 }
 
+
+def _pcdet_op(package: str, module: str, names: str, lacking: str = "") -> dict[str, Entry]:
+    source = f"openpcdet.{package.rpartition('.')[2]}"
+    return {f"pcdet.ops.{package}.{module}": Entry(_take(source, names), tuple(lacking.split()), bool(lacking))}
+
+
+_WRAPPERS = (
+    "ball_query_wrapper farthest_point_sampling_wrapper group_points_wrapper group_points_grad_wrapper "
+    "three_nn_wrapper three_interpolate_wrapper three_interpolate_grad_wrapper"
+)
+_ROTATE_IOU = Entry(_take("second", "rotate_iou_gpu_eval"))
+_OPENPCDET = {
+    **_SPCONV,
+    **_TORCH_SCATTER,
+    **_pcdet_op("bev_pool", "bev_pool_ext", "bev_pool_forward bev_pool_backward"),
+    **_pcdet_op("ingroup_inds", "ingroup_inds_cuda", "forward"),
+    **_pcdet_op(
+        "iou3d_nms",
+        "iou3d_nms_cuda",
+        "nms_gpu nms_normal_gpu boxes_iou_bev_gpu boxes_iou_bev_cpu boxes_overlap_bev_gpu "
+        "boxes_aligned_overlap_bev_gpu paired_boxes_overlap_bev_gpu boxes_aligned_iou_bev_cpu",
+    ),
+    **_pcdet_op(
+        "pointnet2.pointnet2_batch",
+        "pointnet2_batch_cuda",
+        f"{_WRAPPERS} gather_points_wrapper gather_points_grad_wrapper",
+    ),
+    **_pcdet_op(
+        "pointnet2.pointnet2_stack",
+        "pointnet2_stack_cuda",
+        f"{_WRAPPERS} stack_farthest_point_sampling_wrapper voxel_query_wrapper",
+        "vector_pool_wrapper vector_pool_grad_wrapper query_stacked_local_neighbor_idxs_wrapper_stack "
+        "query_three_nn_by_stacked_local_idxs_wrapper_stack",
+    ),
+    **_pcdet_op("roiaware_pool3d", "roiaware_pool3d_cuda", "forward backward points_in_boxes_gpu points_in_boxes_cpu"),
+    **_pcdet_op("roipoint_pool3d", "roipoint_pool3d_cuda", "forward"),
+    "pcdet.version": Entry(_take("openpcdet", "__version__"), patches=()),
+    # These two compile CUDA on import.
+    "pcdet.datasets.kitti.kitti_object_eval_python.rotate_iou": _ROTATE_IOU,
+    "pcdet.datasets.once.once_eval.iou_utils": _ROTATE_IOU,
+    # Every data set imports this one, which needs av2, pandas and an old kornia.
+    "pcdet.datasets.argo2.argo2_dataset": Entry({}, ("Argo2Dataset",), falls_back=True),
+}
+
+_POINTNET2 = {
+    "pointnet2_ops._ext": Entry(
+        _take(
+            "pointnet2",
+            "ball_query furthest_point_sampling gather_points gather_points_grad group_points group_points_grad "
+            "three_nn three_interpolate three_interpolate_grad",
+        )
+    )
+}
+
+_POINTCEPT = {
+    **_SPCONV,
+    **_TORCH_SCATTER,
+    "pointops": Entry(
+        _take(
+            "pointops",
+            "batch2offset offset2batch farthest_point_sampling grouping grouping2 interpolation interpolation2 "
+            "knn_query knn_query_and_group query_and_group random_ball_query",
+        ),
+        tuple(
+            "aggregation attention_fusion_step attention_relation_step ball_query ball_query_and_group "
+            "subtraction".split()
+        ),
+        falls_back=True,
+    ),
+    "torch_cluster": Entry(
+        _take("torch_cluster", "__version__ fps grid_cluster knn knn_graph nearest radius radius_graph"),
+        ("graclus_cluster", "neighbor_sampler", "random_walk"),
+        falls_back=True,
+    ),
+}
+
+_ATTENTION = " ".join(
+    f"flash_attn{lengths}{packing}_func" for lengths in ("", "_varlen") for packing in ("", "_kvpacked", "_qkvpacked")
+)
+_TRELLIS = {
+    **_SPCONV,
+    "flash_attn": Entry(_take("_trellis", _ATTENTION), patches=()),
+    "kaolin.utils.testing": Entry(_take("_trellis", "check_tensor"), patches=()),
+}
+
 _DROID_BLOCKS = Entry(_take("droid_slam", "AltCorrBlock CorrBlock CorrSampler"), falls_back=True)
 _DROID_SLAM = {
     **_LIETORCH,
@@ -201,6 +286,10 @@ SETS = {
     "lietorch": _LIETORCH,
     "torch-scatter": _TORCH_SCATTER,
     "raft": _RAFT,
+    "openpcdet": _OPENPCDET,
+    "pointnet2": _POINTNET2,
+    "pointcept": _POINTCEPT,
+    "trellis": _TRELLIS,
 }
 _OTHER_NAMES = {"second": "clocs", "droid": "droid-slam", "droid-backends": "droid-slam"}
 
