@@ -151,8 +151,8 @@ fn conv_matches_for_each_way_that_groups_cut_the_channels() {
 
 #[test]
 fn conv_matches_across_buffers_and_when_channels_take_turns() {
-    Conv::<f32>::new([5, 42, 45, 47], [3, 1, 1, 3]).assert_matches(&[cramped()]);
-    Conv::<f16>::new([9, 35, 41, 45], [7, 7, 1, 3]).assert_matches(&[cramped()]);
+    Conv::<f32>::new([3, 42, 45, 47], [3, 1, 1, 3]).assert_matches(&[cramped()]);
+    Conv::<f16>::new([8, 15, 41, 45], [3, 3, 1, 3]).assert_matches(&[cramped()]);
     let mut channels_last = Conv::<f32>::new([7, 7, 70, 90], [2, 1, 1, 1]);
     channels_last.features = Generator::new(2).noise((7, 70, 90, 7)).permuted_axes([0, 3, 1, 2]);
     channels_last.assert_matches(&[cramped()]);

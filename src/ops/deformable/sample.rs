@@ -1,4 +1,6 @@
-//! The references' bilinear sample.
+//! The references' bilinear sample, and their access to a cell's channels.
+
+use ndarray::{Array, Dimension};
 
 /// A cell that a sample reads.
 #[derive(Clone, Copy)]
@@ -31,4 +33,9 @@ fn neighbours(at: f64, size: usize, includes_minus_one: bool) -> impl Iterator<I
         .into_iter()
         .filter(move |(cell, ..)| is_inside && (0.0..size as f64).contains(cell))
         .map(|(cell, weight, slope)| (cell as usize, weight, slope))
+}
+
+/// The elements of an array that `fallible` made. A range of them is far quicker to reach than indices are.
+pub fn flat<T, D: Dimension>(array: &mut Array<T, D>) -> &mut [T] {
+    array.as_slice_mut().expect("it is row-major")
 }

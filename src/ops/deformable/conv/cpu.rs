@@ -1,15 +1,16 @@
 //! A few output cells at a time: their samples are written out as columns, which the weight then multiplies.
 
-use std::ops::Range;
+use std::iter::StepBy;
+use std::ops::{Range, RangeFrom};
 
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array1, Array2, Array3, Array4, ArrayRef1, ArrayRef4, ArrayView2, Axis, indices, s};
+use ndarray::{Array1, Array2, Array3, Array4, ArrayRef1, ArrayRef4, Axis, indices};
 
 use super::layer::{DeformConvOptions, Layer, Shapes};
 use super::{DeformConvGradients, GradientArrays, Wanted};
 use crate::element::Float;
 use crate::error::Result;
-use crate::ops::deformable::sample::{Corner, corners};
+use crate::ops::deformable::sample::{Corner, corners, flat};
 use crate::{fallible, interrupt};
 
 const COLUMNS: usize = 64;
@@ -26,11 +27,13 @@ pub fn deform_conv<T: Float>(
     let shapes = Shapes { bias: bias.map(|bias| bias.shape()), ..Shapes::of(features, offsets, weight, mask) };
     let layer = Layer::check(shapes, &options)?;
     let (sampler, weight) = (Sampler { layer: &layer, offsets, mask }, by_group(&layer, weight)?);
-    let mut output: Array4<T> = fallible::zeros(layer.output)?;
+    let (mut features, mut output) = (channels_last(features)?, fallible::zeros(layer.output)?);
     for strip in strips(&layer) {
-        let columns = sampler.columns(&strip, features)?;
+        let columns = sampler.columns(&strip, flat(&mut features))?;
+        let mut sums: Array2<f64> = fallible::zeros((layer.group_outputs(), strip.columns.len()))?;
         for (group, weight) in weight.outer_iter().enumerate() {
-            let sums = product(weight, columns.index_axis(Axis(0), group))?;
+            interrupt::check()?;
+            general_mat_mul(1.0, &weight, &columns.index_axis(Axis(1), group).t(), 0.0, &mut sums);
             for ((own, column), sum) in sums.indexed_iter() {
                 let channel = group * layer.group_outputs() + own;
                 let bias = bias.map_or(0.0, |bias| bias[channel].widen());
@@ -65,7 +68,9 @@ pub(super) fn deform_conv_gradients<T: Float>(
     let shapes = Shapes { grad_output: Some(grad_output.shape()), ..Shapes::of(features, offsets, weight, mask) };
     let layer = Layer::check(shapes, &options)?;
     let (sampler, weight) = (Sampler { layer: &layer, offsets, mask }, by_group(&layer, weight)?);
-    let mut grad_features: Array4<f64> = fallible::zeros(layer.features)?;
+    let mut features = channels_last(features)?;
+    let mut grad_features: Array4<f64> = fallible::zeros(features.dim())?;
+    let (features, grad_cells) = (flat(&mut features), flat(&mut grad_features));
     let mut grad_offsets: Array4<f64> = fallible::zeros(layer.offsets)?;
     let mut grad_mask: Array4<f64> = fallible::zeros(layer.mask)?;
     let mut grad_weight: Array3<f64> = fallible::zeros(weight.dim())?;
@@ -78,33 +83,36 @@ pub(super) fn deform_conv_gradients<T: Float>(
         grad_bias.iter_mut().zip(grads.rows()).for_each(|(sum, row)| *sum += row.sum());
         if wanted.weight {
             let columns = sampler.columns(&strip, features)?;
-            for (group, mut sums) in grad_weight.outer_iter_mut().enumerate() {
-                general_mat_mul(
-                    1.0,
-                    &grads.slice(s![group, .., ..]),
-                    &columns.slice(s![group, .., ..]).t(),
-                    1.0,
-                    &mut sums,
-                );
+            for (group, grads) in grads.outer_iter().enumerate() {
+                interrupt::check()?;
+                let mut sums = grad_weight.index_axis_mut(Axis(0), group);
+                general_mat_mul(1.0, &grads, &columns.index_axis(Axis(1), group), 1.0, &mut sums);
             }
         }
         if wanted.features || wanted.places {
-            let products =
-                weight.outer_iter().zip(grads.outer_iter()).map(|(weight, grads)| product(weight.t(), grads));
-            let grad_columns = fallible::try_collect(products)?;
-            sampler.for_each_term(&strip, |Term { entry: [group, row, column], cell, plane, scale, corner }| {
-                let (grad, feature) = (grad_columns[group][[row, column]], features[cell].widen());
-                grad_features[cell] += grad * scale * corner.weight;
-                grad_mask[strip.at(plane, column)] += grad * feature * corner.weight;
+            let mut grad_columns = sampler.zero_columns(&strip)?;
+            for (group, grads) in grads.outer_iter().enumerate() {
+                interrupt::check()?;
+                let mut sums = grad_columns.index_axis_mut(Axis(1), group);
+                general_mat_mul(1.0, &grads.t(), &weight.index_axis(Axis(0), group), 0.0, &mut sums);
+            }
+            let grad_entries = flat(&mut grad_columns);
+            sampler.for_each_read(&strip, |Read { plane, column, scale, corner, cell, entries }| {
+                let mut product = 0.0;
+                for (element, entry) in cell.zip(entries) {
+                    grad_cells[element] += grad_entries[entry] * scale * corner.weight;
+                    product += grad_entries[entry] * features[element].widen();
+                }
+                grad_mask[strip.at(plane, column)] += product * corner.weight;
                 for axis in 0..2 {
-                    grad_offsets[strip.at(2 * plane + axis, column)] += grad * feature * scale * corner.slopes[axis];
+                    grad_offsets[strip.at(2 * plane + axis, column)] += product * scale * corner.slopes[axis];
                 }
             })?;
         }
     }
     let grad_weight = grad_weight.into_shape_with_order(layer.weight).expect("it has the weight's elements");
     Ok(DeformConvGradients {
-        features: fallible::map(&grad_features, T::narrow)?,
+        features: fallible::map(&grad_features.permuted_axes([0, 3, 1, 2]), T::narrow)?,
         offsets: fallible::map(&grad_offsets, |sum| sum as f32)?,
         weight: fallible::map(&grad_weight, T::narrow)?,
         mask: mask.map(|_| fallible::map(&grad_mask, |sum| sum as f32)).transpose()?,
@@ -118,11 +126,8 @@ fn by_group<T: Float>(layer: &Layer, weight: &ArrayRef4<T>) -> Result<Array3<f64
     Ok(fallible::map(weight, T::widen)?.into_shape_with_order(shape).expect("it has the weight's elements"))
 }
 
-fn product(left: ArrayView2<'_, f64>, right: ArrayView2<'_, f64>) -> Result<Array2<f64>> {
-    interrupt::check()?;
-    let mut product = fallible::zeros((left.nrows(), right.ncols()))?;
-    general_mat_mul(1.0, &left, &right, 0.0, &mut product);
-    Ok(product)
+fn channels_last<T: Float>(features: &ArrayRef4<T>) -> Result<Array4<T>> {
+    fallible::copy(&features.view().permuted_axes([0, 2, 3, 1]))
 }
 
 /// Some cells of one row of the output.
@@ -146,14 +151,16 @@ fn strips(layer: &Layer) -> impl Iterator<Item = Strip> {
     indices((images, height, width.div_ceil(COLUMNS))).into_iter().map(strip)
 }
 
-/// One element of the features, and its share in one entry of the columns.
-struct Term {
-    entry: [usize; 3],
-    cell: [usize; 4],
-    /// The sample's channel in the mask, and what the mask has there.
+/// One cell that one sample reads.
+struct Read {
+    /// The sample's channel in the mask, its column in the strip, and what the mask has there.
     plane: usize,
+    column: usize,
     scale: f64,
     corner: Corner,
+    /// The offset group's channels, among the elements of the channels-last features and of the columns.
+    cell: Range<usize>,
+    entries: StepBy<RangeFrom<usize>>,
 }
 
 struct Sampler<'a> {
@@ -163,27 +170,31 @@ struct Sampler<'a> {
 }
 
 impl Sampler<'_> {
-    /// A strip's samples, as `[group, channel and tap, column]`.
-    fn columns<T: Float>(&self, strip: &Strip, features: &ArrayRef4<T>) -> Result<Array3<f64>> {
-        let layer = self.layer;
-        let mut columns: Array3<f64> =
-            fallible::zeros((layer.groups, layer.weight[1] * layer.taps, strip.columns.len()))?;
-        self.for_each_term(strip, |term| {
-            columns[term.entry] += term.scale * term.corner.weight * features[term.cell].widen()
+    /// They are `[column, group, channel and tap]`.
+    fn zero_columns(&self, strip: &Strip) -> Result<Array3<f64>> {
+        fallible::zeros((strip.columns.len(), self.layer.groups, self.layer.weight[1] * self.layer.taps))
+    }
+
+    /// A strip's samples of channels-last features.
+    fn columns<T: Float>(&self, strip: &Strip, features: &[T]) -> Result<Array3<f64>> {
+        let mut columns = self.zero_columns(strip)?;
+        let sums = flat(&mut columns);
+        self.for_each_read(strip, |read| {
+            for (feature, entry) in features[read.cell].iter().zip(read.entries) {
+                sums[entry] += read.scale * read.corner.weight * feature.widen();
+            }
         })?;
         Ok(columns)
     }
 
-    /// The definition of the columns: each entry is the sum of its terms.
-    fn for_each_term(&self, strip: &Strip, mut visit: impl FnMut(Term)) -> Result<()> {
-        let Layer { features: [_, channels, height, width], weight: [_, group_channels, _, kernel_width], .. } =
-            *self.layer;
-        let Layer { heads, taps, ref options, .. } = *self.layer;
-        let mut read = Vec::with_capacity(4 * COLUMNS);
+    fn for_each_read(&self, strip: &Strip, mut visit: impl FnMut(Read)) -> Result<()> {
+        let Layer {
+            features: [_, channels, height, width], weight: [.., kernel_width], heads, taps, ref options, ..
+        } = *self.layer;
+        let depth = channels / heads;
         for (head, tap) in indices((heads, taps)) {
             interrupt::check()?;
             let (plane, in_kernel) = (head * taps + tap, [tap / kernel_width, tap % kernel_width]);
-            read.clear();
             for (column, across) in strip.columns.clone().enumerate() {
                 let position = [0, 1].map(|axis| {
                     let in_padded =
@@ -191,16 +202,10 @@ impl Sampler<'_> {
                     (in_padded as f32 - options.padding[axis] as f32) + self.offsets[strip.at(2 * plane + axis, column)]
                 });
                 let scale = self.mask.map_or(1.0, |mask| f64::from(mask[strip.at(plane, column)]));
-                read.extend(
-                    corners(position, [height, width], options.slope_at_minus_one)
-                        .map(|corner| (column, scale, corner)),
-                );
-            }
-            for channel in head * (channels / heads)..(head + 1) * (channels / heads) {
-                let (group, row) = (channel / group_channels, channel % group_channels * taps + tap);
-                for &(column, scale, corner) in &read {
-                    let cell = [strip.image, channel, corner.row, corner.column];
-                    visit(Term { entry: [group, row, column], cell, plane, scale, corner });
+                for corner in corners(position, [height, width], options.slope_at_minus_one) {
+                    let first = ((strip.image * height + corner.row) * width + corner.column) * channels + head * depth;
+                    let entries = ((column * channels + head * depth) * taps + tap..).step_by(taps);
+                    visit(Read { plane, column, scale, corner, cell: first..first + depth, entries });
                 }
             }
         }
