@@ -133,6 +133,11 @@ impl Adapter {
         self.info.vendor == 0x8086
     }
 
+    /// NVIDIA's and AMD's GPUs give an invocation 255 or more, where Apple's give 128. A software adapter has no limit.
+    pub(crate) fn has_many_registers(&self) -> bool {
+        matches!(self.info.vendor, 0x10de | 0x1002) || self.is_software()
+    }
+
     /// The loop iterations that one invocation may be given. Mesa 22 silently ends its loops after 65,535 in all; on a
     /// GPU the bound only keeps work clear of the watchdog.
     pub(crate) fn loop_budget(&self) -> usize {

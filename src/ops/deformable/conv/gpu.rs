@@ -187,7 +187,7 @@ impl Product {
     ) -> Result<()> {
         let is_small = self.rows.min(4 * self.quads) <= SMALL_SIDE
             || self.tiles(2 * SMALL_SIDE) < MIN_LARGE_TILES
-            || recording.device().adapter().has_few_registers();
+            || !recording.device().adapter().has_many_registers();
         let side = if is_small { SMALL_SIDE } else { 2 * SMALL_SIDE };
         // Fetching the operands takes about as long as multiplying them.
         let work = Work::Products(2 * (self.steps as u64 + 1) * (DEPTH * side * side) as u64);
