@@ -45,6 +45,9 @@ def our_call(op: str, t: Tensors, o: Options) -> Call:
     def sparse_conv() -> Tensors:
         return {"output": anyops.sparse_conv(t["features"], anyops.Sites(t["coords"], **grid), t["weight"], **rest)[0]}
 
+    def deformable(given: Tensors) -> torch.Tensor:
+        return getattr(anyops, op)(**given, **o)
+
     return {
         "roi_align": roi_align,
         "multi_scale_roi_align": lambda: {"output": anyops.multi_scale_roi_align(levels, t["rois"], **o)},
@@ -54,8 +57,8 @@ def our_call(op: str, t: Tensors, o: Options) -> Call:
         "sparse_conv": sparse_conv,
         "correlation_lookup": lambda: {"output": anyops.correlation_lookup(levels, t["coords"], **o)},
         "correlation": lambda: {"output": anyops.correlation(t["fmap1"], t["fmap2"], t["coords"], **o)},
-        "deformable_attention": with_gradients(lambda given: anyops.deformable_attention(**given, **o), t),
-        "deform_conv": with_gradients(lambda given: anyops.deform_conv(**given, **o), t),
+        "deformable_attention": with_gradients(deformable, t),
+        "deform_conv": with_gradients(deformable, t),
     }[op]
 
 
