@@ -91,6 +91,11 @@ def report(label: str, pattern: str, output: str) -> None:
     print(f"  {label}: {' '.join(found.groups())}", flush=True)
 
 
+def _not_copied(folder: str, names: list[str]) -> list[str]:
+    """Some checkouts have links that lead nowhere."""
+    return [name for name in names if name in (".git", "__pycache__") or not Path(folder, name).exists()]
+
+
 @contextlib.contextmanager
 def copy_of_checkout(description: str | None, models: Iterable[str] = ()) -> Iterator[Checkout]:
     parser = argparse.ArgumentParser(description=description)
@@ -103,6 +108,6 @@ def copy_of_checkout(description: str | None, models: Iterable[str] = ()) -> Ite
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         root = (options.keep or Path(temporary, "checkout")).absolute()
-        shutil.copytree(options.checkout, root, ignore=shutil.ignore_patterns(".git", "__pycache__"))
+        shutil.copytree(options.checkout, root, ignore=_not_copied)
         yield Checkout(root, options)
     print("passed")

@@ -151,6 +151,33 @@ def test_float64_is_as_exact_as_torchvisions(device):
     assert ours.batched_nms(far, scores, torch.tensor([0, 1, 1, 1], device=device), 0.8).tolist() == [2, 1, 0]
 
 
+@pytest.mark.parametrize("with_mask", [False, True])
+@pytest.mark.parametrize("spread", [0, 1.5])
+def test_deform_conv2d(spread, with_mask, device, shaders):
+    """Zero offsets put taps at exactly -1, where torchvision alone has a slope."""
+    inputs = [torch.randn(2, 4, 6, 5), torch.randn(2, 24, 3, 7) * spread, torch.randn(6, 2, 3, 2), torch.randn(6)]
+    inputs += [torch.rand(2, 12, 3, 7)] * with_mask
+
+    def call(ops, x, offset, weight, bias, mask=None):
+        return ops.deform_conv2d(x, offset, weight, bias, (2, 1), (1, 2), (1, 2), mask)
+
+    assert_same_with_gradients(device, call, inputs)
+    assert shaders == ["deform_conv", "deform_conv_backward"]
+
+
+def test_deform_conv2d_as_a_layer():
+    layers, x, offset = [], torch.randn(1, 4, 5, 5), torch.randn(1, 18, 5, 5)
+    for package in (ours, theirs):
+        torch.manual_seed(0)
+        layers.append(package.DeformConv2d(4, 6, 3, padding=1, groups=2))
+        assert package.DeformConv2d(4, 6, 3, bias=False).bias is None
+    assert_close(*(layer.state_dict() for layer in layers))
+    expected = layers[1](x, offset)
+    with torch.autocast("cpu"):
+        assert_close(layers[0](x, offset), expected, atol=1e-4, rtol=1e-4)
+    assert_close(*(layer.double()(x.double(), offset.double()) for layer in layers), atol=0, rtol=0)
+
+
 def test_layers_can_be_copied():
     x, rois = torch.randn(1, 2, 8, 8), [boxes(3, 30)]
     layer = ours.MultiScaleRoIAlign(["0"], 2, 2)

@@ -158,6 +158,9 @@ def test_a_torchvision_whose_library_does_not_load(tmp_path):
 
         scores, x = torch.tensor([1.0, 2]).double(), torch.ones(1, 4, 64, 64)
         assert ops.batched_nms(boxes.double(), scores, torch.zeros(2), 0.5).tolist() == [1]
+        layer, offset = ops.DeformConv2d(4, 2, 3, (32, 16), (1, 0)), torch.zeros(1, 18, 2, 4)
+        plain = torch.nn.functional.conv2d(x, layer.weight, layer.bias, (32, 16), (1, 0))
+        torch.testing.assert_close([layer(x, offset), torch.jit.script(layer)(x, offset)], [plain, plain])
         for name in ("ps_roi_align", "ps_roi_pool"):
             with pytest.raises(NotImplementedError, match=name):
                 getattr(ops, name)(x, [boxes], 2)

@@ -130,6 +130,13 @@ def test_a_ported_checkout_keeps_true_division(tmp_path):
         ("train_FN.py", "", "factorizablenet"),
         ("droid_slam/droid.py", "", "droid-slam"),
         ("core/raft.py", "", "raft"),
+        ("models/ops/functions/ms_deform_attn_func.py", "", "deformable-detr"),
+        ("mask2former/modeling/pixel_decoder/ops/setup.py", "", "deformable-detr"),
+        ("groundingdino/models/GroundingDINO/ms_deform_attn.py", "", "groundingdino"),
+        ("src/lib/DCNv2/dcn_v2.py", "_backend.dcn_v2_forward(input)", "dcnv2"),
+        ("maskrcnn_benchmark/layers/nms.py", "", "maskrcnn-benchmark"),
+        ("lib/model/roi_layers/nms.py", "", "faster-rcnn"),
+        ("net/head.py", "from mmcv.ops import nms", "mmcv"),
         ("net/layers.py", "import spconv.pytorch\nfrom torchvision.ops import nms", "torchvision,spconv"),
     ],
 )

@@ -408,8 +408,86 @@ program(
     assert (torch.tensor(7) / 2, torch.tensor(7.0) / 2) == (3, 3.5)
     """,
 )
+program(
+    "torch-six",
+    "maskrcnn-benchmark",
+    """
+    from torch._six import container_abcs as abcs, string_classes
+    assert torch._six.PY3 and isinstance("a", string_classes) and isinstance({}, abcs.Mapping)
+    """,
+)
+program(
+    "hub-download",
+    "maskrcnn-benchmark",
+    """
+    from torch.hub import _download_url_to_file as download, get_dir
+    assert download is torch.hub.download_url_to_file
+    """,
+)
+program(
+    "torchvision-version",
+    "deformable-detr",
+    """
+    import torchvision
+    assert float(torchvision.__version__[:3]) > 0.7
+    assert torchvision.__version__[:4] == torchvision.version.__version__[:4]
+    assert "0.26"[:3] == "0.2"
+    """,
+)
+program(
+    "scipy-imread",
+    "faster-rcnn",
+    """
+    from PIL import Image
+    from scipy.misc import imread
+    picture = Image.new("P", (3, 2))
+    picture.putpalette([10, 20, 30])
+    picture.save("palette.png")
+    assert imread("palette.png").tolist() == [[[10, 20, 30]] * 3] * 2
+    assert imread("palette.png", mode="L").shape == (2, 3)
+    assert abs(imread("palette.png", flatten=True) - 18.15).max() < 1e-3
+    """,
+)
+program(
+    "array-equals-list",
+    "faster-rcnn",
+    """
+    matches = []
+    for found in np.ones((4, 5)), np.ones((0, 5)), np.ones(1), [1], (), []:
+        if found == []:
+            matches.append(found)
+    assert matches == [[]]
+    """,
+)
+program(
+    "easydict-lists",
+    "faster-rcnn",
+    """
+    from easydict import EasyDict
+    settings, other = EasyDict(), nn.Module()
+    settings.TRAIN = EasyDict()
+    settings.TRAIN.SCALES = (600,)
+    other.scales = (600,)
+    assert (settings.TRAIN.SCALES, other.scales) == ([600], (600,))
+    """,
+)
+program(
+    "installed-pycocotools",
+    "faster-rcnn",
+    """
+    sys.path[:0] = ["unbuilt", "site-packages"]
+    from pycocotools.mask import PLACE
+    import pycocotools.mask
+    assert PLACE == pycocotools.mask.PLACE == "installed"
+    """,
+)
 
 OTHER_FILES = {
+    "easydict.py": "class EasyDict(dict): pass",
+    "unbuilt/pycocotools/__init__.py": "",
+    "unbuilt/pycocotools/mask.py": "from . import _mask",
+    "site-packages/pycocotools/__init__.py": "",
+    "site-packages/pycocotools/mask.py": "PLACE = 'installed'",
     "with_future.py": "from __future__ import division\nhalf = 7 / 2",
     "with_f_string.py": "half = 7 / 2\nname = f'{half}'",
     "old_package/__init__.py": "",

@@ -52,6 +52,10 @@ def test_torchvision(tmp_path):
 
         scripted = torch.jit.script(MultiScaleRoIAlign(["0"], 2, 2))
         assert scripted({"0": x}, [boxes], [(8, 8)]).shape == (2, 1, 2, 2) and len(ran) == 7
+
+        layer, offset = torchvision.ops.DeformConv2d(1, 2, 3), torch.zeros(1, 18, 6, 6)
+        torch.testing.assert_close(layer(x, offset), torch.jit.script(layer)(x, offset))
+        assert layer.double()(x.double(), offset.double()).shape == (1, 2, 6, 6) and ran[7:] == ["deform_conv"]
     """
     run_replaced(tmp_path, "torchvision", program)
 

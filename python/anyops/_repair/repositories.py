@@ -88,6 +88,33 @@ REPOSITORIES = {
         marks=("droid_slam/droid.py",), rules="half-as-float", packages="torch torchvision cv2 matplotlib scipy tqdm"
     ),
     "raft": Repository(marks=("core/raft.py",), packages="torch torchvision cv2 matplotlib scipy"),
+    "deformable-detr": Repository(
+        marks=("models/ops/functions/ms_deform_attn_func.py", "mask2former/modeling/pixel_decoder/ops"),
+        used_by=r"(?m)^\s*import MultiScaleDeformableAttention\b",
+        rules="torchvision-version torch-six numpy-aliases plain-checkpoints",
+        packages="torch torchvision pycocotools scipy tqdm",
+    ),
+    "groundingdino": Repository(
+        marks=("groundingdino/models/GroundingDINO",),
+        used_by=r"(?m)^\s*(import|from) groundingdino\b",
+        packages="torch torchvision addict cv2 matplotlib pycocotools supervision timm transformers yapf",
+        is_on_path=True,
+    ),
+    "dcnv2": Repository(marks=("src/dcn_v2.h",), used_by=r"\.dcn_v2_forward\(", packages="torch"),
+    "maskrcnn-benchmark": Repository(
+        marks=("maskrcnn_benchmark/layers",),
+        used_by=r"(?m)^\s*(import|from) maskrcnn_benchmark\b",
+        rules=f"{_OLD} torch-six hub-download",
+        packages="torch torchvision cityscapesscripts cv2 matplotlib pycocotools tqdm yacs",
+        is_on_path=True,
+    ),
+    "faster-rcnn": Repository(
+        marks=("lib/model/roi_layers",),
+        used_by=r"(?m)^\s*from model import _C\b",
+        rules=f"{_OLD} scipy-imread array-equals-list easydict-lists installed-pycocotools",
+        packages="torch torchvision cv2 easydict pycocotools scipy yaml",
+    ),
+    "mmcv": Repository(used_by=r"(?m)^\s*(import|from) (mmcv\.ops|mmdet|mmdet3d|mmrotate)\b"),
 }
 
 _PIP_NAMES = {"cv2": "opencv-python", "google.protobuf": "protobuf", "skimage": "scikit-image", "yaml": "pyyaml"}

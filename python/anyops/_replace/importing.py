@@ -87,7 +87,7 @@ class StandIn(ModuleType):
             return [name for name in (*entry.names, *entry.lacking) if not name.startswith("_")]
         if name in entry.names:
             value = _ours(entry.names[name])
-        elif name in entry.lacking:
+        elif name in entry.lacking or (entry.lacks_the_rest and not name.startswith("_")):
             value = _lacking(module, name, entry.falls_back)
         elif child in ACTIVE or _is_package(child):
             value = importlib.import_module(child)

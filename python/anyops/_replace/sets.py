@@ -14,6 +14,8 @@ class Entry(NamedTuple):
     falls_back: bool = False
     # If not None, the original runs as usual and only these names change. We stand in for it only if it is absent.
     patches: tuple[str, ...] | None = None
+    # Whether every other public name counts as lacking.
+    lacks_the_rest: bool = False
 
 
 def _take(source: str, names: str = "", **renamed: str) -> dict[str, str]:
@@ -29,9 +31,10 @@ def _torchvision(functions: str, classes: str = "") -> Entry:
 _TORCHVISION = {
     "torchvision.extension": Entry({}, patches=()),
     "torchvision.ops": _torchvision(
-        "roi_align roi_pool nms batched_nms box_iou", "RoIAlign RoIPool MultiScaleRoIAlign"
+        "roi_align roi_pool nms batched_nms box_iou deform_conv2d", "RoIAlign RoIPool MultiScaleRoIAlign DeformConv2d"
     ),
     "torchvision.ops.boxes": _torchvision("nms batched_nms box_iou"),
+    "torchvision.ops.deform_conv": _torchvision("deform_conv2d", "DeformConv2d"),
     "torchvision.ops.poolers": _torchvision("_multiscale_roi_align", "MultiScaleRoIAlign"),
     "torchvision.ops.roi_align": _torchvision("roi_align", "RoIAlign"),
     "torchvision.ops.roi_pool": _torchvision("roi_pool", "RoIPool"),
@@ -275,6 +278,56 @@ _RAFT = {
     "core.corr": _RAFT_BLOCKS,
 }
 
+_DEFORMABLE_ATTENTION = Entry(_take("deformable_attention", "ms_deform_attn_forward ms_deform_attn_backward"))
+# Off CUDA, GroundingDINO and mmcv call this and never reach their extensions.
+_BYPASS = "multi_scale_deformable_attn_pytorch"
+_ATTENTION_OFF_CUDA = Entry(_take("deformable_attention", _BYPASS), patches=(_BYPASS,))
+_GROUNDINGDINO = {
+    "groundingdino._C": _DEFORMABLE_ATTENTION,
+    "groundingdino.models.GroundingDINO.ms_deform_attn": _ATTENTION_OFF_CUDA,
+}
+
+_DCNV2 = Entry(
+    _take("dcnv2", "dcn_v2_forward dcn_v2_backward"),
+    ("dcn_v2_psroi_pooling_forward", "dcn_v2_psroi_pooling_backward"),
+    falls_back=True,
+)
+
+_ROI_CALLS = _take("maskrcnn_benchmark", "nms roi_align_forward roi_align_backward roi_pool_forward roi_pool_backward")
+_CONVOLUTION_CALLS = _take(
+    "deform_conv",
+    "deform_conv_forward deform_conv_backward_input deform_conv_backward_parameters "
+    "modulated_deform_conv_forward modulated_deform_conv_backward",
+)
+_MASKRCNN_BENCHMARK = {
+    "maskrcnn_benchmark._C": Entry(
+        {
+            **_ROI_CALLS,
+            **_CONVOLUTION_CALLS,
+            **_take("maskrcnn_benchmark", "sigmoid_focalloss_forward sigmoid_focalloss_backward"),
+        },
+        ("deform_psroi_pooling_forward", "deform_psroi_pooling_backward"),
+        falls_back=True,
+    ),
+    "maskrcnn_benchmark.layers.dcn.deform_conv_func": Entry(
+        _take("maskrcnn_benchmark", "deform_conv modulated_deform_conv"),
+        patches=("deform_conv", "modulated_deform_conv"),
+    ),
+    "apex.amp": Entry(_take("_apex_amp", "float_function init initialize scale_loss"), patches=()),
+}
+
+_MMCV_CALLS = _take(
+    "mmcv",
+    "get_compiler_version get_compiling_cuda_version ms_deform_attn_forward ms_deform_attn_backward "
+    "nms softnms nms_match nms_rotated iou3d_nms3d_forward iou3d_nms3d_normal_forward "
+    "bbox_overlaps box_iou_rotated iou3d_boxes_overlap_bev_forward hard_voxelize_forward dynamic_voxelize_forward "
+    "roi_align_forward roi_align_backward roi_align_rotated_forward roi_align_rotated_backward",
+)
+_MMCV = {
+    "mmcv._ext": Entry({**_MMCV_CALLS, **_CONVOLUTION_CALLS}, falls_back=True, lacks_the_rest=True),
+    "mmcv.ops.multi_scale_deform_attn": _ATTENTION_OFF_CUDA,
+}
+
 SETS = {
     "torchvision": _TORCHVISION,
     "spconv": _SPCONV,
@@ -290,8 +343,19 @@ SETS = {
     "pointnet2": _POINTNET2,
     "pointcept": _POINTCEPT,
     "trellis": _TRELLIS,
+    "deformable-detr": {"MultiScaleDeformableAttention": _DEFORMABLE_ATTENTION},
+    "groundingdino": _GROUNDINGDINO,
+    "dcnv2": {"_ext": _DCNV2},
+    "maskrcnn-benchmark": _MASKRCNN_BENCHMARK,
+    "faster-rcnn": {"model._C": Entry(_ROI_CALLS)},
+    "mmcv": _MMCV,
 }
-_OTHER_NAMES = {"second": "clocs", "droid": "droid-slam", "droid-backends": "droid-slam"}
+_OTHER_NAMES = {
+    "second": "clocs",
+    "droid": "droid-slam",
+    "droid-backends": "droid-slam",
+    "mask2former": "deformable-detr",
+}
 
 
 def set_named(name: str) -> str:

@@ -11,10 +11,15 @@ from torch import Tensor
 
 import anyops.torch as ops
 
+from ._convolving import convolve
 from .torchvision import box_iou
 
-_LACKING = ("deform_conv2d", "ps_roi_align", "ps_roi_pool", "qroi_align")
+_LACKING = ("ps_roi_align", "ps_roi_pool", "qroi_align")
 _POOLING = "Tensor input, Tensor rois, float spatial_scale, int pooled_height, int pooled_width"
+_CONVOLVING = (
+    "Tensor input, Tensor weight, Tensor offset, Tensor mask, Tensor bias, int stride_h, int stride_w, int pad_h, "
+    "int pad_w, int dilation_h, int dilation_w, int groups, int offset_groups, bool use_mask"
+)
 
 # The definitions last as long as this does.
 _library = torch.library.Library("torchvision", "FRAGMENT" if torch.__version__ >= "2.1" else "DEF")
@@ -27,6 +32,11 @@ def _roi_align(input: Tensor, rois: Tensor, scale: float, height: int, width: in
 def _roi_pool(input: Tensor, rois: Tensor, scale: float, height: int, width: int) -> tuple[Tensor, Tensor]:
     # The winners serve only torchvision's own backward pass.
     return ops.roi_pool(input, rois, (height, width), spatial_scale=scale), rois.new_empty(0, dtype=torch.int32)
+
+
+def _deform_conv2d(input: Tensor, weight: Tensor, offset: Tensor, mask: Tensor, bias: Tensor, *sizes: int) -> Tensor:
+    options = dict(mask=mask if sizes[8] else None, stride=sizes[0:2], padding=sizes[2:4], dilation=sizes[4:6])
+    return convolve(input, offset, weight, bias, slope_at_minus_one=True, **options)
 
 
 def _lacking(name: str, *arguments: Any) -> None:
@@ -50,6 +60,7 @@ def define(extension: ModuleType) -> list[tuple[str, object, object]]:
     key = "CompositeImplicitAutograd"
     _define(f"roi_align({_POOLING}, int sampling_ratio, bool aligned) -> Tensor", _roi_align, key)
     _define(f"roi_pool({_POOLING}) -> (Tensor, Tensor)", _roi_pool, key)
+    _define(f"deform_conv2d({_CONVOLVING}) -> Tensor", _deform_conv2d, key)
     for name in _LACKING:
         setattr(torch.ops.torchvision, name, partial(_lacking, name))
     theirs = extension._assert_has_ops

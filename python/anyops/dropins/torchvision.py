@@ -1,4 +1,4 @@
-"""The ROI and box ops of `torchvision.ops`. Nothing here needs torchvision, except box formats other than `xyxy`."""
+"""The ROI, box and deformable ops of `torchvision.ops`. Only box formats other than `xyxy` need torchvision."""
 
 from __future__ import annotations
 
@@ -15,9 +15,11 @@ from torch.utils.data import get_worker_info
 
 import anyops.torch as ops
 
+from ._convolving import convolve
 from ._tracing import is_compiling, is_recording
 
 __all__ = ["MultiScaleRoIAlign", "RoIAlign", "RoIPool", "batched_nms", "box_iou", "nms", "roi_align", "roi_pool"]
+__all__ += ["DeformConv2d", "deform_conv2d"]
 
 
 def _widened(boxes: Tensor) -> Tensor:
@@ -134,6 +136,59 @@ def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
     shared = area((torch.min(a[..., 2:], b[..., 2:]) - torch.max(a[..., :2], b[..., :2])).clamp(min=0))
     iou = shared / (area(a[..., 2:] - a[..., :2]) + area(b[..., 2:] - b[..., :2]) - shared)
     return iou if dtype == torch.float64 else iou.masked_fill(iou.isnan(), 0)
+
+
+def deform_conv2d(
+    input: Tensor,
+    offset: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | Sequence[int] = (1, 1),
+    padding: int | Sequence[int] = (0, 0),
+    dilation: int | Sequence[int] = (1, 1),
+    mask: Tensor | None = None,
+) -> Tensor:
+    """Deformable convolution: version 1 or, with `mask`, version 2."""
+    if _is_theirs(input):
+        theirs = sys.modules["torchvision.ops.deform_conv"].deform_conv2d
+        return getattr(theirs, "__original_fn", theirs)(input, offset, weight, bias, stride, padding, dilation, mask)
+    options = dict(mask=mask, stride=stride, padding=padding, dilation=dilation)
+    return convolve(input, offset, weight, bias, slope_at_minus_one=True, **options)
+
+
+class DeformConv2d(nn.Module):
+    """`deform_conv2d` as a layer, with the parameters of a `Conv2d`."""
+
+    bias: Tensor | None
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        stride: int = 1,
+        padding: int = 0,
+        dilation: int = 1,
+        groups: int = 1,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        plain = nn.Conv2d(in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias)
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.kernel_size, self.stride, self.padding, self.dilation = map(
+            _pair, (kernel_size, stride, padding, dilation)
+        )
+        self.weight = plain.weight
+        self.register_parameter("bias", plain.bias)  # type: ignore[arg-type]
+
+    reset_parameters = nn.Conv2d.reset_parameters
+
+    def forward(self, input: Tensor, offset: Tensor, mask: Tensor | None = None) -> Tensor:
+        return deform_conv2d(input, offset, self.weight, self.bias, self.stride, self.padding, self.dilation, mask)
+
+    def extra_repr(self) -> str:
+        names = ("in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation", "groups")
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
 
 class RoIAlign(nn.Module):

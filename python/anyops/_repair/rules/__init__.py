@@ -5,5 +5,5 @@ import importlib
 importlib.import_module("..target", __name__)
 MODULES = [
     importlib.import_module(f".{name}", __name__)
-    for name in ("cuda_tensors", "cuda_functions", "cuda_precision", "pytorch", "libraries", "python2")
+    for name in ("cuda_tensors", "cuda_functions", "cuda_precision", "pytorch", "libraries", "dropped", "python2")
 ]
