@@ -4,7 +4,19 @@ use std::path::Path;
 use std::{env, fs};
 
 fn main() {
-    println!("cargo::rerun-if-changed=shaders");
+    // The package in `wgpu30/` builds the same source, and always has its module of `interop`.
+    let is_wgpu30 = env::var("CARGO_PKG_NAME").unwrap() == "anyops-wgpu30";
+    let has_interop = is_wgpu30 || env::var_os("CARGO_FEATURE_WGPU31").is_some();
+    for (name, is_set) in [("wgpu30", is_wgpu30), ("wgpu_interop", has_interop)] {
+        println!("cargo::rustc-check-cfg=cfg({name})");
+        if is_set {
+            println!("cargo::rustc-cfg={name}");
+        }
+    }
+    let root = if is_wgpu30 { "../" } else { "./" };
+    println!("cargo::rerun-if-changed={root}shaders");
+    env::set_current_dir(root).unwrap();
+
     let (mut files, mut shared) = (String::new(), String::new());
     let modules = modules_in("shaders", &mut files, &mut shared);
     let code = format!("pub static FILES: &[(&str, &str)] = &[\n{files}];\n{shared}{modules}");

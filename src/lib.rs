@@ -26,7 +26,7 @@ mod element;
 mod error;
 #[doc(hidden)]
 pub mod fallible;
-#[cfg(any(feature = "cuda", feature = "wgpu31"))]
+#[cfg(any(feature = "cuda", wgpu_interop))]
 pub mod interop;
 #[doc(hidden)]
 pub mod interrupt;

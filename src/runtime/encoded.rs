@@ -14,7 +14,7 @@ use super::report::Fault;
 use super::submit::encode_report;
 use crate::error::Result;
 
-/// A recording that [`encode`](crate::interop::wgpu31::encode) has put in a host's encoder.
+/// A recording that `encode` has put in a host's encoder.
 ///
 /// It may be dropped at any time. The work still runs, but nobody learns of an error in it.
 pub struct Encoded {

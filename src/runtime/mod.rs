@@ -2,7 +2,7 @@
 
 mod device;
 mod dispatch;
-#[cfg(feature = "wgpu31")]
+#[cfg(wgpu_interop)]
 mod encoded;
 mod features;
 mod frame;
@@ -23,20 +23,20 @@ mod submit;
 mod timing;
 
 pub use device::Device;
-#[cfg(feature = "wgpu31")]
+#[cfg(wgpu_interop)]
 pub use encoded::Encoded;
 pub use gpu::{Adapter, DeviceOptions};
 pub use memory::MemoryUse;
 pub use recording::Recording;
 
 pub(crate) use dispatch::{Dispatch, MAX_WORKGROUPS};
-#[cfg(any(feature = "cuda", feature = "wgpu31"))]
+#[cfg(any(feature = "cuda", wgpu_interop))]
 pub(crate) use gpu::Gpu;
 pub(crate) use gpu::{Matrices, Waiting, block_on};
 pub(crate) use kernel::{Kernel, Params, kernel};
 #[cfg(test)]
 pub(crate) use kernel_checks::check_kernel;
-#[cfg(feature = "wgpu31")]
+#[cfg(wgpu_interop)]
 pub(crate) use memory::Allocator;
 #[cfg(feature = "cuda")]
 pub(crate) use memory::{ALIGNMENT, StreamAllocator};

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "cuda")]
 mod cuda;
-#[cfg(any(feature = "cuda", feature = "wgpu31"))]
+#[cfg(any(feature = "cuda", wgpu_interop))]
 mod lent;
 mod strided;
 mod variety;

@@ -28,7 +28,7 @@ impl Variety {
     }
 
     /// For a tensor whose memory a host has been shown, and may write to.
-    #[cfg(any(feature = "cuda", feature = "wgpu31"))]
+    #[cfg(any(feature = "cuda", wgpu_interop))]
     pub fn forget(&self) {
         self.0.iter().for_each(|known| known.store(usize::MAX, Ordering::Relaxed));
     }

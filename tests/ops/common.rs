@@ -1,6 +1,10 @@
 use std::fmt::Debug;
 use std::sync::LazyLock;
 
+#[cfg(wgpu30)]
+pub use anyops::interop::wgpu30 as any_wgpu;
+#[cfg(not(wgpu30))]
+pub use anyops::interop::wgpu31 as any_wgpu;
 use anyops::ndarray::{ArrayRef, Dimension};
 use anyops::{Device, DeviceOptions, Error, f16};
 use approx::relative_eq;

@@ -2,13 +2,13 @@
 
 use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use anyops::interop::wgpu31::{self, MemoryOrder, wgpu};
 use anyops::ndarray::{Array1, Array2, arr0, array, s};
 use anyops::{Adapter, Device, DeviceOptions, ErrorKind, cpu};
 use anyops_synthetic::Generator;
 
+use crate::common::any_wgpu::{self, MemoryOrder, wgpu};
 use crate::common::{open, ran_alone_in_a_process};
 use crate::interop::Renderer;
 
@@ -17,7 +17,7 @@ fn assert_works(device: &Device) {
 }
 
 fn lose(device: &Device) {
-    wgpu31::device_and_queue(device).0.destroy();
+    any_wgpu::device_and_queue(device).0.destroy();
 }
 
 /// A figure from `/proc/self/status`, in bytes.
@@ -58,14 +58,15 @@ fn every_call_on_a_lost_device_is_an_error_and_a_new_device_works() {
 }
 
 #[test]
+#[cfg(not(wgpu30))]
 fn threads_at_work_when_the_device_is_lost_all_get_errors() {
     if ran_alone_in_a_process() {
         return;
     }
     for _ in 0..10 {
-        let (device, calls) = (open(DeviceOptions::new()), AtomicUsize::new(0));
+        let (device, calls) = (open(DeviceOptions::new()), std::sync::atomic::AtomicUsize::new(0));
         // Not `destroy`, which unmaps the buffers that other threads are reading, as no real loss does.
-        let raw = wgpu31::device_and_queue(&device).0;
+        let raw = any_wgpu::device_and_queue(&device).0;
         let lose = || match raw.as_core() {
             #[cfg(feature = "cuda")]
             None => wgpu::custom::DeviceInterface::destroy(raw.as_custom::<anyops_cuda::Device>().unwrap()),
@@ -145,7 +146,7 @@ fn a_software_driver_that_runs_out_of_memory_gives_an_error() {
     assert!(prlimit.args(["--pid", &std::process::id().to_string(), &cap]).status().unwrap().success());
     // Mesa 26's lavapipe reports success when it cannot map the memory, which nothing above it can see.
     if device.adapter().backend() == "vulkan"
-        && wgpu31::uninitialized::<f32>(&device, &[1 << 30], MemoryOrder::RowMajor).is_ok()
+        && any_wgpu::uninitialized::<f32>(&device, &[1 << 30], MemoryOrder::RowMajor).is_ok()
     {
         return writeln!(std::io::stderr(), "SKIPPED: {} does not report running out", device.adapter()).unwrap();
     }

@@ -5,13 +5,13 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 
-use anyops::interop::wgpu31::{self, Host, MemoryOrder, wgpu};
 use anyops::ndarray::{Array1, Array2, Array4, ArrayRef, Dimension, array};
 use anyops::{Adapter, ConvKind, Device, Element, ErrorKind, PairsOptions, Tensor, cpu, f16};
 use anyops_synthetic::Generator;
 use wgpu::BufferUsages as Usage;
 use wgpu::util::DeviceExt;
 
+use crate::common::any_wgpu::{self, Host, MemoryOrder, wgpu};
 use crate::common::{assert_close, assert_same, ran_alone_in_a_process};
 
 /// A program with a device of its own, and handlers that count their calls.
@@ -29,7 +29,7 @@ impl Renderer {
         static ADAPTER: LazyLock<wgpu::Adapter> = LazyLock::new(|| {
             // No instance of wgpu's has this back end.
             if std::env::var("WGPU_BACKEND").is_ok_and(|backend| backend == "cuda") {
-                return wgpu31::adapter(&Adapter::all().unwrap()[0]).clone();
+                return any_wgpu::adapter(&Adapter::all().unwrap()[0]).clone();
             }
             let flags = wgpu::InstanceFlags::VALIDATION_INDIRECT_CALL;
             let descriptor =
@@ -67,7 +67,7 @@ impl Renderer {
     /// The array as a tensor that starts 256 bytes into a buffer, and ends with it.
     fn wrap<T: Element + bytemuck::Pod, D: Dimension>(&self, device: &Device, array: &ArrayRef<T, D>) -> Tensor<T> {
         let buffer = self.buffer(&[&[0xff; 256], bytemuck::cast_slice(array.as_slice().unwrap())].concat());
-        wgpu31::wrap(device, buffer.slice(256..), array.shape(), MemoryOrder::RowMajor).unwrap()
+        any_wgpu::wrap(device, buffer.slice(256..), array.shape(), MemoryOrder::RowMajor).unwrap()
     }
 }
 
@@ -82,15 +82,15 @@ fn ops_run_between_the_hosts_commands_in_one_submission() {
     let filled = renderer.buffer(bytemuck::cast_slice(boxes.as_slice().unwrap()));
     let [input, output] = [(); 2].map(|()| renderer.buffer(&vec![0; filled.size() as usize]));
     let wrap =
-        |buffer: &wgpu::Buffer| wgpu31::wrap(&device, buffer.slice(..), &[1000, 4], MemoryOrder::RowMajor).unwrap();
+        |buffer: &wgpu::Buffer| any_wgpu::wrap(&device, buffer.slice(..), &[1000, 4], MemoryOrder::RowMajor).unwrap();
 
     let mut encoder = renderer.encoder();
     encoder.copy_buffer_to_buffer(&filled, 0, &input, 0, None);
     let mut recording = device.record();
     let keep = recording.nms(&wrap(&input), Some(&renderer.wrap(&device, &scores)), None, 0.5).unwrap().keep;
     let kept = recording.gather_rows(&wrap(&input), &keep).unwrap();
-    let encoded = wgpu31::encode(recording, &mut encoder).unwrap();
-    let memory = wgpu31::memory(&kept);
+    let encoded = any_wgpu::encode(recording, &mut encoder).unwrap();
+    let memory = any_wgpu::memory(&kept);
     assert_eq!((&memory.capacity[..], memory.order), (&[1000, 4][..], MemoryOrder::RowMajor));
     encoder.copy_buffer_to_buffer(&memory.parts[0].buffer, 0, &output, 0, memory.parts[0].bytes.end);
     assert!(!encoded.has_ended() && kept.download().is_err());
@@ -124,13 +124,13 @@ fn wrapped_buffers_may_be_tiny_or_larger_than_a_binding() {
         assert_close(&pooled_halves.download().unwrap(), &cpu::roi_align(&halves, &rois, [3, 3]).unwrap().into_dyn());
     }
     let large = generator.noise((5000, 7));
-    assert_eq!(wgpu31::memory(&renderer.wrap(&device, &large)).parts.len(), 3);
+    assert_eq!(any_wgpu::memory(&renderer.wrap(&device, &large)).parts.len(), 3);
     assert_same(&renderer.wrap(&device, &large).download().unwrap(), &large.into_dyn());
     assert_eq!(renderer.wrap(&device, &Array2::<i32>::zeros((0, 4))).download().unwrap().shape(), [0, 4]);
 
     let buffer = renderer.buffer(&[0; 512]);
     let refusal =
-        |slice, shape: &[usize], order| wgpu31::wrap::<f32>(&device, slice, shape, order).unwrap_err().to_string();
+        |slice, shape: &[usize], order| any_wgpu::wrap::<f32>(&device, slice, shape, order).unwrap_err().to_string();
     assert!(refusal(buffer.slice(..), &[129], MemoryOrder::RowMajor).contains("516 bytes"));
     assert!(refusal(buffer.slice(4..), &[1], MemoryOrder::RowMajor).contains("multiple of 256"));
     assert!(refusal(buffer.slice(..), &[2, 2], MemoryOrder::ChannelsLast).contains("[N, C, H, W]"));
@@ -151,7 +151,7 @@ fn an_unsubmitted_encoder_keeps_its_buffers_out_of_the_pool() {
         let (mut recording, mut encoder) = (device.record(), renderer.encoder());
         let corners = recording.boxes_from_centres(&device.upload(&array![[corner, corner, 0., 0.]]).unwrap()).unwrap();
         // Neither the input nor the `Encoded` is kept.
-        wgpu31::encode(recording, &mut encoder).unwrap();
+        any_wgpu::encode(recording, &mut encoder).unwrap();
         (encoder, corners)
     };
     let encoded = [1.0, 2.0, 3.0].map(encode);
@@ -178,7 +178,7 @@ fn failures_come_back_as_errors_and_the_hosts_handlers_stay() {
     let encode = |coords: &Tensor<i32>| {
         let (mut recording, mut encoder) = (device.record(), renderer.encoder());
         recording.indice_pairs(coords, 1, &[9], options()).unwrap();
-        (wgpu31::encode(recording, &mut encoder), encoder)
+        (any_wgpu::encode(recording, &mut encoder), encoder)
     };
     let (good, bad) = (renderer.wrap(&device, &array![[0, 1]]), array![[0, 1], [0, 9]]);
 
@@ -192,7 +192,7 @@ fn failures_come_back_as_errors_and_the_hosts_handlers_stay() {
     drop(unsubmitted);
 
     let destroyed = renderer.wrap(&device, &array![[0, 1]]);
-    wgpu31::memory(&destroyed).parts[0].buffer.destroy();
+    any_wgpu::memory(&destroyed).parts[0].buffer.destroy();
     let (encoded, encoder) = encode(&destroyed);
     assert!(encoded.unwrap_err().to_string().contains("destroyed"));
     renderer.queue.submit([encoder.finish()]);
@@ -219,9 +219,9 @@ fn a_host_may_allocate_the_pools_buffers_and_fill_its_tensors() {
     if ran_alone_in_a_process() {
         return;
     }
-    let adapter = wgpu31::adapter(&Adapter::all().unwrap()[0]).clone();
-    let (gpu, queue) = pollster::block_on(adapter.request_device(&wgpu31::device_descriptor(&adapter))).unwrap();
-    assert_eq!(gpu.features(), wgpu31::device_and_queue(&Device::shared().unwrap()).0.features());
+    let adapter = any_wgpu::adapter(&Adapter::all().unwrap()[0]).clone();
+    let (gpu, queue) = pollster::block_on(adapter.request_device(&any_wgpu::device_descriptor(&adapter))).unwrap();
+    assert_eq!(gpu.features(), any_wgpu::device_and_queue(&Device::shared().unwrap()).0.features());
     let (allocated, maker) = (Arc::new(AtomicUsize::new(0)), gpu.clone());
     let count = allocated.clone();
     let host = Host::new(&adapter, &gpu, &queue).options(anyops::DeviceOptions::new().max_buffer_bytes(1 << 16));
@@ -234,8 +234,8 @@ fn a_host_may_allocate_the_pools_buffers_and_fill_its_tensors() {
     let maps = Array4::from_shape_fn((5, 6, 30, 31), |(n, c, y, x)| (((n * 6 + c) * 30 + y) * 31 + x) as i32);
     for (order, axes) in [(MemoryOrder::RowMajor, [0, 1, 2, 3]), (MemoryOrder::ChannelsLast, [0, 2, 3, 1])] {
         let stored: Vec<i32> = maps.view().permuted_axes(axes).iter().copied().collect();
-        let tensor = wgpu31::uninitialized::<i32>(&device, maps.shape(), order).unwrap();
-        let memory = wgpu31::memory(&tensor);
+        let tensor = any_wgpu::uninitialized::<i32>(&device, maps.shape(), order).unwrap();
+        let memory = any_wgpu::memory(&tensor);
         assert_eq!((memory.order, memory.parts.len()), (order, 3));
         for part in memory.parts {
             let bytes = &bytemuck::cast_slice(&stored)[part.bytes.start as usize..part.bytes.end as usize];
@@ -245,7 +245,7 @@ fn a_host_may_allocate_the_pools_buffers_and_fill_its_tensors() {
     }
     device.boxes_from_centres(&array![[1.0, 1.0, 1.0, 1.0]]).unwrap();
     assert_eq!(allocated.load(SeqCst) as u64, device.memory_use().idle);
-    let too_wide = wgpu31::uninitialized::<f32>(&device, &[1, 64, 64, 64], MemoryOrder::ChannelsLast);
+    let too_wide = any_wgpu::uninitialized::<f32>(&device, &[1, 64, 64, 64], MemoryOrder::ChannelsLast);
     assert_eq!(too_wide.unwrap_err().kind(), ErrorKind::TooLarge);
 }
 

@@ -8,6 +8,8 @@ mod matrices;
 mod open;
 mod platform;
 mod turns;
+#[cfg(not(target_family = "wasm"))]
+mod versions;
 mod waiting;
 
 pub use adapter::Adapter;

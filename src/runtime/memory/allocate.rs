@@ -81,7 +81,7 @@ impl Memory {
     }
 
     /// A range of a host's buffer, for kernels to read.
-    #[cfg(any(feature = "cuda", feature = "wgpu31"))]
+    #[cfg(any(feature = "cuda", wgpu_interop))]
     pub fn borrow(&self, raw: &wgpu::Buffer, offset: u64, size: u64) -> Buffer {
         Buffer::new(&self.pool, Arc::new(Allocation { id: unique_id(), raw: raw.clone(), offset, size }), Lender::Host)
     }

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::Waiting;
 use crate::error::Result;
+pub(crate) use crate::runtime::gpu::versions::is_lost;
 
 /// More threads than this copy no faster.
 const MAX_THREADS: usize = 16;
@@ -61,9 +62,4 @@ impl Scopes {
             Poll::Pending => None,
         }
     }
-}
-
-/// Unlike the callback, this needs no poll, and leaves a host's own callback in place.
-pub(crate) fn is_lost(device: &wgpu::Device) -> bool {
-    device.as_core().is_some_and(|device| !device.is_valid())
 }

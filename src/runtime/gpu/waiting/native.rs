@@ -1,4 +1,4 @@
-//! Submitting and waiting through wgpu-core, which returns the failures that `wgpu::Device::poll` panics on.
+//! Submitting and waiting in a program that may block.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,6 +7,7 @@ use futures_channel::oneshot::Receiver;
 use wgpu::wgt::PollType;
 
 use crate::error::{Result, invalid};
+use crate::runtime::gpu::versions::{self, Place};
 use crate::runtime::gpu::{Gpu, Waiting};
 
 /// A sleeping thread wakes hundreds of microseconds late, so short waits poll.
@@ -16,20 +17,15 @@ const POLL_FOR: Duration = Duration::from_millis(5);
 const DELIVERY_TIME: Duration = Duration::from_secs(2);
 
 /// Work to wait for, by its place in the queue if that is known.
-pub(crate) struct Submission(Option<u64>);
+pub(crate) struct Submission(Option<Place>);
 
 impl Submission {
     pub fn new(gpu: &Gpu, encoder: wgpu::CommandEncoder) -> Self {
-        let commands = encoder.finish();
-        let Some((queue, core_commands)) = gpu.queue.as_core().zip(commands.as_core()) else {
-            gpu.queue.submit([commands]);
-            return Self(gpu.adapter.is_cuda().then_some(0));
-        };
-        Self(queue.submit(&[core_commands]))
+        Self(versions::submit(&gpu.queue, encoder.finish(), gpu.adapter.is_cuda()))
     }
 
     /// Work that a host submits itself.
-    #[cfg(feature = "wgpu31")]
+    #[cfg(wgpu_interop)]
     pub fn by_host(_: &Gpu) -> Self {
         Self(None)
     }
@@ -63,7 +59,7 @@ impl Submission {
     }
 
     pub fn block(&self, gpu: &Gpu) -> Result<()> {
-        gpu.poll(PollType::Wait { submission_index: self.0, timeout: None })
+        gpu.poll(PollType::Wait { submission_index: self.0.to_owned(), timeout: None })
     }
 
     fn sleep_until<T>(self, gpu: &Gpu, mut sent: Receiver<T>) -> Result<T> {
@@ -90,15 +86,9 @@ impl Gpu {
         self.poll(PollType::wait_indefinitely())
     }
 
-    pub fn poll(&self, how: PollType<u64>) -> Result<()> {
-        let failure = self.reach(|| match self.device.as_core() {
-            Some(core) => core.poll(how).err().map(|error| self.failure(error)),
-            None if matches!(how, PollType::Poll) => {
-                self.device.poll(PollType::Poll).err().map(|error| self.failure(error))
-            }
-            None => self.device.poll(wgpu::PollType::wait_indefinitely()).err().map(|error| self.failure(error)),
-        });
+    pub fn poll(&self, how: PollType<Place>) -> Result<()> {
+        let failure = self.reach(|| versions::poll(&self.device, how));
         self.check_not_lost()?;
-        failure.map_or(Ok(()), Err)
+        failure.map_or(Ok(()), |cause| Err(self.failure(cause)))
     }
 }

@@ -19,7 +19,7 @@ impl Submission {
     }
 
     /// Work that a host submits itself.
-    #[cfg(feature = "wgpu31")]
+    #[cfg(wgpu_interop)]
     pub fn by_host(gpu: &Gpu) -> Self {
         Self(Some(gpu.scopes.take()))
     }
