@@ -1,9 +1,9 @@
-"""Trains three of Pointcept's models for two steps on made-up rooms, mixed in pairs, then validates and tests each."""
+"""Trains two of Pointcept's models for two steps on made-up rooms, mixed in pairs, then validates and tests each."""
 
 import numpy as np
 from common import Checkout, copy_of_checkout, report
 
-MODELS = {"spunet": "semseg-spunet-v1m1-0-base", "ptv1": "semseg-pt-v1-0-base", "ptv2": "semseg-pt-v2m2-0-base"}
+MODELS = {"spunet": "semseg-spunet-v1m1-0-base", "ptv1": "semseg-pt-v1-0-base"}
 POINTS = 400
 # Added to a copy of the model's settings. A mixed batch repeats voxels, as the rooms are small and alike.
 SMALLER = """

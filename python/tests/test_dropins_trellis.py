@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from anyops.dropins import _trellis
+from anyops.dropins import _flash_attn
 from programs import python, write_tree
 
 
@@ -18,11 +18,14 @@ def test_attention_stays_within_each_sequence():
     q, kv, halves, uneven = qkv[:, 0], qkv[:, 1:], torch.tensor([0, 4, 8]), torch.tensor([0, 3, 8])
     batch = qkv.view(2, 4, 3, 2, 4)
     wanted = torch.stack([attend(*item.unbind(1)) for item in batch])
-    assert_close(_trellis.flash_attn_qkvpacked_func(batch), wanted)
-    assert_close(_trellis.flash_attn_kvpacked_func(batch[:, :, 0], batch[:, :, 1:]), wanted)
-    assert_close(_trellis.flash_attn_varlen_qkvpacked_func(qkv, halves, 4), wanted.flatten(0, 1))
+    assert_close(_flash_attn.flash_attn_qkvpacked_func(batch), wanted)
+    if torch.__version__ >= "2.1":
+        means = batch[:, :, 2].mean(1, keepdim=True).expand_as(wanted)
+        assert_close(_flash_attn.flash_attn_qkvpacked_func(batch, softmax_scale=1e-9), means)
+    assert_close(_flash_attn.flash_attn_kvpacked_func(batch[:, :, 0], batch[:, :, 1:]), wanted)
+    assert_close(_flash_attn.flash_attn_varlen_qkvpacked_func(qkv, halves, 4), wanted.flatten(0, 1))
     crossed = torch.cat([attend(q[:3], *kv[:4].unbind(1)), attend(q[3:], *kv[4:].unbind(1))])
-    assert_close(_trellis.flash_attn_varlen_kvpacked_func(q, kv, uneven, halves, 5, 4), crossed)
+    assert_close(_flash_attn.flash_attn_varlen_kvpacked_func(q, kv, uneven, halves, 5, 4), crossed)
 
 
 def test_a_checkout_keeps_the_packages_that_are_installed(tmp_path):

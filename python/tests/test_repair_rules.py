@@ -98,6 +98,7 @@ program(
     with torch.autocast(device_type="cuda"):
         x = torch.ones(1, 2, device="cuda", dtype=torch.half)
         assert layer(x).element_size() == 2 and exact(x).dtype == torch.float32
+        assert torch.dot(x[0], x[0].float()).dtype == torch.float32
     assert layer(x.float()).dtype == torch.float32
     if hasattr(torch.amp, "GradScaler"):
         from functools import partial

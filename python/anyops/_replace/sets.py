@@ -224,9 +224,15 @@ _POINTNET2 = {
     )
 }
 
+_ATTENTION = " ".join(
+    f"flash_attn{lengths}{packing}_func" for lengths in ("", "_varlen") for packing in ("", "_kvpacked", "_qkvpacked")
+)
+_FLASH_ATTN = Entry(_take("_flash_attn", _ATTENTION), patches=())
+
 _POINTCEPT = {
     **_SPCONV,
     **_TORCH_SCATTER,
+    "flash_attn": _FLASH_ATTN,
     "pointops": Entry(
         _take(
             "pointops",
@@ -246,13 +252,10 @@ _POINTCEPT = {
     ),
 }
 
-_ATTENTION = " ".join(
-    f"flash_attn{lengths}{packing}_func" for lengths in ("", "_varlen") for packing in ("", "_kvpacked", "_qkvpacked")
-)
 _TRELLIS = {
     **_SPCONV,
-    "flash_attn": Entry(_take("_trellis", _ATTENTION), patches=()),
-    "kaolin.utils.testing": Entry(_take("_trellis", "check_tensor"), patches=()),
+    "flash_attn": _FLASH_ATTN,
+    "kaolin.utils.testing": Entry(_take("_kaolin", "check_tensor"), patches=()),
 }
 
 _DROID_BLOCKS = Entry(_take("droid_slam", "AltCorrBlock CorrBlock CorrSampler"), falls_back=True)

@@ -69,6 +69,16 @@ def _old_autocast(kind: Any, /, *arguments: Any, **options: Any) -> Any:
     return _Autocast(**dict(zip(("enabled", "dtype", "cache_enabled"), arguments)), **options)
 
 
+@cuda_autocast.calls("torch.dot")
+def _dot(function: Any, /, input: Any, tensor: Any, **options: Any) -> Any:
+    """Only CUDA's autocast brings these to one type."""
+    if target.was_sent and input.dtype != tensor.dtype and input.is_floating_point() and tensor.is_floating_point():
+        cuda_autocast.acted()
+        wider = sys.modules["torch"].promote_types(input.dtype, tensor.dtype)
+        input, tensor = input.to(wider), tensor.to(wider)
+    return function(input, tensor, **options)
+
+
 @cuda_autocast.calls("torch.amp.GradScaler", "torch.cuda.amp.GradScaler")
 def _scaler(kind: Any, /, *arguments: Any, **options: Any) -> Any:
     """CUDA's would be off, and half-precision gradients would vanish."""

@@ -1,8 +1,7 @@
-"""What TRELLIS takes from flash-attn and Kaolin, in plain PyTorch 2, for where those cannot be installed."""
+"""What TRELLIS and Pointcept take from flash-attn, in plain PyTorch 2, for where it cannot be installed."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -54,11 +53,3 @@ def flash_attn_varlen_kvpacked_func(q: Tensor, kv: Tensor, *lengths: Any, **opti
 def flash_attn_varlen_qkvpacked_func(qkv: Tensor, cu_seqlens: Tensor, max_seqlen: int, **options: Any) -> Tensor:
     q, k, v = qkv.unbind(1)
     return flash_attn_varlen_func(q, k, v, cu_seqlens, cu_seqlens, max_seqlen, max_seqlen, **options)
-
-
-def check_tensor(tensor: Tensor, shape: Sequence[int | None], *, throw: bool = True) -> bool:
-    """Whether a tensor has a shape, in which None is any size."""
-    fits = tensor.dim() == len(shape) and all(wanted in (None, size) for wanted, size in zip(shape, tensor.shape))
-    if throw and not fits:
-        raise ValueError(f"a tensor must have the shape {list(shape)}, but has {list(tensor.shape)}")
-    return fits
