@@ -25,7 +25,8 @@ impl Matrices {
         if !(adapter.info.backend == wgpu::Backend::Vulkan || adapter.is_cuda()) || !features.contains(Self::FEATURES) {
             return None;
         }
-        if adapter.matrices_work.get() == Some(&false) {
+        // naga 30 cannot compile their kernels, which cast words to vectors of f16.
+        if cfg!(wgpu30) || adapter.matrices_work.get() == Some(&false) {
             return None;
         }
         let offered = adapter.raw.cooperative_matrix_properties();
