@@ -80,6 +80,9 @@ fn check_variant<P: Params>(kernel: &Kernel<P>, variant: &Variant) {
         }
         _ => Capabilities::empty(),
     };
+    // naga 30 counts `unpack2x16float` as optional.
+    #[cfg(wgpu30)]
+    let needs = needs | Capabilities::SHADER_FLOAT16_IN_FLOAT32;
     let info = Validator::new(ValidationFlags::all(), needs)
         .validate(&module)
         .unwrap_or_else(|error| panic!("{variant:?}: {}", error.emit_to_string(&shader.text)));
