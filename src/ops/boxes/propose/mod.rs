@@ -57,7 +57,7 @@ impl Device {
     ///
     /// let anchors = array![[0., 0., 16., 16.], [8., 0., 24., 16.], [16., 0., 32., 16.]];
     /// let scores = array![[2.0_f32, 3.0, 1.0]].into_dyn();
-    /// let deltas = array![[[0.5, 0.0, 0.0, 0.0], [0.0; 4], [0.25, 0.0, 0.0, 0.0]]].into_dyn();
+    /// let deltas = array![[[0.5, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0], [0.25, 0.0, 0.0, 0.0]]].into_dyn();
     /// let options = ProposalOptions::new([[16, 32]]);
     /// let found = Device::shared()?.propose(&[scores.view()], &[deltas.view()], &[anchors.view()], options)?;
     /// assert_eq!(found.rois.round(), array![[0., 8., 0., 24., 16.], [0., 20., 0., 32., 16.]]);
