@@ -11,7 +11,7 @@ mod room;
 pub mod slam;
 pub mod sparse;
 
-use ndarray::{ArrayView, Dimension};
+use ndarray::{ArrayRef1, ArrayView, Dimension};
 
 use crate::element::Element;
 use crate::error::Result;
@@ -28,4 +28,10 @@ fn parts_of_rows<T: Element>(tensor: &Tensor<T>, what: &str, rows: Rows) -> Resu
     parts.iter_mut().for_each(|part| part.range.end = part.range.end.min(rows.capacity));
     parts.retain(|part| !part.range.is_empty());
     Ok(parts)
+}
+
+/// A box or a point for the references, unless any of its values is not finite.
+fn finite_values<const COLUMNS: usize>(row: &ArrayRef1<f32>) -> Option<[f32; COLUMNS]> {
+    Some(std::array::from_fn(|column| row[column]))
+        .filter(|values: &[f32; COLUMNS]| values.iter().all(|value| value.is_finite()))
 }

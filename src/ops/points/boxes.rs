@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use ndarray::ArrayRef2;
 
-use super::clouds::{Clouds, Counts, Cut, finite, rows_of};
+use super::clouds::{Clouds, Counts, Cut, rows_of};
 use super::kd_tree::{Bounds, KdTree};
 use super::tree::{FRAME_BYTES, node_bytes};
 use crate::error::{Result, require};
+use crate::ops::finite_values;
 use crate::runtime::Device;
 use crate::{fallible, interrupt};
 
@@ -72,11 +73,12 @@ pub fn for_each_point(
     margin: f32,
     mut visit: impl FnMut(usize, &mut dyn Iterator<Item = Holder<'_>>) -> Result<()>,
 ) -> Result<()> {
-    let turned = fallible::collect(boxes.outer_iter().map(|row| finite(row).map(|row| TurnedBox::new(row, margin))))?;
+    let turned =
+        fallible::collect(boxes.outer_iter().map(|row| finite_values(&row).map(|row| TurnedBox::new(row, margin))))?;
     let tree_of = |rows: Range<usize>| KdTree::new(rows.filter_map(|row| Some(turned[row].as_ref()?.bounds(row))));
     for [box_rows, point_rows] in clouds.iter() {
         let tree = tree_of(box_rows)?;
-        for (row, point) in point_rows.filter_map(|row| Some((row, finite(points.row(row))?))) {
+        for (row, point) in point_rows.filter_map(|row| Some((row, finite_values(&points.row(row))?))) {
             interrupt::check()?;
             let holder = |row: usize| turned[row].as_ref().and_then(|turned| Some((row, turned, turned.place(point)?)));
             visit(row, &mut tree.rows_where(|bounds| bounds.holds(point)).filter_map(holder))?;

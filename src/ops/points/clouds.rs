@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView1};
+use ndarray::Array2;
 
 use crate::error::{Result, invalid, output_within_limit, require, within_limit};
 use crate::fallible;
@@ -25,11 +25,6 @@ pub fn rows_of(name: &str, shape: &[usize], columns: usize, device: Option<&Devi
     within_limit(format_args!("the number of {name}"), rows, MAX_ROWS)?;
     device.map_or(Ok(()), |device| device.check_fits(name, &[4, rows, columns]))?;
     Ok(rows)
-}
-
-/// A row's numbers, if all are finite.
-pub fn finite<const N: usize>(row: ArrayView1<'_, f32>) -> Option<[f32; N]> {
-    Some(std::array::from_fn(|column| row[column])).filter(|row| row.iter().all(|value: &f32| value.is_finite()))
 }
 
 /// Each operation rounds once, in this order.

@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use ndarray::ArrayRef2;
 
-use super::clouds::{finite, square_distance};
+use super::clouds::square_distance;
 use crate::error::Result;
+use crate::ops::finite_values;
 use crate::{fallible, interrupt};
 
 /// An upright box around one item or several, and the lowest of their rows.
@@ -56,7 +57,8 @@ impl KdTree {
 
     /// The tree of the finite points among `rows`.
     pub fn of_points(points: &ArrayRef2<f32>, rows: Range<usize>) -> Result<Self> {
-        let item = |row| finite(points.row(row)).map(|point| Bounds { low: point, high: point, row: row as u32 });
+        let item =
+            |row| finite_values(&points.row(row)).map(|point| Bounds { low: point, high: point, row: row as u32 });
         Self::new(rows.filter_map(item))
     }
 

@@ -1,8 +1,9 @@
-use ndarray::{Array2, ArrayRef1, ArrayRef2};
+use ndarray::{Array2, ArrayRef2};
 
 use super::{IouOptions, Measure, RotatedIouOptions, check};
 use crate::error::Result;
 use crate::fallible;
+use crate::ops::finite_values;
 
 /// The reference for [`Device::box_iou`](crate::Device::box_iou), with the same arguments and errors.
 pub fn box_iou(a: &ArrayRef2<f32>, b: &ArrayRef2<f32>, options: impl Into<IouOptions>) -> Result<Array2<f32>> {
@@ -29,11 +30,6 @@ pub fn box_iou_rotated(
         (Some(a), Some(b)) => a.iou(b),
         _ => 0.0,
     })
-}
-
-pub(crate) fn finite_values<const COLUMNS: usize>(row: &ArrayRef1<f32>) -> Option<[f32; COLUMNS]> {
-    Some(std::array::from_fn(|column| row[column]))
-        .filter(|values: &[f32; COLUMNS]| values.iter().all(|value| value.is_finite()))
 }
 
 #[inline]

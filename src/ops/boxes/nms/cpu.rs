@@ -5,8 +5,9 @@ use ndarray::{ArrayRef1, ArrayRef2};
 use super::kept::{Bounds, Forest};
 use super::{NmsOptions, NmsOutput, check};
 use crate::error::Result;
-use crate::ops::boxes::iou::cpu::{Rotated, area, finite_values, iou};
+use crate::ops::boxes::iou::cpu::{Rotated, area, iou};
 use crate::ops::boxes::{BoxKind, better_first};
+use crate::ops::finite_values;
 use crate::{fallible, interrupt};
 
 /// The reference for [`Device::nms`](crate::Device::nms), with the same arguments and errors.

@@ -3,7 +3,8 @@ use ndarray::{ArrayRef1, ArrayRef2};
 use super::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput, check};
 use crate::error::Result;
 use crate::ops::boxes::better_first;
-use crate::ops::boxes::iou::cpu::{finite_values, iou_or_zero};
+use crate::ops::boxes::iou::cpu::iou_or_zero;
+use crate::ops::finite_values;
 use crate::{fallible, interrupt};
 
 /// The reference for [`Device::soft_nms`](crate::Device::soft_nms), with the same arguments and errors.

@@ -2,7 +2,7 @@ use ndarray::{Array2, ArrayRef2};
 
 use super::{BallOptions, check};
 use crate::error::Result;
-use crate::ops::points::clouds::finite;
+use crate::ops::finite_values;
 use crate::ops::points::kd_tree::KdTree;
 use crate::{fallible, interrupt};
 
@@ -27,7 +27,7 @@ pub fn ball_query(
     let mut indices = fallible::array((queries.nrows(), options.max_points), |_| -1)?;
     for [point_rows, query_rows] in clouds.iter() {
         let tree = KdTree::of_points(points, point_rows)?;
-        for (query, centre) in query_rows.filter_map(|query| Some((query, finite(queries.row(query))?))) {
+        for (query, centre) in query_rows.filter_map(|query| Some((query, finite_values(&queries.row(query))?))) {
             interrupt::check()?;
             let near = tree.rows_where(|bounds| is_near(bounds.square_distance(centre)));
             for (index, row) in indices.row_mut(query).into_iter().zip(near.filter(|&row| is_in_reach(row, query))) {

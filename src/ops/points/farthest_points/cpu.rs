@@ -4,7 +4,8 @@ use ndarray::{Array1, ArrayRef2};
 
 use super::{FarthestOptions, check};
 use crate::error::Result;
-use crate::ops::points::clouds::{finite, square_distance};
+use crate::ops::finite_values;
+use crate::ops::points::clouds::square_distance;
 use crate::{fallible, interrupt};
 
 /// The reference for [`Device::farthest_points`](crate::Device::farthest_points), with the same arguments and errors.
@@ -21,7 +22,7 @@ pub fn farthest_points(points: &ArrayRef2<f32>, options: impl Into<FarthestOptio
 }
 
 fn sample(points: &ArrayRef2<f32>, rows: Range<usize>, min_square_norm: f32, picks: &mut [i32]) -> Result<()> {
-    let finite_points = rows.filter_map(|row| Some((row, finite(points.row(row))?)));
+    let finite_points = rows.filter_map(|row| Some((row, finite_values(&points.row(row))?)));
     let Some(mut pick) = finite_points.clone().next() else { return Ok(()) };
     let candidates = finite_points.filter(|&(_, point)| square_distance(point, [0.0; 3]) >= min_square_norm);
     let candidates = fallible::collect(candidates)?;

@@ -2,7 +2,7 @@ use ndarray::ArrayRef2;
 
 use super::{NearestOptions, NearestOutput, check};
 use crate::error::Result;
-use crate::ops::points::clouds::finite;
+use crate::ops::finite_values;
 use crate::ops::points::kd_tree::KdTree;
 use crate::{fallible, interrupt};
 
@@ -20,7 +20,7 @@ pub fn nearest_neighbours(
         (fallible::array(shape, |_| -1)?, fallible::array(shape, |_| f32::INFINITY)?);
     for [point_rows, query_rows] in clouds.iter() {
         let tree = KdTree::of_points(points, point_rows)?;
-        for (query, centre) in query_rows.filter_map(|query| Some((query, finite(queries.row(query))?))) {
+        for (query, centre) in query_rows.filter_map(|query| Some((query, finite_values(&queries.row(query))?))) {
             interrupt::check()?;
             // The bits of distances order as they do.
             let nearest = tree.ascending(|bounds| Some(bounds.square_distance(centre).to_bits()));
