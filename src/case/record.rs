@@ -35,11 +35,15 @@ impl Case {
         for (name, shape) in numbered(op, unread.cloned()) {
             case = case.with_input(&name, typed(ArrayD::zeros(shape), call.is_half));
         }
-        let answers = outputs.iter().filter(|(name, _)| call.is_backward || outputs_of(op).any(|of| of == *name));
-        for ((entry, value), (name, _)) in numbered(op, answers.clone().map(|(n, v)| (*n, v))).zip(answers) {
-            // An output may have the name of a list among the inputs.
-            let name = if call.is_backward { format!("grad_{entry}") } else { name.to_string() };
-            case = case.with_expected(&name, copy(value)?);
+        let outputs = outputs.iter().map(|(name, value)| (*name, value));
+        if call.is_backward {
+            for (name, value) in numbered(op, outputs) {
+                case = case.with_expected(&format!("grad_{name}"), copy(value)?);
+            }
+        } else {
+            for (name, value) in outputs.filter(|(name, _)| outputs_of(op).any(|of| of == *name)) {
+                case = case.with_expected(name, copy(value)?);
+            }
         }
         Ok(case.with_room_for_rounding())
     }
