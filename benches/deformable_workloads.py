@@ -6,14 +6,13 @@ whole positions, where the slope jumps, so that every peer's gradient can be com
 """
 
 import argparse
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from case_files import write_case
 from numpy.random import Generator
-from safetensors.numpy import save_file
 
 LEVELS = [[100, 167], [50, 84], [25, 42], [13, 21]]  # An 800×1333 image at strides 8 to 64.
 SIZES = np.array(LEVELS)[:, None, ::-1]
@@ -120,8 +119,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
     for name in args.only:
         op, options, inputs = WORKLOADS[name](np.random.default_rng(args.seed))
-        tensors = {key: np.ascontiguousarray(value, np.float32) for key, value in inputs.items()}
-        save_file(tensors, args.out / f"{name}.safetensors", {"format": "1", "op": op, "options": json.dumps(options)})
+        floats = {key: np.asarray(value, np.float32) for key, value in inputs.items()}
+        write_case(args.out, name, op, options, floats)

@@ -6,13 +6,12 @@ made from the real point clouds in the folder that --data names, or without it f
 """
 
 import argparse
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
+from case_files import write_case
 
 Workload = tuple[str, str, dict[str, Any], dict[str, np.ndarray]]  # Name, op, options and inputs.
 
@@ -189,12 +188,8 @@ if __name__ == "__main__":
     parser.add_argument("--family", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
     for family in args.family:
         rng = np.random.default_rng(args.seed)
         for name, op, options, inputs in FAMILIES[family](args.data):
             print(name, flush=True)
-            tensors = {key: np.ascontiguousarray(value) for key, value in inputs.items()}
-            save_file(
-                tensors, args.out / f"{name}.safetensors", {"format": "1", "op": op, "options": json.dumps(options)}
-            )
+            write_case(args.out, name, op, options, inputs)
