@@ -104,10 +104,32 @@ single_map_ops! {
     /// `features` is `[N, C, H, W]`. `rois` is `[K, 5]`: a batch index, then `x1 y1 x2 y2`. The output is
     /// `[K, C, height, width]`. A ROI with a non-finite coordinate gives zeros.
     ///
+    /// A sample from −1 to the map's size reads the nearest pixels. Further out it is 0, and still counts in the mean.
+    /// No ROIs give an empty output and zero gradients. A ROI whose size overflows `f32` when scaled counts as
+    /// non-finite. In all ROI ops, sums are taken in `f32` and rounded once, outputs and gradients are row-major, and a
+    /// non-finite feature harms only the outputs that read it.
+    ///
+    /// An enormous ROI costs no more than the pixels that it covers. In a cell over 2²⁴ pixels long, where `f32` cannot
+    /// tell samples apart, a few may be left out; together they weigh about 2⁻²².
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if a shape is wrong, if a batch index is not a whole number below `N`, if
     /// `output_size` has a zero, or if `spatial_scale` is not finite. So do the other ROI ops.
+    ///
+    /// # Limits
+    ///
+    /// In all ROI ops, each of these must fit one buffer:
+    ///
+    /// | piece | bytes |
+    /// |---|---|
+    /// | one map | its elements; 4 a pixel in a backward pass of several chunks |
+    /// | one channel of one ROI's output | its elements; in backward 4 times that, or 32 a cell for a maximum |
+    /// | one ROI's weights | 16 × the sum of the output's sides × the map's longer side |
+    /// | in backward, their inverse | 4 × the sum of the map's sides × the output's longer side |
+    ///
+    /// An adaptive mean's weights take half of that. With a fixed `sampling_ratio`, that ratio stands for the map's
+    /// side.
     ///
     /// # Example: the left and right halves of a map
     ///
@@ -124,6 +146,9 @@ single_map_ops! {
     /// The gradient of [`roi_align`](Self::roi_align) with respect to features of the shape `features_shape`.
     ///
     /// Like every backward pass here, it gives the same bits on every run on one adapter.
+    ///
+    /// ROIs go in chunks, which bounds the extra memory: 256 MiB for a copy of `grad_output`, as much for where any
+    /// maxima lie, and 64 MiB for each table. A job of several chunks also keeps its running sums in `f32`.
     ///
     /// ```
     /// use anyops::{Device, RoiAlignOptions, ndarray::array};
@@ -165,6 +190,9 @@ single_map_ops! {
     ///
     /// `rois` is `[K, 6]`: a batch index, then `cx cy w h angle`. The angle is in radians and turns +x toward +y, as
     /// under mmcv's `clockwise=True`.
+    ///
+    /// A ROI with a scaled value past 2¹²⁰ counts as non-finite. Adapters may count a sample in or out if it is within
+    /// rounding of −1 or of the map's size.
     ///
     /// ```
     /// use anyops::{Device, ndarray::array};

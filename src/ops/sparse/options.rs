@@ -19,7 +19,8 @@ pub enum Duplicates {
     /// Refuse the call.
     #[default]
     Error,
-    /// Read only the voxel's first row. The later ones are in no pair.
+    /// Read only the voxel's first row. The later ones are in no pair, so a submanifold layer gives them its bias
+    /// alone.
     First,
 }
 

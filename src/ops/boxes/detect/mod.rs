@@ -50,6 +50,11 @@ impl Device {
     /// Fails, naming the argument, if `head` has no channel left for a class, if a threshold or a letterbox is out of
     /// range, or if the letterboxes are neither one nor `B`.
     ///
+    /// # Limits
+    ///
+    /// Each of these must fit one buffer: an image's head, the anchors of all images at 32 bytes each, and
+    /// `coefficients` with all its room.
+    ///
     /// # Example: three anchors and two classes
     ///
     /// ```

@@ -27,6 +27,10 @@ impl Device {
     /// Fails, naming the argument, if the shapes do not fit each other, if `spatial_scale` is not positive and finite,
     /// or if a ROI's first number is not one of the images.
     ///
+    /// # Limits
+    ///
+    /// An image may have 4,096 prototypes, which must fit one buffer together. So must `coefficients`, and `rois`.
+    ///
     /// ```
     /// use anyops::{Device, ndarray::array};
     ///

@@ -66,8 +66,9 @@ impl NmsOptions {
 
     /// Keeps at most `count` boxes of each group. With images for groups, this is `post_nms_top_n` for a whole batch.
     ///
-    /// In a recording, `keep` has room for `count` in each group from the lowest to the highest that was uploaded. For
-    /// groups in a host's own memory, set [`max_output`](Self::max_output) to bound that room.
+    /// In a recording, `keep` has room for `count` in each group from the lowest to the highest that was uploaded, also
+    /// if the groups were gathered since. For groups in a host's own memory, set [`max_output`](Self::max_output)
+    /// to bound that room.
     pub fn max_output_per_group(self, count: usize) -> Self {
         Self { max_output_per_group: count, ..self }
     }
@@ -111,6 +112,15 @@ impl Device {
     ///
     /// Fails, naming the argument, if `boxes` has other than four columns, if `scores` or `groups` is not `N` long,
     /// if a threshold is NaN, or if `offset` is neither 0 nor 1.
+    ///
+    /// # Limits
+    ///
+    /// There may be 2²¹ boxes. They take about 130 bytes each on the device, of which 48 must fit one buffer, and up to
+    /// 33 MiB more.
+    ///
+    /// Time grows about as their number does, here and in the reference, whatever their sizes, groups and outliers.
+    /// Only where thousands of kept boxes all come close to suppressing the same boxes, as long rotated ones can, does
+    /// it grow with their product.
     ///
     /// # Example: two detections of one object
     ///

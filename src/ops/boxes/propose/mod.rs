@@ -50,6 +50,11 @@ impl Device {
     /// Fails, naming the argument, if the shapes do not fit each other, if an option is out of range, or if the image
     /// sizes are neither one nor `B`.
     ///
+    /// # Limits
+    ///
+    /// There may be 32 levels, each with 2²⁸ scores over all images. One level's deltas must fit one buffer as `f32`,
+    /// and so must all candidates, at 32 bytes each.
+    ///
     /// # Example: one level of three anchors
     ///
     /// ```

@@ -86,6 +86,11 @@ impl Device {
     ///
     /// Fails, naming the argument, if a shape is wrong, if an option is NaN, or if a Gaussian's `sigma` is not positive.
     ///
+    /// # Limits
+    ///
+    /// There may be 2¹⁷ boxes, whose 16 bytes each must fit one buffer. Picks come one after another, each in time
+    /// proportional to the number of boxes.
+    ///
     /// ```
     /// use anyops::{Device, SoftNmsMethod, ndarray::array};
     ///

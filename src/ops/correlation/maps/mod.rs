@@ -43,10 +43,25 @@ impl Device {
     /// is the [`correlation_lookup`](Self::correlation_lookup) of those levels. To look up the same maps again and
     /// again, build a [`CorrelationPyramid`].
     ///
+    /// With `r` the radius and `D = 2r + 1`:
+    ///
+    /// ```text
+    /// volume.0[b,Y,X,y,x] = scale · Σ_c fmap1[b,c,Y,X] · fmap2[b,c,y,x]
+    /// output[b, l·D² + a·D + c, Y, X] = volume.l[b,Y,X] read at (x / 2^l + a − r,  y / 2^l + c − r)
+    /// ```
+    ///
+    /// `f16` is summed in `f32`, scaled, and then rounded; past ±65504 it becomes infinite. A non-finite feature spoils
+    /// only the outputs and gradients that it touches.
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if the shapes disagree, if a level would have no cells, if the scale is not
     /// finite, or if a frame number is out of range.
+    ///
+    /// # Limits
+    ///
+    /// A frame of a map, a plane of a volume and an image of `coords` must each fit one buffer. Except in a lookup of
+    /// volumes, the same goes for one pixel's windows in `f32`, and for the edges at 16 bytes each.
     ///
     /// # Example: finding a shift
     ///
@@ -82,9 +97,17 @@ impl Device {
     ///
     /// They are the same for every method, and need no volume. Every run on one adapter gives the same bits.
     ///
+    /// A frame's gradient is the sum over its edges. While it runs, the call holds two `f32` copies of the frames that
+    /// edges use.
+    ///
     /// # Errors
     ///
     /// Fails as the correlation does, or if `grad_output` does not have the shape of its output.
+    ///
+    /// # Limits
+    ///
+    /// Four channels in `f32` of one frame with its levels must also fit one buffer: 128 MiB holds 6 million cells. So
+    /// must a word for each cell of the levels, each grown by a window.
     ///
     /// # Example
     ///

@@ -26,7 +26,8 @@ pub enum CorrelationMethod {
     /// Multiplies every pixel with every cell, once. Lookups are then fastest, but memory grows with the square of
     /// the pixels.
     Volume,
-    /// Forms only the products that a lookup touches, at each lookup. Memory grows with the pixels.
+    /// Forms only the products that a lookup touches, at each lookup. Memory grows with the pixels. It is right for
+    /// any coordinates, and fastest where those of neighbouring pixels are near each other.
     OnDemand,
 }
 

@@ -204,7 +204,8 @@ impl Recording {
 
     /// The edges of `pyramid`, then those of `other`. Nothing is copied.
     ///
-    /// The result has volumes unless one of the two has edges without them.
+    /// The result has volumes unless one of the two has edges without them. A lookup takes a dispatch for each appended
+    /// piece, until [`pyramid_select`](Self::pyramid_select) gathers them.
     ///
     /// # Errors
     ///

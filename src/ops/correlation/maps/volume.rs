@@ -1,4 +1,6 @@
 //! Building the volumes: each level is the product of `fmap1` with that level of `fmap2`.
+//!
+//! Averaging is linear, so pooling `fmap2` gives the same as pooling the volume.
 
 use std::ops::Range;
 

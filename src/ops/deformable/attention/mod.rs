@@ -41,9 +41,21 @@ impl Device {
     /// `[B, Q, M, L, P]`, and are used as given. The output is `[B, Q, M * D]`. Cells off a level count as 0, and so
     /// does a sample whose location is not finite.
     ///
+    /// For head `m` and point `p` of level `l`, with `s` the sample of [`deform_conv`](Self::deform_conv) in that level
+    /// of `value[b,:,m,c]`:
+    ///
+    /// ```text
+    /// x = location_x·W − 0.5        y = location_y·H − 0.5
+    /// output[b, q, m·D + c] = Σ weights[b,q,m,l,p] · s        over l and p
+    /// ```
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if the shapes disagree.
+    ///
+    /// # Limits
+    ///
+    /// One image of each array must fit one buffer. In a backward pass, so must 16 bytes for each of its samples.
     ///
     /// # Example: halfway between two cells
     ///
@@ -73,6 +85,8 @@ impl Device {
     /// The gradients of [`deformable_attention`](Self::deformable_attention), given that of its output.
     ///
     /// At a cell's centre, the slope is the one toward the next cell. Every run gives the same bits.
+    ///
+    /// Where a position is within rounding of a whole number, adapters may take the slope of either side.
     ///
     /// # Errors
     ///

@@ -1,4 +1,7 @@
 //! The forward pass is one matrix product that samples its left operand as it goes, from channels-last maps.
+//!
+//! There is no buffer of columns. Products are in plain `f32`, in tiles at least 64 outputs wide, which a depthwise
+//! layer leaves mostly empty. Large ones take tiles of 128 on GPUs that have the registers for them.
 
 use std::ops::Range;
 

@@ -42,9 +42,34 @@ impl Device {
     /// `[N, 2 * E * K, h, w]`, y then x for each tap, and `mask` is `[N, E * K, h, w]`. The shapes give G and E. Cells
     /// off the map count as 0, and so does a sample whose offset is not finite.
     ///
+    /// G divides C and Cout, and E divides C. Channel `c` is in offset group `e = floor(c / (C/E))`, and its tap
+    /// `(i, j)` has the number `k = e·K + i·kw + j`. At output cell `(Y, X)`, summed over the taps and the channels of
+    /// `o`'s group:
+    ///
+    /// ```text
+    /// y = (Y·stride − padding + i·dilation) + offsets[n, 2k, Y, X]        x alike, from channel 2k + 1
+    /// output[n,o,Y,X] = bias[o] + Σ weight[o, c mod (C/G), i, j] · mask[n,k,Y,X] · s
+    /// ```
+    ///
+    /// The sample `s` is 0 unless −1 < y < H and −1 < x < W. Let `t = y − floor(y)` and `u = x − floor(x)`. Cells `a`
+    /// and `b` are at row `floor(y)`, in column `floor(x)` and the next, and `c` and `d` lie one row further:
+    ///
+    /// ```text
+    /// s     = (1−t)·((1−u)·a + u·b) + t·((1−u)·c + u·d)
+    /// ∂s/∂y = (1−u)·(c−a) + u·(d−b)
+    /// ∂s/∂x = (1−t)·(b−a) + t·(d−c)
+    /// ```
+    ///
+    /// A position is rounded once to `f32`, so every adapter takes the same slope.
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if the shapes disagree, or if a stride or dilation is 0.
+    ///
+    /// # Limits
+    ///
+    /// Channels that share both groups are padded to a multiple of 4. So padded, `K·C/G` may be 131,072, and an image
+    /// of each array must fit one buffer, as must the weight in `f32`.
     ///
     /// # Example: half a cell to the right
     ///
@@ -84,6 +109,12 @@ impl Device {
     /// # Errors
     ///
     /// Fails as the forward pass does, or if `grad_output` does not have the shape of its output.
+    ///
+    /// # Limits
+    ///
+    /// The samples' gradients are held for some images and channels at a time, in twice the bytes of `features`,
+    /// `offsets` and `grad_output`, or 4 MiB if that is more. Sorting takes 33 bytes a sample, and 16 for each of an
+    /// image's must fit one buffer.
     ///
     /// # Example: no offsets yet
     ///

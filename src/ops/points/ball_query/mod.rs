@@ -47,6 +47,9 @@ impl Device {
     /// They are the lowest rows, ascending, and not the nearest. The rest is −1. With `cells [N, 3]` and
     /// `query_cells [Q, 3]`, a point's cell must also be within the [reach](BallOptions::reach) of the query's.
     ///
+    /// A point is in the ball if its square distance, as in [`nearest_neighbours`](Self::nearest_neighbours), is below
+    /// the square of the radius.
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if a shape is wrong, if the counts do not add up or differ in length, if the radius

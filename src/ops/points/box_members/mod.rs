@@ -67,9 +67,19 @@ impl Device {
     /// The arguments are those of [`points_in_boxes`](Self::points_in_boxes). A point that lies in the cell `i j k` of
     /// the box's [grid](BoxMembersOptions::grid) has the cell number `(i * grid[1] + j) * grid[2] + k`.
     ///
+    /// With `u` as there, `i = floor((u + length/2) / (length/grid[0]))`, clamped to the grid and 0 if NaN; `j` and `k`
+    /// are alike.
+    ///
+    /// With more than 2²² pairs to test, the call counts the members first and waits for that number.
+    /// [`Recording::box_members`] never waits.
+    ///
     /// # Errors
     ///
     /// Fails as `points_in_boxes` does, if the grid has no cells, or if there are too many members.
+    ///
+    /// # Limits
+    ///
+    /// There may be 2²⁷ members, and 8 bytes for each must fit one buffer.
     ///
     /// ```
     /// use anyops::{BoxMembersOptions, Device, ndarray::array};

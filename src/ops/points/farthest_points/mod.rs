@@ -53,6 +53,10 @@ impl Device {
     /// A cloud's first pick is its first finite row. Each later one is the point that is farthest from the earlier
     /// picks, the lowest row among equals. So a cloud with too few points repeats one, and an empty cloud gives −1.
     ///
+    /// Distances are those of [`nearest_neighbours`](Self::nearest_neighbours). Picked points stay candidates, so it is
+    /// the first candidate that an exhausted cloud repeats. A point below `min_square_norm` is no candidate, but may be
+    /// the first pick; without candidates, that pick repeats.
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if a shape is wrong, if the counts do not add up or differ in length, or if

@@ -49,6 +49,8 @@ type NearestTensors = NearestOutput<Tensor<i32>, Tensor<f32>>;
 impl Device {
     /// For each of `queries [Q, 3]`, the `k` nearest of `points [N, 3]`: nearest first, and the lower row among equals.
     ///
+    /// A square distance is `(dx·dx + dy·dy) + dz·dz`, with each step rounded to `f32`, on every adapter.
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if a shape is wrong, or if the counts do not add up or differ in length.

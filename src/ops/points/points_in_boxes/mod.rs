@@ -45,6 +45,13 @@ impl Device {
     ///
     /// A box is `cx cy cz length width height angle`, and turns from +x toward +y. Its top and bottom belong to it.
     ///
+    /// With `(x, y, z)` the point less the centre:
+    ///
+    /// ```text
+    /// u = x·cos(angle) + y·sin(angle)        v = y·cos(angle) − x·sin(angle)
+    /// inside: |u| < length/2 + margin, |v| < width/2 + margin, |z| ≤ height/2
+    /// ```
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if a shape is wrong, if the counts do not add up or differ in length, or if the

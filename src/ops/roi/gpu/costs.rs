@@ -1,4 +1,6 @@
 //! The most memory and work that one ROI can take, given only the shapes.
+//!
+//! The host does not see the ROIs, so under an adaptive `sampling_ratio` it allows for each to cover its map.
 
 use super::chunks::Room;
 use crate::error::{Result, within_limit};

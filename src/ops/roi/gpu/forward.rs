@@ -1,4 +1,7 @@
 //! Reducing the cells.
+//!
+//! Channels-last maps are read fastest, so row-major ones are transposed first if the ROIs have many cells for the
+//! maps' pixels. `pool.wgsl` says how the kernels are put together.
 
 use std::ops::Range;
 

@@ -11,7 +11,7 @@ use crate::runtime::{Device, Recording};
 use crate::tensor::Tensor;
 
 impl Device {
-    /// Each pixel's point `[N, H, W, 3]`, moved by its frame's pose.
+    /// Each pixel's point `[N, H, W, 3]`, moved by its frame's pose: `R(q)·p/d + t`.
     ///
     /// The arguments are laid out as for [`reproject`](Self::reproject), but for points in the world, `poses` must go
     /// **from camera to world**. An inverse depth of 0 gives a point that is not finite.

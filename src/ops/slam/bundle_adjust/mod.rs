@@ -92,13 +92,30 @@ impl Device {
     /// free ones and all in `ii`, in ascending order. `eta` damps their steps, and is `[K, H, W]` or `[1, H, W]`.
     /// Where `sensor_disps`, shaped like `disps`, is above 0, it draws the depth toward itself instead.
     ///
-    /// If the poses' system is not positive definite, that step moves only the depths. As in the original, the depths'
-    /// step leaves out that of pose `t0`. `docs/slam.md` has the arithmetic and the limits.
+    /// Edges may come in any order, and repeats count again. Each iteration is a step on the sum of
+    /// `0.001 · weights · (targets − π)²`, without the pixels whose `Z` is below 0.25:
+    ///
+    /// 1. Each depth's diagonal entry gets `eta`, or the pull of `sensor_disps` with weight 0.05.
+    /// 2. The depths are eliminated. Only then does each diagonal entry `s` of the poses' system get `ep + lm·s`.
+    /// 3. Cholesky's method gives the poses' steps `ξ`. If a pivot is not above 0, or is NaN, they are zero.
+    /// 4. Each pose becomes `exp(ξ)·pose`. The depths follow, but as in the original they leave out the step of pose
+    ///    `t0`.
+    ///
+    /// A target that is not finite spoils the poses that are connected to its edge, and may spoil other free ones.
     ///
     /// # Errors
     ///
     /// Fails, naming the argument, if a shape is wrong, if an index is out of range or reaches `t1`, if `eta` is
     /// missing without `motion_only`, or if the graph is past a limit.
+    ///
+    /// # Limits
+    ///
+    /// The device works in `f32`, and repeats to the bit. It keeps pixels' derivatives for 128 MiB of edges at a time.
+    /// One buffer must hold 20 bytes for each pair of poses that one source frame's edges join: 3,600 poses in 128 MiB.
+    ///
+    /// For a camera's path, with or without loops, time and scratch memory grow no faster than the keyframes. Where
+    /// every pose is coupled to every other, the solve is cubic. The reference solves in `f64`, in the frames' own
+    /// order, so its time is cubic in the length of the longest loop.
     ///
     /// # Example: tracking a frame against known depths
     ///

@@ -29,6 +29,14 @@ impl Device {
     /// `poses` is `[N, 7]`, as `tx ty tz qx qy qz qw` from world to camera. Its quaternions are used as they are.
     /// `disps` is `[N, H, W]` inverse depths, and `intrinsics` is `fx fy cx cy`. The two `N` may differ.
     ///
+    /// The pixel `(x, y)` of frame `i`, whose inverse depth is `d`, lands at `π` in frame `j`. `Z` is the ratio of its
+    /// two depths:
+    ///
+    /// ```text
+    /// R = R(q_j · conj(q_i))     t = t_j − R·t_i     p = ((x − cx)/fx, (y − cy)/fy, 1)
+    /// (X, Y, Z) = R·p + d·t      π = (fx·X/Z + cx, fy·Y/Z + cy)
+    /// ```
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if a shape is wrong, or if an index is outside `poses` or `disps`.

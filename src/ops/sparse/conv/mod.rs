@@ -89,10 +89,21 @@ impl Device {
     /// `weight` is `[Cout, *kernel_size, Cin]`. Each output row is the sum, over its links, of the weight at the link's
     /// offset times the input row. Sums are taken in `f32` and in a fixed order, so every run gives the same bits.
     ///
+    /// A non-finite feature or weight leaves the outputs that it is linked to unspecified, and harms no other. But NaN
+    /// never vanishes, and on a device an infinite weight gives NaN too.
+    ///
+    /// `f16` uses an adapter's cooperative matrices if their side, 16 or 8, divides both channel counts.
+    /// [`DeviceOptions::plain`](crate::DeviceOptions::plain) turns that off.
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if `input` has another grid or number of rows than the map's input sites, or if the
     /// shape of `weight`, `scale` or `bias` does not fit.
+    ///
+    /// # Limits
+    ///
+    /// The weight must fit one buffer as `f32`, with `Cout` (for backward, `Cin`) rounded up to 16, 32 or a multiple of
+    /// 64.
     ///
     /// # Example: each site plus ten times its right neighbour
     ///

@@ -74,6 +74,10 @@ impl Device {
     ///
     /// Fails if `dense` has other than one to four spatial axes, if one of them is empty, or if it has no channel.
     ///
+    /// # Limits
+    ///
+    /// There may be 2³⁰ cells, and a bit for each must fit one buffer.
+    ///
     /// # Example
     ///
     /// ```

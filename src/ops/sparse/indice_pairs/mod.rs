@@ -38,6 +38,20 @@ impl Device {
     /// Fails, naming the argument, if a voxel is outside the grid or (by default) listed twice, if a list has the
     /// wrong length or a zero that makes no sense, or if the output grid would be empty.
     ///
+    /// # Limits
+    ///
+    /// Each of these must fit one buffer, here and in [`site_map`](Self::site_map):
+    ///
+    /// - The coordinates, and those of a map's output, at 4 bytes for each column.
+    /// - The hash of the sites, at 8 bytes or more for each, rounded up to a power of two.
+    /// - The possible links, at 8 bytes each, if the output grid is too sparse for a bitmap. There may then be 2²⁵.
+    ///
+    /// A grid is too sparse if its bits do not fit a buffer, if it has 2³² − 1 cells or more, or if it has more than
+    /// 2²³ cells and more than 1,024 for each possible link.
+    ///
+    /// The hash takes a new seed in each process, so lattices collide no more than chance has it. If 1,024 sites did
+    /// crowd one place, the call would fail at once as too large.
+    ///
     /// # Example: two neighbours on a line
     ///
     /// ```

@@ -126,7 +126,8 @@ impl Recording {
     /// without waiting.
     ///
     /// They get room for the most that there could be, unless [`PairsOptions::max_sites`] says less. That room does
-    /// not compound: after any number of 3×3×3 kernels of stride 2, it is 8 rows for each of the first sites.
+    /// not compound: after any number of 3×3×3 kernels of stride 2, it is 8 rows for each of the first sites. Sites
+    /// from a finished recording have their exact number of rows, so finishing one midway also saves room.
     pub fn site_map(&mut self, sites: &Sites<Tensor<i32>>, options: impl Into<PairsOptions>) -> Result<SiteMap> {
         self.begin_call("site_map");
         let (shape, rows) = self.accept_rows("coords", sites.coords())?;

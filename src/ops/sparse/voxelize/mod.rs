@@ -92,10 +92,18 @@ impl Device {
     /// `points` is `[P, F]`: `x y z`, then any further columns. Points outside the grid, and those with a non-finite
     /// coordinate, are dropped. Memory follows the number of points, however large the grid.
     ///
+    /// Along each axis the grid has `round((hi - lo) / size)` cells, and a point is in cell `floor((p - lo) / size)`.
+    /// Each step is rounded to `f32` as on a CPU.
+    ///
     /// # Errors
     ///
     /// Fails, naming the argument, if `points` has fewer than three columns, if a capacity is 0, or as
     /// [`VoxelizeOptions::spatial_shape`] does.
+    ///
+    /// # Limits
+    ///
+    /// A frame's points must fit one buffer, at 4 bytes for each column and at least 16. So must the means of all
+    /// frames.
     ///
     /// # Example: three points in two cells
     ///
