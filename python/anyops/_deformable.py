@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ._call import Named, Wanted
-from ._catalog import OPS
+from ._call import Named
 from ._dispatch import Array, apply, per_axis
 
 __all__ = ["deform_conv", "deformable_attention"]
@@ -47,37 +46,6 @@ def deform_conv(
     inputs = {"features": features, "offsets": offsets, "weight": weight, "bias": bias, "mask": mask}
     options = _geometry(stride=stride, padding=padding, dilation=dilation)
     return apply("deform_conv", inputs, {**options, "slope_at_minus_one": slope_at_minus_one}, cpu)["output"]
-
-
-def attention_gradients(grad_output: Any, value: Any, level_shapes: Any, locations: Any, weights: Any) -> Named:
-    """The backward pass alone, on tensors, for callers that have autograd functions of their own."""
-    inputs = {"value": value, "locations": locations, "weights": weights}
-    return _gradients("deformable_attention", grad_output, inputs, _levels(level_shapes), None)
-
-
-def conv_gradients(
-    grad_output: Any,
-    features: Any,
-    offsets: Any,
-    weight: Any,
-    bias: Any = None,
-    *,
-    mask: Any = None,
-    wanted: Wanted = None,
-    **geometry: Any,
-) -> Named:
-    """As `attention_gradients`. `wanted` names inputs: by default, all that are given."""
-    inputs = {"features": features, "offsets": offsets, "weight": weight, "bias": bias, "mask": mask}
-    return _gradients("deform_conv", grad_output, inputs, _geometry(**geometry), wanted)
-
-
-def _gradients(name: str, grad_output: Any, inputs: Named, options: Named, wanted: Wanted) -> Named:
-    from ._tensors import calling
-
-    backward, wanted = OPS[name].backward, wanted or [key for key, given in inputs.items() if given is not None]
-    assert backward is not None
-    found = calling.apply(backward, {"grad_output": grad_output, **inputs}, options, False, wanted)
-    return {key: found[key] for key in wanted}
 
 
 def _geometry(stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Named:

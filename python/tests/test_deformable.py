@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torchvision.ops import deform_conv2d
 
 import anyops
-from anyops._deformable import attention_gradients, conv_gradients
+from anyops.dropins._extension import attention_gradients, conv_gradients
 
 LEVELS = [(4, 5), (2, 3)]
 GEOMETRY = {"stride": (2, 1), "padding": (1, 2), "dilation": (1, 2)}

@@ -9,8 +9,8 @@ from typing import Any
 
 from torch import Tensor
 
-from .._deformable import conv_gradients
 from ._convolving import convolve, options_for
+from ._extension import conv_gradients
 
 __all__ = ["dcn_v2_backward", "dcn_v2_forward"]
 

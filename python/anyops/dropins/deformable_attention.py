@@ -10,7 +10,7 @@ from torch import Tensor
 
 import anyops.torch as ops
 
-from .._deformable import attention_gradients
+from ._extension import attention_gradients
 from ._tracing import is_exporting
 
 __all__ = ["ms_deform_attn_backward", "ms_deform_attn_forward", "multi_scale_deformable_attn_pytorch"]
