@@ -1,4 +1,8 @@
-"""Prepares 50 made-up KITTI frames, trains CLOCs' fusion for three steps, and evaluates its checkpoint."""
+"""Prepares 50 made-up KITTI frames, trains CLOCs' fusion for three steps, and evaluates its checkpoint.
+
+The detector is seeded, and its dense head narrowed. At commit d7d78f6 it passes without a GPU on Python 3.12, PyTorch
+2.13 and NumPy 2.5, with Numba 0.68 and protobuf 7, and on an H100 with PyTorch 2.11.
+"""
 
 import numpy as np
 from common import Checkout, copy_of_checkout, report

@@ -1,4 +1,8 @@
-"""Trains a small network of DCNv2's layers beside the same one on torchvision's kernel, and runs DCNv2's own checks."""
+"""Trains a small network of DCNv2's layers beside the same one on torchvision's kernel, and runs DCNv2's own checks.
+
+The two networks' losses and weights must match to 1e-4. Its gradcheck fails unless offsets near a cell's edge are moved
+away, so they are. At commit c7f778f it passes on lavapipe with CPU tensors, on Python 3.11 and PyTorch 2.10.
+"""
 
 from common import Checkout, copy_of_checkout, report
 from detectors import run_counting

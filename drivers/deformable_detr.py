@@ -1,4 +1,7 @@
-"""Trains a small Deformable-DETR for two steps on made-up pictures, and evaluates its checkpoint."""
+"""Trains a small Deformable-DETR for two steps on made-up pictures, and evaluates its checkpoint.
+
+At commit 11169a6 it passes on lavapipe with CPU tensors, on PyTorch 2.10.
+"""
 
 import torch
 import torchvision

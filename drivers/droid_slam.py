@@ -2,6 +2,9 @@
 
 Its weights are seeded, so those runs show only that it works. Accuracy is checked with a stand-in for the network that
 reports the true flow.
+
+At commit 2dfd39f, of May 2025, each part passes on an H100's CUDA tensors, and with no GPU. train.py itself needs NCCL
+and its data set, so the step takes only its model and losses.
 """
 
 import shutil

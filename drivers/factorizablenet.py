@@ -1,4 +1,8 @@
-"""Trains FactorizableNet on two made-up VRD images, evaluates its checkpoint, and resumes from it."""
+"""Trains FactorizableNet on two made-up VRD images, evaluates its checkpoint, and resumes from it.
+
+The layers are narrowed. At commit 1e3e181 of the branch master it passes without a GPU on Python 3.12, PyTorch 2.13 and
+NumPy 2.5, and on an H200 with PyTorch 2.11.
+"""
 
 import json
 

@@ -1,4 +1,7 @@
-"""Trains faster-rcnn.pytorch (pytorch-1.0) for two steps with each pooling on a made-up picture, and tests it."""
+"""Trains faster-rcnn.pytorch (pytorch-1.0) for two steps with each pooling on a made-up picture, and tests it.
+
+At commit 6f0c63b it passes on lavapipe with CPU tensors, on Python 3.11 and PyTorch 2.10.
+"""
 
 from common import Checkout, copy_of_checkout, report
 from detectors import run_counting

@@ -1,4 +1,8 @@
-"""Takes a training step with a shallow GroundingDINO and a made-up BERT, and runs its demo on the checkpoint."""
+"""Takes a training step with a shallow GroundingDINO and a made-up BERT, and runs its demo on the checkpoint.
+
+The repository has no script that trains. Off CUDA it does not reach `_C`. At commit 856dde2 it passes on lavapipe with
+CPU tensors, on PyTorch 2.10.
+"""
 
 import torch
 import transformers

@@ -1,4 +1,7 @@
-"""Trains a narrow Mask2Former for two steps on made-up pictures, and evaluates it. detectron2 must be importable."""
+"""Trains a narrow Mask2Former for two steps on made-up pictures, and evaluates it. detectron2 must be importable.
+
+At commit 9b0651c it passes on lavapipe with CPU tensors, on detectron2 0.6 and PyTorch 2.10.
+"""
 
 import torch
 from common import Checkout, copy_of_checkout, report

@@ -1,4 +1,8 @@
-"""Trains narrow models of maskrcnn-benchmark for two steps each on made-up pictures, and evaluates them."""
+"""Trains narrow models of maskrcnn-benchmark for two steps each on made-up pictures, and evaluates them.
+
+They are Mask R-CNN and Faster R-CNN, each with one version of deformable convolution, and RetinaNet. At commit 57eec25
+it passes on lavapipe with CPU tensors, on Python 3.11 and PyTorch 2.10.
+"""
 
 from common import Checkout, copy_of_checkout, report
 from detectors import make_coco, run_counting

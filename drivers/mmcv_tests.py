@@ -1,4 +1,8 @@
-"""Runs mmcv's own tests of the ops that we serve, on the installed mmcv-lite under our set. Only `tests/` is needed."""
+"""Runs mmcv's own tests of the ops that we serve, on the installed mmcv-lite under our set. Only `tests/` is needed.
+
+With mmcv 2.2.0 it passes on lavapipe with CPU tensors, on Python 3.11 and PyTorch 2.10. Two of the tests that it leaves
+out run on a CPU, and fail: the gradcheck of each ROIAlign.
+"""
 
 import re
 import shutil

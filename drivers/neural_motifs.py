@@ -1,4 +1,8 @@
-"""Trains neural-motifs' detector, then its relations in both modes, on three made-up images, and evaluates them."""
+"""Trains neural-motifs' detector, then its relations in both modes, on three made-up images, and evaluates them.
+
+At commit d05a251 it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5. On an H200 with PyTorch 2.11, only
+train_detector.py and train_rels.py were run.
+"""
 
 import json
 

@@ -1,4 +1,10 @@
-"""Prepares made-up KITTI frames, then trains eight of OpenPCDet's detectors for three steps and evaluates each."""
+"""Prepares made-up KITTI frames, then trains eight of OpenPCDet's detectors for three steps and evaluates each.
+
+The range, the dense backbone's depth, and the numbers of points and proposals are reduced. Untrained proposals seldom
+meet an object, so a second stage's box regression may get no gradient.
+
+At commit 8caccce it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5.
+"""
 
 import pickle
 

@@ -1,4 +1,8 @@
-"""Trains two of Pointcept's models for two steps on made-up rooms, mixed in pairs, then validates and tests each."""
+"""Trains two of Pointcept's models for two steps on made-up rooms, mixed in pairs, then validates and tests each.
+
+SpUNet and Point Transformer run at full size and under autocast. Mixing repeats some of SpUNet's voxels. At commit
+d74c646 it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5.
+"""
 
 import numpy as np
 from common import Checkout, copy_of_checkout, report

@@ -1,4 +1,8 @@
-"""Trains STEP for two steps on a made-up video, validates it, and runs test.py and demo.py on its checkpoint."""
+"""Trains STEP for two steps on a made-up video, validates it, and runs test.py and demo.py on its checkpoint.
+
+At commit 59da38a it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5, and on an H100 with PyTorch 2.11.
+STEP turns cuDNN's tuning on, which added a minute to train.py there.
+"""
 
 from common import Checkout, copy_of_checkout, report
 

@@ -1,4 +1,8 @@
-"""Runs torchvision's own tests of its ROI ops, NMS and deformable convolution under our set. Only `test/` is needed."""
+"""Runs torchvision's own tests of its ROI ops, NMS and deformable convolution under our set. Only `test/` is needed.
+
+With the tests of 0.25 and torchvision 0.26, it passes on lavapipe with CPU tensors, on Python 3.11 and PyTorch 2.10.
+Every gradcheck there is in float64 and so reaches torchvision's kernels. Our own tests compare the gradients.
+"""
 
 import re
 import shutil

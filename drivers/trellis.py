@@ -1,6 +1,8 @@
 """Takes a training step with narrow copies of TRELLIS's sparse models, on made-up voxels, and predicts with them.
 
 The checkout needs its submodule. Convolutions are also compared with PyTorch's dense ones.
+
+At commit 6b0d647 it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5.
 """
 
 from common import Checkout, copy_of_checkout, report

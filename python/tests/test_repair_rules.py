@@ -549,5 +549,5 @@ def test_the_sets_list_every_rule_and_no_other():
 
 
 def test_the_manual_names_every_rule():
-    manual = (Path(__file__).parents[2] / "docs/repositories/README.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/repositories/repairs.md").read_text()
     assert [rule for rule in RULES if f"`{rule}`" not in manual] == []

@@ -3,6 +3,9 @@
 `rules` has the repairs, and `repositories` says which of them each set gets. Every process of the program loads this
 package at start-up, without the rest of `anyops`, so until a rule acts it imports only the standard library.
 For the same reason its modules are never first imported by `from . import name`, which imports `anyops`.
+
+The standard library, installed packages and functions that Numba compiles are left alone, and so is code given to `-c`
+or `exec`.
 """
 
 from __future__ import annotations

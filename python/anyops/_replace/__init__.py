@@ -1,6 +1,8 @@
 """Makes a repository's own imports find our drop-ins.
 
 Child processes load this package at start-up, without the rest of `anyops`, so it imports only the standard library.
+The sets travel to them in `ANYOPS_REPLACE`, which the wheel's `anyops_replace.pth` reads. So does a `sitecustomize`
+that we put on PYTHONPATH, for when anyops is not installed; the user's own still runs after it.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""What TRELLIS and Pointcept take from flash-attn, in plain PyTorch 2, for where it cannot be installed."""
+"""What TRELLIS and Pointcept take from flash-attn, in plain PyTorch 2, for where it cannot be installed.
+
+The only options are `dropout_p` and `softmax_scale`.
+"""
 
 from __future__ import annotations
 

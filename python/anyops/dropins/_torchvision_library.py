@@ -1,4 +1,7 @@
-"""Stands in for torchvision's compiled library, where that does not match PyTorch."""
+"""Stands in for torchvision's compiled library, where that does not match PyTorch.
+
+Our ops then serve `torch.ops.torchvision` too, and `ps_roi_align` and `ps_roi_pool` raise `NotImplementedError`.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """The convolution in DCNv2's `_ext`.
 
 The sizes are `kernel_h, kernel_w, stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, deformable_group`.
+
+Half precision works too. Where the two paddings differ, the original takes the vertical one for both in the input's
+gradient, and ours does not.
 """
 
 from __future__ import annotations

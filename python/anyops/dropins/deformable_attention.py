@@ -1,4 +1,11 @@
-"""`MultiScaleDeformableAttention` of Deformable-DETR and Mask2Former, which is also `groundingdino._C`."""
+"""`MultiScaleDeformableAttention` of Deformable-DETR and Mask2Former, which is also `groundingdino._C`.
+
+Half precision and CPU tensors work, and the gradients repeat to the bit. `im2col_step` is ignored, and the levels'
+starts must be the running sum of their areas.
+
+The levels' shapes are read back from the GPU once for each pair of tensors `shapes` and `starts`, so once a step. Under
+`torch.inference_mode` they are read in every call.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""`droid_backends`, and the blocks of DROID-SLAM's `modules/corr.py`."""
+"""`droid_backends`, and the blocks of DROID-SLAM's `modules/corr.py`.
+
+A name that a fork has added to either comes from the real module, if that imports. We differ from the original thus:
+
+- `ba` solves in float32 on a device, and not in float64 on the host. An index of `t1` or more, or an `eta` of the wrong
+  length, is an error. A NaN pivot leaves the poses as they were, a free pose without edges stays put, and with `t0` =
+  `t1` only depths move.
+- The functions that take indices read them on the host, and so refuse to be traced.
+- `CorrBlock` keeps its volumes in our memory, and has no `corr_pyramid`.
+- `altcorr_backward` gives the true gradient. The original with `ii` and `jj` leaves out the factor 1/16.
+- `AltCorrBlock` returns the maps' type. Before 2025 the original returned float32.
+- Correlations are summed in float32. In half precision the original rounds every step, so results differ by a few of
+  its steps.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The modules that FactorizableNet's branch `0.3.1` builds. Branch `master` has `roi_layers` in their place."""
+"""The modules that FactorizableNet's branch `0.3.1` builds. Branch `master` has `roi_layers` in their place.
+
+On `master`, `nms` ranks by score and gives a NumPy array of ascending rows. On `0.3.1` it is `nms_gpu`. We lack
+`lib.roi_crop`, which nothing uses, and `lib.pycocotools._mask`, which the package pycocotools has.
+"""
 
 from __future__ import annotations
 

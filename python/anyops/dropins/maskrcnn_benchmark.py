@@ -1,4 +1,8 @@
-"""`maskrcnn_benchmark._C`, of which faster-rcnn.pytorch's `model._C` is a part. `deform_conv` has the rest."""
+"""`maskrcnn_benchmark._C`, of which faster-rcnn.pytorch's `model._C` is a part. `deform_conv` has the rest.
+
+`nms` is that of `roi_layers`. Off CUDA the repository's models reach neither the extension's convolutions nor its focal
+loss, which our tests compare with torchvision's and mmcv's.
+"""
 
 from __future__ import annotations
 

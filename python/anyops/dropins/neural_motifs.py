@@ -1,4 +1,7 @@
-"""The CUDA extensions of neural-motifs. Its Cython helpers are in `cython_boxes`."""
+"""The CUDA extensions of neural-motifs. Its Cython helpers are in `cython_boxes`.
+
+A ROI's batch index that is out of range is an error, where the original gives zeros.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""`pointnet2_ops._ext`. Clouds are `[B,N,3]`, features are `[B,C,N]`, and rows count from their cloud's start."""
+"""`pointnet2_ops._ext`. Clouds are `[B,N,3]`, features are `[B,C,N]`, and rows count from their cloud's start.
+
+Of equally far points, sampling takes the lowest row, where the original's choice follows its threads. The tests replay
+a recorded call of the original for each function. At commit b5ceb6d, without a GPU, the repository's
+`PointnetSAModuleMSG` and `PointnetFPModule` took three steps of SGD on random points.
+"""
 
 from __future__ import annotations
 

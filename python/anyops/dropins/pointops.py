@@ -1,4 +1,8 @@
-"""Pointcept's `pointops`. Clouds are ragged `[N,3]`, and an `offset` has the end of each. Rows are int32, or −1."""
+"""Pointcept's `pointops`. Clouds are ragged `[N,3]`, and an `offset` has the end of each. Rows are int32, or −1.
+
+`random_ball_query` needs a `min_radius` of 0. `query_and_group` gives zeros for a missing neighbour, as `grouping`
+does, where the original reads the last row. The tests compare with tables of all distances.
+"""
 
 from __future__ import annotations
 

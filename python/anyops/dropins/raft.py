@@ -1,4 +1,8 @@
-"""The correlation blocks of RAFT's `core/corr.py`."""
+"""The correlation blocks of RAFT's `core/corr.py`.
+
+Both pass gradients to the two maps. The coordinates get none, and RAFT detaches them anyway. A level one cell high or
+wide works. Other names, which a fork may have added, come from the repository's file.
+"""
 
 from __future__ import annotations
 

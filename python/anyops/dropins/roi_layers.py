@@ -1,4 +1,7 @@
-"""The `roi_layers` package of maskrcnn-benchmark, as STEP and FactorizableNet carry it."""
+"""The `roi_layers` package of maskrcnn-benchmark, as STEP and FactorizableNet carry it.
+
+`nms` runs on the CPU for CPU tensors, which is what STEP gives it.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,10 @@
 
 `scatter_*` reduce `src` along `dim` into the rows that `index` names. `segment_*_coo` do so along the last axis of a
 sorted `index`, and `segment_*_csr` between the offsets in `indptr`. A row where nothing lands is 0, or 1 for a product.
+
+Of equal values the first wins a min or max, on every device. Means of half-precision values are summed in float32, and
+float64 stays float64. The segment forms scatter too, so on a GPU their sums repeat to the bit only under
+`torch.use_deterministic_algorithms(True)`. There is no `torch.ops.torch_scatter`.
 """
 
 # TorchScript compiles these functions, as it does the originals, and its older versions cannot read `X | None`.

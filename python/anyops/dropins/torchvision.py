@@ -1,4 +1,16 @@
-"""The ROI, box and deformable ops of `torchvision.ops`. Only box formats other than `xyxy` need torchvision."""
+"""The ROI, box and deformable ops of `torchvision.ops`. Only box formats other than `xyxy` need torchvision.
+
+Under the set, torchvision keeps its own layer classes, which then run these functions. If it is not installed,
+`torchvision.ops` has just the ten names here. Besides what docs/repositories/torchvision.md lists:
+
+- `MultiScaleRoIAlign` takes one call for all levels if each scale is half the one before, and otherwise one a level.
+- `box_iou` in float64 or with batch axes is plain PyTorch, as in torchvision. In float64, two empty boxes give NaN.
+- NMS and `box_iou` run on the CPU for CPU tensors in a data loader's worker.
+- `deform_conv2d` has torchvision's slope for a sample at exactly −1. Offsets stay in float32 beside half-precision
+  maps.
+- A detector that was built before `replace` runs our ROI ops and NMS, but its proposal network holds on to
+  torchvision's `box_iou`, which is why it cannot be pickled whole.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,15 @@
 
 As in the original, the gradient of an element X is a tangent vector: the derivative of L(exp(ε)·X) at ε = 0, followed
 by a zero. Each operation converts to ordinary gradients on its way in, and back on its way out.
+
+Only `vec` and `InitFromVec` give ordinary gradients. Unlike the original:
+
+- `Sim3`'s gradients through `exp` and `log` are exact, where it cuts a series short.
+- Second derivatives work, and so do gradients through a change of group, such as `SO3(an SE3)`.
+- An operation is a dozen or more of PyTorch's kernels, where it has one.
+
+float64 stays float64. The tests compare `SO3`, `SE3` and `Sim3` with recorded values and gradients of the original's
+kernels. The original is princeton-vl/lietorch: `pip install lietorch` fetches an unrelated package.
 """
 
 from __future__ import annotations

@@ -1,4 +1,14 @@
-"""The calls of `mmcv._ext`, version 2, that we have ops for. Most fill tensors that their caller has made."""
+"""The calls of `mmcv._ext`, version 2, that we have ops for. Most fill tensors that their caller has made.
+
+- Attention is ours off CUDA too, except in float64, tracing and export.
+- Soft-NMS by the method `naive` refuses negative scores unless `min_score` is positive.
+- In `bbox_overlaps`, `iof`, `aligned`, and `offset=1` on a GPU are plain PyTorch.
+- ROIAlign's mode `max` keeps a copy of the features for the backward pass.
+- Voxelization is always deterministic.
+
+The tests compare with the recorded answers of mmcv 2.2.0's CPU build. That build lacks attention, which is tested
+against `grid_sample`, and the ops on 3D boxes, which have worked answers.
+"""
 
 from __future__ import annotations
 

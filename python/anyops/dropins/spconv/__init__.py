@@ -1,6 +1,17 @@
 """spconv's layers and helpers: `v1` is `import spconv` of 1.x, `pytorch` is `spconv.pytorch` of 2.x.
 
 The two lay out their weights differently. `utils` serves both, and needs no PyTorch.
+
+Trained weights depend on some habits of the originals, which we keep:
+
+- A kernel of one tap ignores its stride in 1.x. In 2.x, at stride 1, it reads the weight's memory as `[Cin,Cout]`.
+- An `indice_key` with another kernel's shape is an error in 2.x. In 1.x the layer reuses the earlier pairs, with as
+  many of its own first taps.
+- In max-pool, every input that equals the maximum gets the whole gradient. In a trace or an exported program, only one
+  does.
+
+Where a voxel is listed twice, every row gets an output, with itself under a submanifold kernel's centre. A layer
+applies its `act_type`, and a whole model that spconv pickled loads.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Runs consecutive convolutions, each with its batch norm and ReLU, as one call."""
+"""Runs consecutive convolutions, each with its batch norm and ReLU, as one call.
+
+A chain continues through nested `SparseSequential`s. Any other module ends it, and an inverse convolution begins a new
+one. A single convolution runs apart from its norm, which costs less than folding it. Gradients still flow in eval mode,
+but their pass first runs the layers again, one at a time.
+"""
 
 from __future__ import annotations
 
