@@ -3,9 +3,16 @@
 Every op takes NumPy arrays or PyTorch tensors of any strides, and gives the same kind back. It runs as a shader on the
 GPU or, with `cpu=True` or where there is no GPU, as a plain reference.
 
+Lists count as NumPy arrays. If one input is a tensor, all must be, on one device. Features are computed on as float16
+if they are that, and all else as float32. A result that takes the type of an input of integers is float32.
+
+Besides the errors that it names, an op raises TypeError for an argument of the wrong kind, ValueError for one past a
+limit, MemoryError if memory runs out, and RuntimeError if the device fails. Every example assumes these imports:
+
 >>> import anyops
->>> anyops.nms([[0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]], [0.8, 0.9, 0.7], iou_threshold=0.5)
-array([1, 2])
+>>> import numpy as np
+>>> anyops.nms([[0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]], [0.8, 0.9, 0.7], iou_threshold=0.5).tolist()
+[1, 2]
 """
 
 import importlib as _importlib

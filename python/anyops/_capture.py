@@ -20,6 +20,14 @@ def capture(folder: str | os.PathLike[str]) -> Iterator[None]:
     """Writes each call of any thread as a case file in `folder`, for `anyops replay`.
 
     A case expects the answer that the call gave. A call that failed is written too, without one.
+
+    Raises OSError if the folder cannot be made.
+
+    >>> import os, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder, anyops.capture(folder):
+    ...     iou = anyops.box_iou([[0, 0, 2, 2]], [[0, 0, 2, 1]])
+    ...     [name.split("-")[-1] for name in os.listdir(folder)]
+    ['box_iou.safetensors']
     """
     path = Path(folder).absolute()
     path.mkdir(parents=True, exist_ok=True)

@@ -25,9 +25,15 @@ _Arrays = dict[Any, Any]
 
 @dataclass(frozen=True, eq=False)
 class ConvLayer:
-    """`relu(scale * sparse_conv(...) + bias)`, each of the three being optional.
+    """A layer of `sparse_conv_chain`, which checks it: `relu(scale * sparse_conv(...) + bias)`.
 
-    With `inverse_of`, it is the `sparse_inverse_conv` that leads back to those sites.
+    `weight` is float `[Cout, *kernel_size, Cin]`. `scale [Cout]`, `bias [Cout]` and `relu` are each optional. With
+    `inverse_of`, it is the `sparse_inverse_conv` that leads back to those sites.
+
+    >>> layer = anyops.ConvLayer(np.float32([[[1]]]), "submanifold", scale=[10], bias=[1], relu=True)
+    >>> sites = anyops.Sites([[0, 0], [0, 1]], 1, [4])
+    >>> anyops.sparse_conv_chain(np.float32([[2], [-2]]), sites, [layer])[0].tolist()
+    [[21.0], [0.0]]
     """
 
     weight: Any
@@ -52,9 +58,21 @@ def _kernel(layer: ConvLayer) -> Named:
 def sparse_conv_chain(
     features: Array, sites: Sites[Array], layers: Iterable[ConvLayer], *, cpu: bool = False
 ) -> tuple[Array, list[Sites[Array]]]:
-    """Runs layers one after another, in one call. Gives the last one's features, and the sites after each.
+    """Runs sparse convolutions one after another, in one call.
 
-    It suits inference: a backward pass first runs the layers again, one at a time.
+    `features [N, Cin]` have a row for each of `sites`. It suits inference: every array gets gradients, but a backward
+    pass first runs the layers again, one at a time.
+
+    Gives the last layer's `[M, Cout]` in the type of `features`, or in autocast's, and the `Sites` after each layer.
+
+    Raises what `sparse_conv` does, and TypeError for a layer that is no `ConvLayer`.
+
+    >>> sites, weight = anyops.Sites([[0, 0], [0, 1], [0, 3]], 1, [4]), np.ones((1, 2, 1), np.float32)
+    >>> down = anyops.ConvLayer(weight, "regular", stride=2)
+    >>> up = anyops.ConvLayer(weight, "regular", stride=2, inverse_of=sites)
+    >>> output, stages = anyops.sparse_conv_chain(np.float32([[1], [2], [5]]), sites, [down, up])
+    >>> output.tolist(), stages
+    ([[3.0], [3.0], [5.0]], [Sites(2 in 1 grids of (2,)), Sites(3 in 1 grids of (4,))])
     """
     require_instance("sites", sites, Sites)
     layers, hosts = list(layers), []

@@ -14,11 +14,21 @@ __all__ = ["deform_conv", "deformable_attention"]
 def deformable_attention(
     value: Array, level_shapes: Sequence[Sequence[int]] | Array, locations: Array, weights: Array, *, cpu: bool = False
 ) -> Array:
-    """The multi-scale deformable attention of Deformable-DETR. It gives `[B, Q, M * D]`.
+    """The multi-scale deformable attention of Deformable-DETR: weighted sums of bilinear samples.
 
-    `value` is `[B, S, M, D]`, where S runs through the levels, each of a `(height, width)` in `level_shapes`. Those are
-    read on the host, so PyTorch can trace a call only if they are a list. `locations` are `[B, Q, M, L, P, 2]`: x, then
-    y, from 0 to 1. `weights` are `[B, Q, M, L, P]`, and are used as given.
+    `value [B, S, M, D]` holds floats, and S runs through L levels, each of a `(height, width)` in `level_shapes`. Those
+    are read on the host, so PyTorch can trace a call only if they are a list. `locations [B, Q, M, L, P, 2]` are x,
+    then y, from 0 to 1. `weights [B, Q, M, L, P]` are used as given. All three arrays get gradients.
+
+    Gives `[B, Q, M * D]` in the type of `value`.
+
+    Raises ValueError if the shapes do not fit each other or the levels do not add up to S, and TypeError for a `value`
+    that is not floats.
+
+    >>> value = np.float32([1, 2, 3, 4]).reshape(1, 4, 1, 1)
+    >>> locations = np.float32([[0.75, 0.25], [0.5, 0.75]]).reshape(1, 1, 1, 1, 2, 2)  # On 2, and between 3 and 4.
+    >>> anyops.deformable_attention(value, [(2, 2)], locations, [[[[[10, 1]]]]]).tolist()
+    [[[23.5]]]
     """
     inputs = {"value": value, "locations": locations, "weights": weights}
     return apply("deformable_attention", inputs, _levels(level_shapes), cpu)["output"]
@@ -37,11 +47,22 @@ def deform_conv(
     slope_at_minus_one: bool = False,
     cpu: bool = False,
 ) -> Array:
-    """Deformable convolution of `[N, C, H, W]` features: version 1 or, with `mask`, version 2.
+    """Deformable convolution: version 1 or, with `mask`, version 2.
 
-    `weight` is `[Cout, C / G, kh, kw]`, as for `conv2d`. With K taps and E groups of offsets, `offsets` are
-    `[N, 2 * E * K, h, w]`, y then x for each tap, and `mask` is `[N, E * K, h, w]`. With `slope_at_minus_one`, a sample
-    at exactly -1 gives its offset a gradient, as in torchvision.
+    `features [N, C, H, W]`, `weight [Cout, C / G, kh, kw]` and `bias [Cout]` are floats, as for `conv2d`. With K taps
+    and E groups of offsets, `offsets` are `[N, 2 * E * K, h, w]`, y then x for each tap, and `mask` is
+    `[N, E * K, h, w]`. Every array gets gradients. With `slope_at_minus_one`, a sample at exactly -1 gives its offset
+    one, as in torchvision.
+
+    Gives `[N, Cout, h, w]` in the type of `features`, or in autocast's.
+
+    Raises ValueError if the shapes do not fit each other or a stride or dilation is below 1, and TypeError for
+    features, a weight or a bias that are not floats.
+
+    >>> features, weight = np.float32([[[[2, 4, 8]]]]), np.float32([[[[10]]]])
+    >>> offsets = np.float32([[[[0, 0, 0]], [[0.5, 1, 1]]]])  # To the right, where the last sample leaves the map.
+    >>> anyops.deform_conv(features, offsets, weight).tolist()
+    [[[[30.0, 80.0, 0.0]]]]
     """
     inputs = {"features": features, "offsets": offsets, "weight": weight, "bias": bias, "mask": mask}
     options = _geometry(stride=stride, padding=padding, dilation=dilation)

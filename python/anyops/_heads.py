@@ -41,11 +41,15 @@ def _flat(name: str, value: Any, width: int) -> list[Any]:
 
 
 def letterbox(picture: Sequence[int], input: Sequence[int]) -> tuple[float, float, float, float, float]:
-    """How Ultralytics fits a picture into the middle of a network's input, for `detect`. Both are (height, width).
+    """How Ultralytics fits a picture into the middle of a network's input, for `detect`.
 
-    Gives the scale, the left and top margins, and the picture's width and height.
+    `picture` and `input` are each a height and a width, in whole pixels.
 
-    >>> letterbox((720, 1280), (640, 640))
+    Gives Python's own numbers: the scale, the left and top margins, and the picture's width and height.
+
+    Raises ValueError unless each has two positive sides, and TypeError for what is no list.
+
+    >>> anyops.letterbox((720, 1280), (640, 640))
     (0.5, 0, 140, 1280, 720)
     """
     if len(picture) != 2 or len(input) != 2 or min(*picture, *input) <= 0:
@@ -70,17 +74,20 @@ def detect(
 ) -> Detections:
     """Takes the raw output of a one-stage detector, such as YOLOv8 or YOLO11, to each image's detections.
 
-    `head` is `[B, 4 + classes + masks, N]`, or `[B, N, 4 + classes + masks]` if `transposed`. An anchor has `cx cy w
-    h`, a score for each class, and any mask coefficients. It takes its best class, and is dropped unless that score
-    is above the threshold. NMS then keeps at most `max_output` in each image. `letterboxes`, one for all images or
-    one for each, map the boxes back to the pictures.
+    `head` is float `[B, 4 + classes + masks, N]`, or `[B, N, 4 + classes + masks]` if `transposed`. An anchor has
+    `cx cy w h`, a score for each class, and any mask coefficients. It takes its best class, and is dropped unless that
+    score is above the threshold. NMS then keeps at most `max_output` in each image. `letterboxes`, one for all images
+    or one for each, map the boxes back to the pictures.
 
-    Gives float32 `boxes [K, 4]` and `scores [K]`, int64 `classes [K]`, int32 `counts [B]`, and for `instance_masks`,
-    `rois [K, 5]` in the network's input and `coefficients [K, masks]`. Raises `ValueError` if `head` has another number
-    of classes than `classes`, or none.
+    Gives a named tuple, image after image and best first: float32 `boxes [K, 4]` and `scores [K]`, int64 `classes [K]`,
+    int32 `counts [B]`, and for `instance_masks`, float32 `rois [K, 5]` in the network's input and
+    `coefficients [K, masks]`.
 
-    >>> head = [[[320, 322], [320, 320], [100, 100], [50, 50], [0.1, 0.0], [0.8, 0.9]]]
-    >>> found = detect(head, letterboxes=letterbox((720, 1280), (640, 640)))
+    Raises ValueError for a wrong shape, for another number of classes than `classes`, or of letterboxes than images,
+    and TypeError unless `head` holds floats.
+
+    >>> head = np.float32([[[320, 322], [320, 320], [100, 100], [50, 50], [0.1, 0.0], [0.8, 0.9]]])
+    >>> found = anyops.detect(head, letterboxes=anyops.letterbox((720, 1280), (640, 640)))
     >>> found.boxes.tolist(), found.classes.tolist()
     ([[544.0, 310.0, 744.0, 410.0]], [1])
     """
@@ -93,12 +100,17 @@ def detect(
 def instance_masks(
     prototypes: Array, coefficients: Array, rois: Array, spatial_scale: float, *, cpu: bool = False
 ) -> Array:
-    """Each detection's `[H, W]` mask, from `prototypes [B, M, H, W]`, `coefficients [K, M]` and `rois [K, 5]`.
+    """Each detection's mask, from float `prototypes [B, M, H, W]`, `coefficients [K, M]` and `rois [K, 5]`.
 
     Inside the ROI times `spatial_scale`, a pixel is the sigmoid of the weighted sum of its image's prototypes. Outside,
-    it is 0. Raises `ValueError` if the shapes do not fit each other, or if a ROI names no image.
+    it is 0.
 
-    >>> instance_masks([[[[9.0, -9.0, 9.0]]]], [[1.0]], [[0, 0, 0, 8, 4]], 0.25).round().tolist()
+    Gives `[K, H, W]` in the type of `prototypes`, without gradients.
+
+    Raises ValueError if the shapes do not fit each other or a ROI names no image, and TypeError for prototypes that are
+    not floats.
+
+    >>> anyops.instance_masks(np.float32([[[[9, -9, 9]]]]), [[1]], [[0, 0, 0, 8, 4]], 0.25).round().tolist()
     [[[1.0, 0.0, 0.0]]]
     """
     inputs = {"prototypes": prototypes, "coefficients": coefficients, "rois": rois}
@@ -125,11 +137,14 @@ def propose(
     `[B, N, 4]` and `[N, 4]`. The best anchors of each level are moved by their deltas over `weights`, and clipped to
     `image_sizes`: one (height, width) for all images, or one for each. Small boxes go, and NMS by level keeps the best.
 
-    Gives float32 `rois [K, 5]` and `scores [K]`, and int32 `counts [B]`. Raises `ValueError` if the shapes do not fit
-    each other.
+    Gives a named tuple, image after image and best first: float32 `rois [K, 5]` and `scores [K]`, and int32
+    `counts [B]`.
 
-    >>> anchors, deltas = [[0, 0, 16, 16], [8, 0, 24, 16]], [[[0.5, 0, 0, 0], [0, 0, 0, 0]]]
-    >>> propose([[[2.0, 3.0]]], [deltas], [anchors], (16, 32)).rois.round().tolist()
+    Raises ValueError if the shapes do not fit each other, and TypeError for scores or deltas that are not floats.
+
+    >>> scores, deltas = np.float32([[2, 3]]), np.float32([[[0.5, 0, 0, 0], [0, 0, 0, 0]]])
+    >>> anchors = [[0, 0, 16, 16], [8, 0, 24, 16]]  # The first moves onto the second.
+    >>> anyops.propose([scores], [deltas], [anchors], (16, 32)).rois.round().tolist()
     [[0.0, 8.0, 0.0, 24.0, 16.0]]
     """
     inputs = {"scores": levels("scores", scores), "deltas": levels("deltas", deltas)}

@@ -18,7 +18,13 @@ atexit.register(_native.wait_at_exit)
 
 
 def empty_cache() -> None:
-    """Gives the device memory that is kept for later calls back to the driver."""
+    """Gives the device memory that is kept for later calls back to the driver. What is in use stays.
+
+    >>> pyramid = anyops.CorrelationPyramid(np.float32([[[[2]]]]), np.float32([[[[3]]]]), 0, 1)
+    >>> anyops.empty_cache()
+    >>> pyramid.lookup(np.zeros((1, 2, 1, 1))).item()
+    6.0
+    """
     for engine in filter(None, list(ENGINES.values())):
         engine.release_idle_memory()
 

@@ -25,9 +25,18 @@ _Frame = tuple[Any, int]
 class CorrelationPyramid(Generic[Array]):
     """The maps of `correlation`, ready for many lookups: RAFT's and DROID-SLAM's `CorrBlock`.
 
-    It is a list of edges, each of which joins a frame of `fmap1` to one of `fmap2`. It never changes. With the method
-    "auto", it holds volumes if they take at most `volume_budget` bytes, 2 GiB by default, and otherwise computes what
-    each lookup needs.
+    It is a list of B edges, each of which joins a frame of `fmap1 [B, C, H, W]` to one of `fmap2 [B, C, h, w]`. It
+    never changes. With the method "auto", it holds volumes if they take at most `volume_budget` bytes, 2 GiB by
+    default, and otherwise computes what each lookup needs. Its type is that of `fmap1`, or autocast's if it is made
+    under autocast.
+
+    Raises ValueError for shapes that do not fit each other or a level without cells, and TypeError for maps that are
+    not floats.
+
+    >>> fmap1, fmap2 = np.float32([[[[10]]]]), np.float32([[[[1, 2], [3, 4]]]])
+    >>> pyramid = anyops.CorrelationPyramid(fmap1, fmap2, radius=0, levels=2)
+    >>> len(pyramid), pyramid.lookup(np.zeros((1, 2, 1, 1))).flatten().tolist()
+    (1, [10.0, 25.0])
     """
 
     def __init__(
@@ -75,14 +84,32 @@ class CorrelationPyramid(Generic[Array]):
         return self
 
     def lookup(self, coords: Array) -> Array:
-        """The `correlation` of the edges at `[len(self), 2, H, W]` coordinates."""
+        """The `correlation` of the edges at `coords [len(self), 2, H, W]`: x, then y.
+
+        Gives `[len(self), levels * (2 * radius + 1)², H, W]` in the pyramid's type, with or without autocast.
+
+        Raises ValueError for a wrong shape, and TypeError unless `coords` and the maps are all tensors or all not.
+
+        >>> pyramid = anyops.CorrelationPyramid(np.float32([[[[10]]]]), np.float32([[[[1, 2]]]]), 0, 1)
+        >>> pyramid.lookup([[[[0.5]], [[0]]]]).tolist()
+        [[[[15.0]]]]
+        """
         if self._state is not None and not _capture.folders:
             return self._look_up_on_device(coords)
         maps, options = self._as_correlation()
         return apply("correlation", {**maps, "coords": coords}, options, cpu=False)["output"]
 
     def append(self, other: CorrelationPyramid[Array]) -> CorrelationPyramid[Array]:
-        """A pyramid of these edges, then those of `other`. Nothing is copied."""
+        """A pyramid of these edges, then those of `other`. Nothing is copied.
+
+        Raises ValueError if the two differ in options, in their frames' shape or in precision, and TypeError if `other`
+        is no pyramid.
+
+        >>> a, b = np.float32([[[[2]]]]), np.float32([[[[3]]]])
+        >>> both = anyops.CorrelationPyramid(a, a, 0, 1).append(anyops.CorrelationPyramid(a, b, 0, 1))
+        >>> both.lookup(np.zeros((2, 2, 1, 1))).flatten().tolist()
+        [4.0, 6.0]
+        """
         require_instance("other", other, CorrelationPyramid)
         if (self._state is None) != (other._state is None):
             raise RuntimeError("anyops cannot join a pyramid that was made in a trace to one that was made outside it")
@@ -94,12 +121,28 @@ class CorrelationPyramid(Generic[Array]):
         return joined
 
     def select(self, indices: Sequence[int] | Array) -> CorrelationPyramid[Array]:
-        """A pyramid of the given edges, in that order. Their volumes are copied."""
+        """A pyramid of the edges `indices [E]`, in that order. Their volumes are copied.
+
+        Raises ValueError for an index that is negative or past the end, and TypeError for a mask.
+
+        >>> maps = np.float32([1, 2, 3]).reshape(3, 1, 1, 1)
+        >>> chosen = anyops.CorrelationPyramid(maps, maps, 0, 1).select([2, 0])
+        >>> chosen.lookup(np.zeros((2, 2, 1, 1))).flatten().tolist()
+        [9.0, 1.0]
+        """
         edges, chosen = self._edges(), self._indices("pyramid_select", "edges", indices)
         return self._edited([edges[edge] for edge in chosen], "pyramid_select", {}, {"edges": chosen})
 
     def pair(self, ii: Sequence[int] | Array, jj: Sequence[int] | Array) -> CorrelationPyramid[Array]:
-        """A pyramid without volumes, which joins the first frames of the edges `ii` to the second frames of `jj`."""
+        """A pyramid without volumes, from the first frames of the edges `ii [E]` to the second frames of `jj [E]`.
+
+        Raises what `select` does, and ValueError if the lists differ in length.
+
+        >>> maps = np.float32([1, 2, 3]).reshape(3, 1, 1, 1)
+        >>> paired = anyops.CorrelationPyramid(maps, maps, 0, 1).pair([0, 1], [2, 2])
+        >>> paired.lookup(np.zeros((2, 2, 1, 1))).flatten().tolist()
+        [3.0, 6.0]
+        """
         edges, first, second = (
             self._edges(),
             self._indices("pyramid_pair", "ii", ii),

@@ -12,10 +12,20 @@ from ._hosts import as_array, is_tensor
 
 
 class Sites(Generic[Array]):
-    """Coordinates `[N, 1 + D]` (a batch index, then the axes) and their grid.
+    """The occupied cells of a batch of grids, which go with the rows of sparse features.
 
-    A cell that is listed twice is an error, unless `duplicates` is "first". The object works from its own copy of
-    `coords`, and keeps the site maps that layers make from it, so layers with the same kernel share one.
+    `coords [N, 1 + D]` are integers: a batch index, then a place on each of the D axes of `spatial_shape`, which has
+    one to four. The object works from its own copy of them, and keeps the site maps that layers make from it, so layers
+    with the same kernel share one. With tensors as features, `coords` must be a tensor on their device.
+
+    Raises TypeError for sizes that are not integers. The first op to use it raises TypeError for such `coords`, and
+    ValueError for a wrong shape, a cell outside the grid or, unless `duplicates` is "first", one listed twice.
+
+    >>> sites = anyops.Sites([[0, 0, 1], [0, 1, 2]], batch_size=1, spatial_shape=[2, 3])
+    >>> sites
+    Sites(2 in 1 grids of (2, 3))
+    >>> anyops.sparse_to_dense(np.float32([[5], [7]]), sites).tolist()
+    [[[[0.0, 5.0, 0.0], [0.0, 0.0, 7.0]]]]
     """
 
     def __init__(

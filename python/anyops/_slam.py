@@ -37,13 +37,24 @@ def bundle_adjust(
     motion_only: bool = False,
     cpu: bool = False,
 ) -> tuple[Array, Array, Array, Array | None]:
-    """Damped Gauss-Newton steps that move poses and depths until the edges take each pixel to `targets [E, 2, H, W]`.
+    """Damped Gauss-Newton steps that move poses and depths until the edges take each pixel to its target.
 
-    The poses from `t0` to before `t1` are free. The depths of those frames, and of all in `ii`, move unless
-    `motion_only` is set. `eta` damps them, with a map for each of these K frames or one for all. Where `sensor_disps`
-    is above 0, it draws the depth toward itself instead. If the poses' system cannot be solved, the poses stay.
+    The frames and edges are those of `reproject`. `targets` and `weights` are `[E, 2, H, W]`: x, then y. The poses from
+    `t0` to before `t1` are free. The depths of those frames, and of all in `ii`, move unless `motion_only` is set.
+    `eta [K, H, W]` damps them, with a map for each of these K frames or one for all. Where `sensor_disps [N, H, W]` is
+    above 0, it draws the depth toward itself instead. If the poses' system cannot be solved, the poses stay.
 
-    Gives new `poses` and `disps`, and their last steps `[t1 - t0, 6]` and `[K, H, W]`, or None with `motion_only`.
+    Gives new `poses` and `disps`, and in their types their last steps: `[t1 - t0, 6]`, and `[K, H, W]` or, with
+    `motion_only`, None.
+
+    Raises ValueError as `reproject` does, for an edge that reaches `t1`, and if depths move but `eta` is missing.
+
+    >>> poses, disps, intrinsics = [[0, 0, 0, 0, 0, 0, 1]] * 2, np.ones((2, 3, 3)), [4, 4, 1, 1]
+    >>> y, x = np.mgrid[:3, :3]
+    >>> targets, weights = [[x + 1, y]], np.full((1, 2, 3, 3), 1e6)  # One pixel to the right, at a focal length of 4.
+    >>> poses, *_ = anyops.bundle_adjust(poses, disps, intrinsics, [0], [1], targets, weights, motion_only=True, lm=0)
+    >>> round(poses[1, 0].item(), 2)
+    0.25
     """
     options = dict(ii=ii, jj=jj, t0=t0, t1=t1, iterations=iterations, lm=lm, ep=ep, motion_only=motion_only)
     inputs = dict(targets=targets, weights=weights, eta=None if motion_only else eta, sensor_disps=sensor_disps)
@@ -63,7 +74,16 @@ def frame_distance(
 ) -> Array:
     """The mean flow along each edge, in pixels: under its motion, weighing `beta`, and under its translation alone.
 
-    It is 1000 if over a quarter of the points come too close to the second camera.
+    The frames and edges are those of `reproject`.
+
+    Gives `[E]` in the type of `disps`, with 1000 where over a quarter of the points come too close to the second
+    camera.
+
+    Raises ValueError as `reproject` does.
+
+    >>> poses = [[0, 0, 0, 0, 0, 0, 1], [3, 4, 0, 0, 0, 0, 1], [0, 0, -1, 0, 0, 0, 1]]
+    >>> anyops.frame_distance(poses, np.ones((3, 2, 2)), [1, 1, 0, 0], [0, 0], [1, 2]).round(3).tolist()
+    [5.0, 1000.0]
     """
     return _apply("frame_distance", poses, disps, intrinsics, {"ii": ii, "jj": jj, "beta": beta}, cpu)["distance"]
 
@@ -77,13 +97,38 @@ def reproject(
     *,
     cpu: bool = False,
 ) -> tuple[Array, Array]:
-    """Where each edge takes each pixel, `[E, H, W, 2]`, and an int32 1 where its point keeps a quarter of its depth."""
+    """Where each edge takes each pixel of its first frame.
+
+    `poses [N, 7]` are `tx ty tz qx qy qz qw`, from world to camera. `disps [N, H, W]` are inverse depths, and
+    `intrinsics [4]` are `fx fy cx cy`. Edge `e` goes from frame `ii[e]` to frame `jj[e]`.
+
+    Gives `[E, H, W, 2]`, x then y, in the type of `disps`, and int32 `[E, H, W]`: 1 where the point keeps over a
+    quarter of its depth.
+
+    Raises ValueError for a wrong shape, an edge that names no frame, or `ii` and `jj` of different lengths.
+
+    >>> poses, disps = [[0, 0, 0, 0, 0, 0, 1], [1, 0, 0, 0, 0, 0, 1]], [[[1.0, 0.5]]] * 2
+    >>> coords, valid = anyops.reproject(poses, disps, [8, 8, 0, 0], ii=[0], jj=[1])
+    >>> coords.round(3).tolist(), valid.tolist()  # The nearer point moves by 8 pixels, and the other by 4.
+    ([[[[8.0, 0.0], [5.0, 0.0]]]], [[[1, 1]]])
+    """
     found = _apply("reproject", poses, disps, intrinsics, {"ii": ii, "jj": jj}, cpu)
     return found["coords"], found["valid"]
 
 
 def back_project(poses: Array, disps: Array, intrinsics: Array, *, cpu: bool = False) -> Array:
-    """Each pixel's point, `[N, H, W, 3]`. For points in the world, `poses` must here go from camera to world."""
+    """Each pixel's point in space.
+
+    `poses [N, 7]`, `disps [N, H, W]` and `intrinsics [4]` are as for `reproject`. But for points in the world, the
+    poses must here go from camera to world.
+
+    Gives `[N, H, W, 3]` in the type of `poses`.
+
+    Raises ValueError for a wrong shape, or for fewer poses than maps.
+
+    >>> anyops.back_project([[10, 0, 0, 0, 0, 0, 1]], [[[1.0, 0.5]]], [1, 1, 0, 0]).round(3).tolist()
+    [[[[10.0, 0.0, 1.0], [12.0, 0.0, 2.0]]]]
+    """
     return _apply("back_project", poses, disps, intrinsics, {}, cpu)["points"]
 
 
@@ -96,8 +141,18 @@ def depth_filter(
     *,
     cpu: bool = False,
 ) -> Array:
-    """For each pixel of each of `frames`, how many neighbours agree with its depth to within that frame's threshold.
+    """For each pixel of some frames, how many neighbouring frames agree with its depth.
 
-    The result is int32 `[M, H, W]`. As in DROID-SLAM, frame i's neighbours are i-1, i-2, i-3, i+3, i+4 and i+5.
+    `poses`, `disps` and `intrinsics` are those of `reproject`. Each of `frames [M]` has its entry of `thresholds [M]`,
+    in units of depth. As in DROID-SLAM, frame i's neighbours are i-1, i-2, i-3, i+3, i+4 and i+5.
+
+    Gives int32 `[M, H, W]`.
+
+    Raises ValueError for a wrong shape, or an index that names no frame.
+
+    >>> poses, disps = [[0, 0, 0, 0, 0, 0, 1]] * 3, np.ones((3, 4, 4))
+    >>> disps[0] = 0.5  # Frame 0 sees the wall at a depth of 2, and the others at 1.
+    >>> anyops.depth_filter(poses, disps, [1, 1, 0, 0], frames=[2, 2], thresholds=[0.1, 1.5])[:, 1, 1].tolist()
+    [1, 2]
     """
     return _apply("depth_filter", poses, disps, intrinsics, {"frames": frames}, cpu, thresholds=thresholds)["counts"]

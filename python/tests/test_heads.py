@@ -1,7 +1,5 @@
 """Whole jobs against the same steps in torchvision."""
 
-import doctest
-
 import pytest
 import torch
 from torchvision.models.detection.anchor_utils import AnchorGenerator
@@ -10,12 +8,6 @@ from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 from torchvision.ops import MultiScaleRoIAlign, box_convert, nms
 
 import anyops
-from anyops import _heads
-
-
-def test_the_examples_hold():
-    failed, attempted = doctest.testmod(_heads)
-    assert attempted and not failed
 
 
 @pytest.mark.parametrize("cpu", [False, True])

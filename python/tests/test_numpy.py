@@ -1,5 +1,4 @@
 import copy
-import doctest
 import pickle
 import subprocess
 import sys
@@ -31,10 +30,6 @@ def test_strides_and_byte_order_change_nothing(sample, cpu):
     odd = [np.flip(np.asfortranarray(np.flip(array)).astype(array.dtype.newbyteorder())) for array in sample.arrays]
     for got, expected in zip(sample(*odd, cpu=cpu), sample(cpu=cpu)):
         np.testing.assert_array_equal(got, expected)
-
-
-def test_docstrings():
-    assert doctest.testmod(anyops) == (0, 2)
 
 
 def test_needs_no_pytorch():

@@ -26,9 +26,16 @@ _Swaps = dict[tuple[str, int], tuple[object, object]]
 def replace(*names: str) -> None:
     """Turns on sets of drop-ins, for this process and for the Python processes that it starts afterwards.
 
-    The sets are "torchvision", "spconv", "clocs", "step", "factorizablenet", "neural-motifs", "droid-slam", "lietorch",
-    "torch-scatter", "raft", "openpcdet", "pointnet2", "pointcept" and "trellis". Modules that have already imported an
-    original under its own name get ours too. Layers that are already built stay as they are, except torchvision's.
+    `names` are sets such as "torchvision", "spconv" and "mmcv"; `python -m anyops run --help` lists them all. Modules
+    that have already imported an original under its own name get ours too. Layers that are already built stay as they
+    are, except torchvision's. It cannot be undone.
+
+    Raises ValueError for no name or an unknown one, and TypeError for one that is no string.
+
+    >>> anyops.replace("torch-scatter")
+    >>> import torch, torch_scatter
+    >>> torch_scatter.scatter_sum(torch.tensor([1, 2, 4]), torch.tensor([0, 1, 0])).tolist()
+    [5, 2]
     """
     if not names:
         raise ValueError(f"name at least one set of drop-ins: {', '.join(SETS)}")
