@@ -5,6 +5,7 @@ Times are median microseconds of wall time, until the results are ready on the G
 """
 
 import argparse
+import json
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -134,12 +135,17 @@ def settled(call: Call, repeat: int) -> tuple[float, Tensors]:
     return measure(call, repeat)[1:]
 
 
-def report(name: str, ours: Call, peers: Peers, repeat: int) -> None:
-    our_wall, answers = settled(ours, repeat)
+def report(name: str, ours: Call, peers: Peers, args: argparse.Namespace) -> None:
+    our_wall, answers = settled(ours, args.repeat)
+    walls = []
     for peer, call in peers:
-        wall, outputs = settled(call, repeat)
+        wall, outputs = settled(call, args.repeat)
+        walls.append(wall)
         verdicts = [verdict(key, answers[key].detach(), value) for key, value in outputs.items() if key != "unchecked"]
         print(f"{name:24} {our_wall:7.0f}  {peer:22} {wall:7.0f} {wall / our_wall:6.2f}x ", *verdicts, flush=True)
+    if args.results and walls:
+        result = {"workload": name, "wall_us": our_wall, "peer_wall_us": min(walls)}
+        print(json.dumps(result), file=args.results, flush=True)
 
 
 if __name__ == "__main__":
@@ -147,8 +153,9 @@ if __name__ == "__main__":
     parser.add_argument("files", type=Path, nargs="*", help="case files from workloads.py")
     parser.add_argument("--frame", type=Path, help="a KITTI .bin file for SpMiddleFHD, in place of a generated scan")
     parser.add_argument("--repeat", type=int, default=20)
+    parser.add_argument("--results", type=argparse.FileType("w"), help="a file for report.py")
     args = parser.parse_args()
     for race in [fixed_cost(), corr_block(), *backbone(args.frame)]:
-        report(*race, args.repeat)
+        report(*race, args)
     for path in args.files:
-        report(*case_file(path), args.repeat)
+        report(*case_file(path), args)

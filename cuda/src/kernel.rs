@@ -1,4 +1,6 @@
 //! From C++ to a function on a card.
+//!
+//! Kernels stay loaded until the process ends, as a graph may hold them.
 
 use std::ffi::{CString, c_void};
 

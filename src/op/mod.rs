@@ -1,4 +1,7 @@
 //! What an op's description is made of, and how a described op is called.
+//!
+//! Its `check` needs only shapes and options, so a call is refused before anything is converted or uploaded, and on meta
+//! tensors too. A length is both a number and a formula, which Python evaluates on symbolic sizes.
 
 mod call;
 mod description;

@@ -1,4 +1,7 @@
 //! Parallel building blocks that the ops share.
+//!
+//! Sort and scan are halves of kernels. Their client is a file that says what the keys or items are, and what to do with
+//! the results.
 
 mod copy;
 mod fill;

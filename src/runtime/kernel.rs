@@ -1,4 +1,7 @@
 //! Declaring a kernel, and naming one of its variants.
+//!
+//! A variant is a choice of element, which fills the `*` in `element/*/load`, and of `override` constants. It is compiled
+//! when the first recording that has it finishes, side by side with that recording's other new ones.
 
 use std::marker::PhantomData;
 

@@ -1,4 +1,7 @@
 //! What kernels tell the host: counts, and breaches of the rules that only the device can check.
+//!
+//! Each running recording has a report of its own, which the same submission copies back. So lengths and faults cost no
+//! second round trip, and one thread never gets another's error.
 
 use std::sync::{Arc, OnceLock};
 

@@ -1,4 +1,7 @@
 //! Shaders, their bindings, and launching them.
+//!
+//! Uniform buffers stay on the host, and go to each launch by value. CUDA has no indirect launch, so a fixed grid takes
+//! those workgroups in turn.
 
 use std::ffi::c_void;
 use std::pin::Pin;

@@ -2,6 +2,9 @@
 //!
 //! Every value is computed into a variable of its own where naga's IR says, so C++'s order of evaluation never
 //! matters. Names from WGSL appear only behind a prefix and a number.
+//!
+//! It keeps WGSL's layouts, wrapping, shifts, division by zero and conversions. What no kernel uses, such as subgroup
+//! operations and most packing functions, is an error that names it.
 
 mod arithmetic;
 mod cooperative;

@@ -1,4 +1,6 @@
 //! Device memory, reused between calls so that a warm call allocates nothing.
+//!
+//! A repeated call gets the same buffers, so its bind groups are cached too, and unchanged parameters are not uploaded.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
