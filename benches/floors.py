@@ -33,11 +33,11 @@ def floor_us(
             moved += cells * dtype.itemsize
         else:
             operations = 2 * cells * inputs["fmap1"].shape[1]
+    passes = 3 if "grad_output" in inputs else 1
     if op == "sparse_conv":
         out_channels, *kernel_size, in_channels = inputs["weight"].shape
         pairs = submanifold_pairs(inputs["coords"], options["spatial_shape"], kernel_size)
-        operations = 2 * pairs * in_channels * out_channels
-    passes = 3 if "grad_output" in inputs else 1
+        operations = passes * 2 * pairs * in_channels * out_channels
     if op == "deformable_attention":
         operations = passes * 8 * inputs["weights"].numel() * inputs["value"].shape[-1]
     if op == "deform_conv":

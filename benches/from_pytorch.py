@@ -43,8 +43,8 @@ def our_call(op: str, t: Tensors, o: Options) -> Call:
         found = anyops.indice_pairs(anyops.Sites(t["coords"], **grid), **rest)
         return {"out_coords": found.sites.coords, "pairs": found.pairs}
 
-    def sparse_conv() -> Tensors:
-        return {"output": anyops.sparse_conv(t["features"], anyops.Sites(t["coords"], **grid), t["weight"], **rest)[0]}
+    def sparse_conv(given: Tensors) -> torch.Tensor:
+        return anyops.sparse_conv(given["features"], anyops.Sites(t["coords"], **grid), given["weight"], **rest)[0]
 
     def deformable(given: Tensors) -> torch.Tensor:
         return getattr(anyops, op)(**given, **o)
@@ -55,7 +55,7 @@ def our_call(op: str, t: Tensors, o: Options) -> Call:
         "nms": lambda: {"keep": anyops.nms(t["boxes"], t["scores"], groups=t.get("groups"), **o)},
         "detect": lambda: anyops.detect(t["head"], **o)._asdict(),
         "indice_pairs": indice_pairs,
-        "sparse_conv": sparse_conv,
+        "sparse_conv": with_gradients(sparse_conv, t) if "grad_output" in t else lambda: {"output": sparse_conv(t)},
         "correlation_lookup": lambda: {"output": anyops.correlation_lookup(levels, t["coords"], **o)},
         "correlation": lambda: {"output": anyops.correlation(t["fmap1"], t["fmap2"], t["coords"], **o)},
         "deformable_attention": with_gradients(deformable, t),

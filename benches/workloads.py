@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Writes the benchmark's workloads as case files (see docs/cases.md). Needs numpy and safetensors.
 
-The sizes are those of the models that call these ops; about 3 GB in all. The sparse workloads are
+The sizes are those of the models that call these ops; about 4 GB in all. The sparse workloads are
 made from the real point clouds in the folder that --data names, or without it from generated ones.
 """
 
 import argparse
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -109,16 +110,21 @@ def nms_workloads(_data: Path | None) -> Iterator[Workload]:
     yield "nms-top300-of-30000", "nms", {"iou_threshold": 0.7, "max_output": 300}, detections(30000)
 
 
-def sparse_workloads(data: Path | None) -> Iterator[Workload]:
+def clouds(data: Path | None) -> dict[str, tuple[np.ndarray, Sequence[float], Sequence[float], Sequence[float]]]:
+    """A camera's view and a whole sweep, each with its voxels' size and the corners of its range."""
     if data:
         frame = np.fromfile(data / "kitti_000008.bin", np.float32).reshape(-1, 4)
         sweep = np.load(data / "lidar_sweep.npz")["pc"]
     else:
         frame, sweep = scan(17_000, 0.7), scan(198_000, np.pi)
-    for name, cloud in [
-        ("kitti" if data else "frame", (frame, (0.05, 0.05, 0.1), (0, -40, -3), (70.4, 40, 1))),
-        ("sweep" if data else "circle", (sweep, (0.1, 0.1, 0.15), (-75.2, -75.2, -2), (75.2, 75.2, 4))),
-    ]:
+    return {
+        "kitti" if data else "frame": (frame, (0.05, 0.05, 0.1), (0, -40, -3), (70.4, 40, 1)),
+        "sweep" if data else "circle": (sweep, (0.1, 0.1, 0.15), (-75.2, -75.2, -2), (75.2, 75.2, 4)),
+    }
+
+
+def sparse_workloads(data: Path | None) -> Iterator[Workload]:
+    for name, cloud in clouds(data).items():
         for batch in (1, 8):
             coords, grid = voxels(*cloud, batch)
             same = grid | {"kind": "submanifold"}
@@ -132,6 +138,16 @@ def sparse_workloads(data: Path | None) -> Iterator[Workload]:
                     "weight": normal(64, 3, 3, 3, 64, dtype=dtype) / 40,
                 }
                 yield f"conv-{name}-x8-{np.dtype(dtype).name}", "sparse_conv", same, inputs | {"coords": coords}
+
+
+def sparse_training_workloads(data: Path | None) -> Iterator[Workload]:
+    for (name, cloud), batch in zip(clouds(data).items(), (8, 2)):
+        coords, grid = voxels(*cloud, batch)
+        for channels, dtype in itertools.product((16, 32, 64, 128), (np.float32, np.float16)):
+            inputs = {key: normal(len(coords), channels, dtype=dtype) for key in ("features", "grad_output")}
+            inputs |= {"coords": coords, "weight": normal(channels, 3, 3, 3, channels, dtype=dtype) / 40}
+            workload = f"conv-{name}-x{batch}-train-{channels}-{np.dtype(dtype).name}"
+            yield workload, "sparse_conv", grid | {"kind": "submanifold"}, inputs
 
 
 def correlation_workloads(_data: Path | None) -> Iterator[Workload]:
@@ -178,6 +194,7 @@ FAMILIES = {
     "nms": nms_workloads,
     "heads": head_workloads,
     "sparse": sparse_workloads,
+    "sparse-training": sparse_training_workloads,
     "correlation": correlation_workloads,
 }
 
