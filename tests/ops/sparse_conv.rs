@@ -58,6 +58,14 @@ fn f16_with_channels_that_matrices_tile_and_with_others() {
 }
 
 #[test]
+fn narrow_layers_with_more_links_than_one_stage_holds() {
+    let maps = Maps::new(device(), &sites(600, [5, 9, 9]), PairsOptions::new(Submanifold, [1, 1, 3]));
+    check::<f32>(&maps, &[16, 1, 1, 3, 16]);
+    check::<f32>(&maps, &[13, 1, 1, 3, 30]);
+    check::<f16>(&maps, &[32, 1, 1, 3, 16]);
+}
+
+#[test]
 fn inverse_equals_the_dense_transposed_convolution_at_the_first_sites() {
     let (sites, weight) = (sites(150, [6, 7, 8]), eighths::<f32, _>(2, (3, 3, 3, 3, 4)));
     let maps = Maps::new(device(), &sites, down()).inverse();

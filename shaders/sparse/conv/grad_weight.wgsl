@@ -1,12 +1,15 @@
 // grad_weight.wgsl: adds one slice's share of an offset's outer products to that slice's copy of the gradient.
 //
 // A workgroup owns TILE x TILE weights, and an invocation 4 x 4. A slice takes every `slices`-th batch of THREADS
-// rows, lists the links among them in order, and stages STAGE links at a time.
+// rows, lists the links among them in order, and stages STAGE links at a time. A small tile leaves invocations over, so
+// they form teams that each cover it, and take the links in turn.
 #import common/quads, common/workgroup_scan, element/*/load, sparse/common/pass, sparse/common/table
 
-const TILE = 64u;
-const STAGE = 16u;
-const TILE_QUADS = TILE / 4u;
+override TILE: u32; // 16, 32, 64
+override TILE_QUADS = TILE / 4u;
+override STAGE = THREADS / TILE_QUADS;
+override SEATS = TILE_QUADS * TILE_QUADS;
+override TEAMS = THREADS / SEATS;
 
 var<storage, read> features: array<Quad>;
 var<storage, read> grad_output: array<Quad>;
@@ -50,6 +53,22 @@ fn fetch(link: u32, count: u32, channels: vec2<u32>) -> mat2x4<f32> {
     return quads;
 }
 
+// Adds up what the teams have staged: their sums for every fourth output channel from `corner` on.
+fn add_teams(thread: u32, corner: vec2<u32>, slice: u32, line: u32) {
+    for (var first = 0u; first < 4u * SEATS; first += THREADS) {
+        let cell = first + thread;
+        var sum = 0.0;
+        for (var team = 0u; team < TEAMS; team++) {
+            sum += staged_features[team * SEATS + cell / 4u % SEATS][cell % 4u];
+        }
+        let channels = corner + vec2(cell % TILE, cell / TILE * 4u);
+        if cell < 4u * SEATS && channels.x < params.in_channels && channels.y < params.out_channels {
+            let row = (slice * params.out_channels + channels.y) * params.offsets + offset_of(line);
+            sums[row * params.in_channels + channels.x] += sum;
+        }
+    }
+}
+
 @compute @workgroup_size(THREADS)
 fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     let tiles = vec2(ceil_div(params.in_channels, TILE), ceil_div(params.out_channels, TILE));
@@ -66,21 +85,23 @@ fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     }
     let end = workgroupUniformLoad(&shared_word);
 
-    let own = vec2(thread % TILE_QUADS, thread / TILE_QUADS);
+    let quad = thread % TILE_QUADS;
+    let fetched_link = thread / TILE_QUADS;
     // A column for each output channel.
     var total = mat4x4<f32>();
     for (var batch = params.first_row + slice * THREADS; batch < end; batch += params.slices * THREADS) {
         let count = list_links(thread, line, batch + thread, end);
-        var fetched = fetch(own.y, count, corner + 4u * own.x);
+        var fetched = fetch(fetched_link, count, corner + 4u * quad);
         var sum = mat4x4<f32>();
         for (var first = 0u; first < count; first += STAGE) {
             staged_features[thread] = fetched[0];
             staged_grads[thread] = fetched[1];
             workgroupBarrier();
-            fetched = fetch(first + STAGE + own.y, count, corner + 4u * own.x);
-            for (var link = 0u; link < STAGE; link++) {
-                let inputs = staged_features[link * TILE_QUADS + own.x];
-                let grads = staged_grads[link * TILE_QUADS + own.y];
+            fetched = fetch(first + STAGE + fetched_link, count, corner + 4u * quad);
+            for (var turn = 0u; turn < STAGE / TEAMS; turn++) {
+                let link = turn * TEAMS + thread / SEATS;
+                let inputs = staged_features[link * TILE_QUADS + quad];
+                let grads = staged_grads[link * TILE_QUADS + thread % SEATS / TILE_QUADS];
                 sum += mat4x4(inputs * grads.x, inputs * grads.y, inputs * grads.z, inputs * grads.w);
             }
             workgroupBarrier();
@@ -88,11 +109,10 @@ fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
         total += sum;
     }
 
-    for (var cell = 0u; cell < 16u; cell++) {
-        let channels = corner + 4u * own + vec2(cell % 4u, cell / 4u);
-        if channels.x < params.in_channels && channels.y < params.out_channels {
-            let row = (slice * params.out_channels + channels.y) * params.offsets + offset_of(line);
-            sums[row * params.in_channels + channels.x] += total[cell / 4u][cell % 4u];
-        }
+    for (var column = 0u; column < 4u; column++) {
+        staged_features[thread] = total[column];
+        workgroupBarrier();
+        add_teams(thread, corner + vec2(0u, column), slice, line);
+        workgroupBarrier();
     }
 }

@@ -10,13 +10,13 @@ use crate::ops::sparse::site_map::{Layer, SiteMap};
 use crate::primitives::{THREADS, fill};
 use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::{Rows, Tensor};
-use crate::wgsl::sparse::conv::grad_weight::TILE;
 
 /// Enough to fill a large GPU, although offsets differ in their number of links.
 const WEIGHT_WORKGROUPS: usize = 4096;
 /// The fewest rows that are worth a slice.
 const MIN_SLICE_ROWS: usize = 512;
 const MAX_SLICES: usize = 1024;
+const MAX_TILE: usize = 64;
 
 kernel!(GRAD_WEIGHT: PassParams = "sparse/conv/grad_weight");
 kernel!(GRAD_BIAS: PassParams = "sparse/conv/grad_bias");
@@ -48,8 +48,10 @@ pub fn gradients<T: Float>(
     let params = PassParams::new(layer.outputs, in_channels, out_channels);
     let sources = Band::cut(features, layer.inputs.capacity, usize::MAX)?;
     let rows = map.by_output.likely_rows(layer.outputs);
-    let tiles = out_channels.div_ceil(TILE) * in_channels.div_ceil(TILE);
-    let work_of = |lines: usize| Work::Products(lines as u64 * (tiles * TILE * TILE) as u64);
+    let tile = in_channels.max(out_channels).next_power_of_two().clamp(16, MAX_TILE);
+    let tiles = out_channels.div_ceil(tile) * in_channels.div_ceil(tile);
+    // A smaller tile saves products, but not the listing of links.
+    let work_of = |lines: usize| Work::Products(lines as u64 * (tiles * MAX_TILE * MAX_TILE) as u64);
     // A row takes an invocation little more than one iteration.
     let slice_rows = recording.device().adapter().loop_budget() / 2;
     let slices = rows.div_ceil(MIN_SLICE_ROWS).min(WEIGHT_WORKGROUPS.div_ceil(offsets * tiles));
@@ -60,11 +62,12 @@ pub fn gradients<T: Float>(
             for band in Band::cut(grad_output, layer.outputs.capacity, most_rows)? {
                 let params = PassParams { slices: slices as u32, ..params.for_band(&band) };
                 for Pass { params, table, source } in passes(params, &map.by_output, &sources, offsets) {
-                    let dispatch =
-                        GRAD_WEIGHT.with(params).element::<T>().constant("IS_ALIGNED", is_aligned).read("table", table);
+                    let dispatch = GRAD_WEIGHT.with(params).element::<T>().constant("IS_ALIGNED", is_aligned);
                     let workgroups = params.lines() * tiles * slices;
                     recording.spend(band.rows.len(), work_of(params.lines()));
                     dispatch
+                        .constant("TILE", tile as u32)
+                        .read("table", table)
                         .read("features", &sources[source].buffer)
                         .read("grad_output", &band.buffer)
                         .write("sums", sums)
