@@ -113,6 +113,13 @@ def sparse(spconv: Any, voxels: anyops.Voxels, residual: bool, training: bool, h
     )
 
 
+def print_profile(step: Step) -> None:
+    with torch.profiler.profile() as profile:
+        milliseconds(step, 5)
+    for column in ("self_cpu_time_total", "self_device_time_total"):
+        print(profile.key_averages().table(sort_by=column, row_limit=15, max_name_column_width=60))
+
+
 def report(name: str, theirs: float, ours: float) -> None:
     print(f"{name:28} original {theirs:8.2f}  anyops {ours:8.2f}  {theirs / ours:5.2f}x", flush=True)
 
@@ -121,6 +128,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder with a kitti*.bin, in place of a generated scan")
     parser.add_argument("--repeat", type=int, default=20)
+    parser.add_argument("--profile", action="store_true", help="list what ten of our sparse steps spend their time on")
     args = parser.parse_args()
 
     frame = np.fromfile(next(args.data.glob("kitti*.bin")), np.float32).reshape(-1, 4) if args.data else None
@@ -130,8 +138,10 @@ if __name__ == "__main__":
     for residual in (False, True):
         for training, half in ((False, False), (True, False), (True, True)):
             name = f"{'centerpoint' if residual else 'second'}-{'train' if training else 'eval'}{'-amp' * half}"
-            steps = (sparse(package, voxels, residual, training, half) for package in packages)
+            steps = [sparse(package, voxels, residual, training, half) for package in packages]
             report(name, *(milliseconds(step, args.repeat) for step in steps))
+            if args.profile:
+                print_profile(steps[1])
 
     theirs = [milliseconds(mask_rcnn(training), args.repeat) for training in (False, True)]
     anyops.replace("torchvision")
