@@ -53,6 +53,9 @@ class CorrelationPyramid(Generic[Array]):
         given = {"radius": radius, "levels": levels, "scale": scale, "method": method}
         self._options = {name: plain("correlation", name, value) for name, value in given.items()}
         self._host, maps = prepare(OPS["correlation_pyramid"], {"fmap1": fmap1, "fmap2": fmap2}, cpu=False)
+        if fmap1 is fmap2:
+            # Autocast makes a copy of each.
+            maps["fmap2"] = maps["fmap1"]
         # Without an adapter, and while PyTorch traces, nothing is held but the maps: a lookup is their `correlation`.
         self._state = None
         if self._host is not None:
@@ -94,6 +97,15 @@ class CorrelationPyramid(Generic[Array]):
         >>> pyramid.lookup([[[[0.5]], [[0]]]]).tolist()
         [[[[15.0]]]]
         """
+        if not is_tensor(self._like):
+            return self._look_up(coords)
+        from ._tensors.inputs import without_autocast
+
+        # As in RAFT, autocast has its say when the products are defined, and none when they are read.
+        with without_autocast(self._like.device.type):
+            return self._look_up(coords)
+
+    def _look_up(self, coords: Any) -> Any:
         if self._state is not None and not _capture.folders:
             return self._look_up_on_device(coords)
         maps, options = self._as_correlation()
@@ -113,6 +125,10 @@ class CorrelationPyramid(Generic[Array]):
         require_instance("other", other, CorrelationPyramid)
         if (self._state is None) != (other._state is None):
             raise RuntimeError("anyops cannot join a pyramid that was made in a trace to one that was made outside it")
+        if is_tensor(self._like) != is_tensor(other._like) and (self._needs_gradients or other._needs_gradients):
+            raise TypeError("other and the pyramid must both be made of tensors, as one of them has gradients")
+        if self._host and other._host and self._host.is_half(self._like) != other._host.is_half(other._like):
+            raise ValueError(f"other must have the pyramid's type, {self._like.dtype}, but has {other._like.dtype}")
         ours, theirs = ((pyramid._options, pyramid._like.shape, pyramid._like.dtype) for pyramid in (self, other))
         if self._state is None and ({**ours[0], "method": ""}, *ours[1:]) != ({**theirs[0], "method": ""}, *theirs[1:]):
             raise ValueError(f"other must have the pyramid's options, shape and type, {ours}, but has {theirs}")
@@ -130,7 +146,7 @@ class CorrelationPyramid(Generic[Array]):
         >>> chosen.lookup(np.zeros((2, 2, 1, 1))).flatten().tolist()
         [9.0, 1.0]
         """
-        edges, chosen = self._edges(), self._indices("pyramid_select", "edges", indices)
+        edges, chosen = self._edges(), self._indices("indices", indices)
         return self._edited([edges[edge] for edge in chosen], "pyramid_select", {}, {"edges": chosen})
 
     def pair(self, ii: Sequence[int] | Array, jj: Sequence[int] | Array) -> CorrelationPyramid[Array]:
@@ -143,18 +159,17 @@ class CorrelationPyramid(Generic[Array]):
         >>> paired.lookup(np.zeros((2, 2, 1, 1))).flatten().tolist()
         [3.0, 6.0]
         """
-        edges, first, second = (
-            self._edges(),
-            self._indices("pyramid_pair", "ii", ii),
-            self._indices("pyramid_pair", "jj", jj),
-        )
+        edges, first, second = self._edges(), self._indices("ii", ii), self._indices("jj", jj)
         if len(first) != len(second):
             raise ValueError(f"jj must be as long as ii, {len(first)}, but has {len(second)} entries")
         paired = [(edges[i][0], edges[j][1]) for i, j in zip(first, second)]
         return self._edited(paired, "pyramid_pair", {}, {"ii": first, "jj": second})
 
-    def _indices(self, op: str, name: str, given: Any) -> list[int]:
-        indices, count = plain(op, name, given), len(self)
+    def _indices(self, name: str, given: Any) -> list[int]:
+        try:
+            indices, count = plain("pyramid_select", "edges", given), len(self)
+        except TypeError as error:
+            raise TypeError(str(error).replace("edges", name, 1)) from None
         for place, index in enumerate(indices):
             if not 0 <= index < count:
                 raise ValueError(f"{name}[{place}] is {index}, but there are {count} edges in the pyramid")

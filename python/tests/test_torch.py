@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import anyops.torch
+from anyops._tensors import hosts
 from samples import GRID, SAMPLES
 
 HAS_CUSTOM_OPS = hasattr(torch.library, "custom_op")
@@ -330,3 +331,57 @@ def test_a_pyramid_has_the_gradients_of_the_moment_it_was_made(device):
     with torch.no_grad():
         pyramid = anyops.CorrelationPyramid(fmap1, second, 1, 2)
     assert not pyramid.lookup(positions).requires_grad
+
+
+@pytest.mark.parametrize("has_adapter", [True, False])
+@pytest.mark.parametrize("is_made_under", [True, False])
+def test_a_pyramid_takes_autocasts_type_when_it_is_made(is_made_under, has_adapter, monkeypatch):
+    if not has_adapter:
+        place = torch.device("cpu")
+        monkeypatch.setitem(hosts.HOSTS, (place, False), hosts.ThroughHost(None, place))
+    fmap1, fmap2, positions = tensors(BY_NAME["correlation"])
+    with torch.autocast("cpu", enabled=is_made_under):
+        wanted = anyops.correlation(fmap1, fmap2, positions, 1, 2, ii=[1, 0], jj=[0, 0])
+        head, tail = (anyops.CorrelationPyramid(part, fmap2, 1, 2) for part in fmap1.chunk(2))
+    assert wanted.dtype == (torch.bfloat16 if is_made_under else torch.float32)
+    (slope,) = torch.autograd.grad(wanted.sum(), fmap1)
+    for is_read_under in (True, False):
+        with torch.autocast("cpu", enabled=is_read_under):
+            got = tail.append(head).lookup(positions)
+        torch.testing.assert_close(got, wanted)
+        torch.testing.assert_close(torch.autograd.grad(got.sum(), fmap1, retain_graph=True)[0], slope)
+
+
+@needs_custom_ops
+@pytest.mark.parametrize("is_made_under", [True, False])
+def test_a_compiled_pyramid_keeps_its_type_under_autocast(is_made_under):
+    def model(fmap1, fmap2, positions):
+        with torch.autocast("cpu", enabled=is_made_under):
+            pyramid = anyops.CorrelationPyramid(fmap1[:1], fmap2, 1, 2)
+        with torch.autocast("cpu", enabled=not is_made_under):
+            return pyramid.lookup(positions[:1])
+
+    inputs = tensors(BY_NAME["correlation"])
+    torch.testing.assert_close(torch.compile(model, fullgraph=True, backend="aot_eager")(*inputs), model(*inputs))
+
+
+def test_pyramids_that_cannot_be_joined_say_why():
+    maps = torch.ones(1, 1, 2, 2, requires_grad=True)
+    pyramid = anyops.CorrelationPyramid(maps, maps, 0, 1)
+    with pytest.raises(TypeError, match="both be made of tensors"):
+        pyramid.append(anyops.CorrelationPyramid(*[maps.detach().numpy()] * 2, 0, 1))
+    with pytest.raises(ValueError, match="type, torch.float32, but has torch.float16"):
+        pyramid.append(anyops.CorrelationPyramid(maps.half(), maps.half(), 0, 1))
+
+
+@pytest.mark.skipif(not hasattr(torch, "uint32"), reason="these types came with PyTorch 2.3")
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32, np.uint64])
+def test_unsigned_tensors_are_integers_too(dtype):
+    def unsigned(numbers):
+        return torch.from_numpy(np.array(numbers, dtype))
+
+    most, boxes = np.iinfo(dtype).max, torch.tensor([[0, 0, 1, 1]] * 3)
+    assert anyops.nms(boxes, unsigned([1, most, 2]), 0.5, groups=unsigned([most, 0, most])).tolist() == [1, 2]
+    assert anyops.sparse_to_dense(torch.ones(1, 1), anyops.Sites(unsigned([[0, 1]]), 1, [2])).tolist() == [[[0, 1]]]
+    with pytest.raises(ValueError, match="coords" if dtype is np.uint16 else "fit 32 bits"):
+        anyops.sparse_to_dense(torch.ones(1, 1), anyops.Sites(unsigned([[0, most]]), 1, [2]))

@@ -44,6 +44,14 @@ class ThroughHost(Host):
     def as_type(self, array: Any, dtype: Any) -> Any:
         return array.detach().to(dtype)
 
+    # PyTorch cannot compare unsigned integers of more than a byte.
+    def ranks(self, array: Any) -> Any:
+        # Flipping the sign bit keeps the order of those that wrap.
+        return super().ranks(array.long() ^ -(2**63) if kind(array) in ("u4", "u8") else array)
+
+    def within_int32(self, name: str, array: Any) -> Any:
+        return super().within_int32(name, array.double() if kind(array) in ("u2", "u4", "u8") else array)
+
     def type_of(self, array: Any) -> Any:
         return array.dtype
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _get_tracing_state, _len_torch_dispatch_stack
@@ -78,6 +80,10 @@ def _refuse_tangents(op: Op, inputs: Named) -> None:
         if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in entries(entry, inputs)):
             if entry.is_learned or not op.learned:
                 raise NotImplementedError(f"{entry.name} has a tangent, but anyops has no forward-mode derivatives")
+
+
+def without_autocast(device_type: str) -> AbstractContextManager[object]:
+    return torch.autocast(device_type, enabled=False) if _autocast_type(device_type) else nullcontext()
 
 
 def _lowered(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -106,6 +106,7 @@ pub static PYRAMID_STEPS: [Op; 5] = [
             room::check_uploads([call.shape("fmap1"), call.shape("fmap2")])
         },
         run: for_features!(build),
+        is_product: true,
         ..STEP
     },
     Op {
