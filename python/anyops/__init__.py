@@ -3,8 +3,9 @@
 Every op takes NumPy arrays or PyTorch tensors of any strides, and gives the same kind back. It runs as a shader on the
 GPU or, with `cpu=True` or where there is no GPU, as a plain reference.
 
-Lists count as NumPy arrays. If one input is a tensor, all must be, on one device. Features are computed on as float16
-if they are that, and all else as float32. A result that takes the type of an input of integers is float32.
+Lists count as NumPy arrays, and `[]` as no boxes, ROIs or points to search. If one input is a tensor, all must be, on
+one device. Features are computed on as float16 if they are that, and all else as float32. A result that takes the type
+of an input of integers is float32.
 
 Besides the errors that it names, an op raises TypeError for an argument of the wrong kind, ValueError for one past a
 limit, MemoryError if memory runs out, and RuntimeError if the device fails. Every example assumes these imports:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ._call import Named
 from ._dispatch import Array, apply, per_axis
+from ._rows import flat_rows
 
 __all__ = ["deform_conv", "deformable_attention"]
 
@@ -74,8 +75,4 @@ def _geometry(stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Named:
 
 
 def _levels(level_shapes: Any) -> Named:
-    pairs = level_shapes.tolist() if hasattr(level_shapes, "tolist") else level_shapes
-    try:
-        return {"level_shapes": [side for height, width in pairs for side in (height, width)]}
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"level_shapes must be a list of (height, width), but is {pairs!r}") from None
+    return {"level_shapes": flat_rows("level_shapes", level_shapes, 2)}

@@ -11,6 +11,7 @@ from ._call import Named, Wanted, execute
 from ._catalog import OPS, Op
 from ._hosts import Host, as_array, is_tensor
 from ._places import default_engine
+from ._rows import shape_of_empty_list
 
 # A NumPy array or a PyTorch tensor.
 Array = TypeVar("Array", bound=Any)
@@ -51,10 +52,13 @@ def _has_tensors(op: Op, inputs: Named) -> bool:
 
 def _as_arrays(op: Op, inputs: Named) -> Named:
     arrays = dict(inputs)
-    for name, is_list, is_optional in ((entry.name, entry.is_list, entry.is_optional) for entry in op.arrays):
-        value = inputs.get(name)
-        if value is not None or not is_optional:
-            arrays[name] = [as_array(name, level) for level in inputs[name]] if is_list else as_array(name, value)
+    for entry in op.arrays:
+        name, value = entry.name, inputs.get(entry.name)
+        if entry.is_list:
+            arrays[name] = [as_array(name, level) for level in inputs[name]]
+        elif value is not None or not entry.is_optional:
+            array = as_array(name, value)
+            arrays[name] = array.reshape(shape_of_empty_list(op, entry)) if array.shape == (0,) else array
     return arrays
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ._dispatch import Array, apply, levels
+from ._rows import flat_rows
 
 __all__ = ["detect", "instance_masks", "letterbox", "propose"]
 
@@ -29,21 +31,17 @@ class Proposals(NamedTuple):
     counts: Any
 
 
-def _flat(name: str, value: Any, width: int) -> list[Any]:
-    """One row of numbers for all images, or one for each, as a single list."""
-    rows = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(rows, Sequence):
-        raise TypeError(f"{name} must be a list of rows, but is a {type(value).__name__}")
-    rows = [rows] if rows and not isinstance(rows[0], Iterable) else rows
-    if any(not isinstance(row, Iterable) or len(row) != width for row in rows):  # type: ignore[arg-type]
-        raise ValueError(f"{name} must be rows of {width} numbers, but is {value!r}")
-    return [number for row in rows for number in row]
+def _sides(name: str, size: Any) -> list[Any]:
+    sides = flat_rows(name, size, 2)
+    if len(sides) != 2 or not all(isinstance(side, (int, float)) and 0 < side < math.inf for side in sides):
+        raise ValueError(f"{name} must be a positive height and width, but is {size!r}")
+    return sides
 
 
 def letterbox(picture: Sequence[int], input: Sequence[int]) -> tuple[float, float, float, float, float]:
     """How Ultralytics fits a picture into the middle of a network's input, for `detect`.
 
-    `picture` and `input` are each a height and a width, in whole pixels.
+    `picture` and `input` are each a height and a width.
 
     Gives Python's own numbers: the scale, the left and top margins, and the picture's width and height.
 
@@ -52,8 +50,7 @@ def letterbox(picture: Sequence[int], input: Sequence[int]) -> tuple[float, floa
     >>> anyops.letterbox((720, 1280), (640, 640))
     (0.5, 0, 140, 1280, 720)
     """
-    if len(picture) != 2 or len(input) != 2 or min(*picture, *input) <= 0:
-        raise ValueError(f"picture and input must each be a positive height and width, but are {picture} and {input}")
+    picture, input = _sides("picture", picture), _sides("input", input)
     scale = min(input[0] / picture[0], input[1] / picture[1])
     top, left = ((room - round(side * scale)) // 2 for side, room in zip(picture, input))
     return scale, left, top, picture[1], picture[0]
@@ -93,7 +90,7 @@ def detect(
     """
     options: dict[str, Any] = dict(score_threshold=score_threshold, iou_threshold=iou_threshold, max_output=max_output)
     options.update(by_class=by_class, classes=classes, masks=masks, transposed=transposed)
-    options["letterboxes"] = None if letterboxes is None else _flat("letterboxes", letterboxes, 5)
+    options["letterboxes"] = None if letterboxes is None else flat_rows("letterboxes", letterboxes, 5)
     return Detections(**apply("detect", {"head": head}, options, cpu))
 
 
@@ -151,5 +148,5 @@ def propose(
     inputs["anchors"] = levels("anchors", anchors)
     options: dict[str, Any] = dict(max_candidates_per_level=max_candidates_per_level, max_output=max_output)
     options.update(iou_threshold=iou_threshold, min_size=min_size, score_threshold=score_threshold, weights=weights)
-    options["image_sizes"] = _flat("image_sizes", image_sizes, 2)
+    options["image_sizes"] = flat_rows("image_sizes", image_sizes, 2)
     return Proposals(**apply("propose", inputs, options, cpu))

@@ -62,8 +62,8 @@ class Sites(Generic[Array]):
         return self._grid["duplicates"]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Site maps are device memory, and stay behind.
-        return Sites, (self.coords, self.batch_size, self.spatial_shape, self.duplicates)
+        # Site maps are device memory, and stay behind. The caller may have changed its own coordinates since.
+        return Sites, (self.coords, self.batch_size, self.spatial_shape, self.duplicates), {"_coords": self._coords}
 
     def __repr__(self) -> str:
         return f"Sites({len(self._coords)} in {self.batch_size} grids of {self.spatial_shape})"

@@ -107,3 +107,14 @@ def test_bad_levels_are_refused_by_name(levels):
     value, locations, weights = attention_inputs()
     with pytest.raises((TypeError, ValueError), match="level_shapes"):
         anyops.deformable_attention(value, levels, locations, weights)
+
+
+@pytest.mark.skipif(not hasattr(torch.library, "custom_op"), reason="custom ops came with PyTorch 2.4")
+def test_level_shapes_may_be_symbolic():
+    def attend(maps, locations, weights):
+        return anyops.deformable_attention(maps.flatten(2).mT[:, :, None], [maps.shape[2:]], locations, weights)
+
+    compiled = torch.compile(attend, fullgraph=True, dynamic=True, backend="aot_eager")
+    for height in (3, 5):
+        inputs = torch.rand(1, 2, height, 4), torch.rand(1, 2, 1, 1, 2, 2), torch.rand(1, 2, 1, 1, 2)
+        torch.testing.assert_close(compiled(*inputs), attend(*inputs))

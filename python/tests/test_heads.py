@@ -1,5 +1,6 @@
 """Whole jobs against the same steps in torchvision."""
 
+import numpy as np
 import pytest
 import torch
 from torchvision.models.detection.anchor_utils import AnchorGenerator
@@ -65,3 +66,18 @@ def test_rows_of_the_wrong_length_are_refused():
         anyops.detect(torch.zeros(2, 6, 3), letterboxes=[[1, 0, 0, 9], [9, 1, 0, 0, 9, 9]])
     with pytest.raises(ValueError, match="positive height and width"):
         anyops.letterbox((0, 5), (8, 8))
+
+
+@pytest.mark.parametrize("kind", [np.array, torch.tensor, torch.Size, lambda row: list(torch.tensor(row))])
+def test_sizes_and_letterboxes_may_be_arrays_or_tensors(kind):
+    fit = anyops.letterbox(kind([720, 1280]), kind([640, 640]))
+    assert repr(fit) == "(0.5, 0, 140, 1280, 720)"
+    head = torch.tensor([[[10.0], [10], [4], [4], [1]]])
+    for letterboxes in (kind([2, 0, 4, 50, 50]), [kind([2, 0, 4, 50, 50])]):
+        assert anyops.detect(head, letterboxes=letterboxes, cpu=True).boxes.tolist() == [[4, 2, 6, 4]]
+
+
+@pytest.mark.parametrize("size", [None, 640, "64", (720, 1280, 3), (float("nan"), 5), [(1, 2), (3, 4)]])
+def test_a_bad_size_is_named(size):
+    with pytest.raises((TypeError, ValueError), match="^picture must be"):
+        anyops.letterbox(size, (640, 640))

@@ -178,6 +178,9 @@ ROWS, WEIGHT = np.ones((1, 1)), np.full((1, 1, 1), 3.0)
         (lambda: anyops.multi_scale_roi_align({"0": MAPS}, [[0] * 5], 2, [1]), TypeError, "list of levels"),
         (lambda: anyops.CorrelationPyramid(MAPS, MAPS, 1, 1).append(MAPS), TypeError, "other must be"),
         (lambda: anyops.CorrelationPyramid(MAPS, MAPS, 1, 1).select(np.array([False])), TypeError, "truth value"),
+        (lambda: anyops.CorrelationPyramid(MAPS, MAPS, 1, 1).select([0.5]), TypeError, "^indices cannot"),
+        (lambda: anyops.CorrelationPyramid(MAPS, MAPS, 1, 1).select([1]), ValueError, r"^indices\[0\] is 1"),
+        (lambda: anyops.CorrelationPyramid(MAPS, MAPS, 1, 1).pair([0], None), TypeError, "^jj cannot"),
         (lambda: anyops.nms([[0, 0, 1, 1]], None, 10**400), ValueError, "iou_threshold"),
     ],
 )
@@ -194,3 +197,25 @@ def test_a_chain_runs_the_layers_of_a_generator():
 def test_a_pyramid_survives_a_deep_copy():
     pyramid, positions = anyops.CorrelationPyramid(MAPS, MAPS, 1, 1), np.ones((1, 2, 4, 4))
     assert np.array_equal(copy.deepcopy(pyramid).lookup(positions), pyramid.lookup(positions))
+
+
+@pytest.mark.parametrize("cpu", [False, True])
+def test_an_empty_list_is_no_rows(cpu):
+    point = [[0, 0, 0]]
+    assert anyops.nms([], [], 0.5, groups=[], cpu=cpu).shape == anyops.nms_rotated([], [], 0.5, cpu=cpu).shape == (0,)
+    assert [part.shape for part in anyops.soft_nms(np.array([]), [], cpu=cpu)] == [(0,), (0,)]
+    assert anyops.box_iou([[0, 0, 1, 1]], [], cpu=cpu).shape == (1, 0)
+    for pool in (anyops.roi_align, anyops.roi_align_rotated):
+        assert pool(MAPS, [], 2, cpu=cpu).shape == (0, 1, 2, 2)
+    assert anyops.points_in_boxes(point, [], cpu=cpu).tolist() == [-1]
+    assert anyops.ball_query([], point, 1, 2, cpu=cpu).tolist() == [[-1, -1]]
+    with pytest.raises(ValueError, match="boxes"):
+        anyops.nms(np.zeros((0, 3)), [], 0.5, cpu=cpu)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda sites: pickle.loads(pickle.dumps(sites))])
+def test_a_copy_of_sites_has_the_cells_that_they_were_made_with(duplicate):
+    cells = np.array([[0, 1]])
+    sites = anyops.Sites(cells, 1, [3])
+    cells[0, 1] = 2
+    assert anyops.sparse_to_dense(np.float32([[5]]), duplicate(sites), cpu=True).tolist() == [[[0, 5, 0]]]
