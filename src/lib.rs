@@ -49,12 +49,16 @@ pub use ops::boxes::propose::{ProposalOptions, ProposalTensors, Proposals};
 pub use ops::boxes::soft_nms::{SoftNmsMethod, SoftNmsOptions, SoftNmsOutput, SoftNmsTensors};
 pub use ops::correlation::lookup::LookupOptions;
 pub use ops::correlation::maps::{CorrelationGradients, CorrelationMethod, CorrelationOptions, CorrelationPyramid};
-pub use ops::deformable::attention::DeformableAttentionGradients;
-pub use ops::deformable::conv::{DeformConvGradients, DeformConvOptions};
+pub use ops::deformable::attention::{
+    DeformableAttentionGradientArrays, DeformableAttentionGradientTensors, DeformableAttentionGradients,
+};
+pub use ops::deformable::conv::{
+    DeformConvGradientArrays, DeformConvGradientTensors, DeformConvGradients, DeformConvOptions,
+};
 pub use ops::points::ball_query::BallOptions;
 pub use ops::points::box_members::BoxMembersOptions;
 pub use ops::points::farthest_points::FarthestOptions;
-pub use ops::points::nearest_neighbours::{NearestOptions, NearestOutput};
+pub use ops::points::nearest_neighbours::{NearestOptions, NearestOutput, NearestTensors};
 pub use ops::points::points_in_boxes::PointsInBoxesOptions;
 pub use ops::roi::{
     CropDialect, CropOptions, MultiScaleOptions, RoiAlignOptions, RoiAlignRotatedOptions, RoiPoolOptions,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{THREADS, fill};
 use crate::element::Float;
 use crate::error::Result;
-use crate::runtime::{Recording, Work, kernel};
+use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::{Part, Tensor};
 use crate::wgsl::primitives::copy::{Params as CopyParams, ROUNDS};
 
@@ -62,15 +62,30 @@ fn concatenate<S: Float, T: Float>(
                 output_start: (piece.start - output.range.start) as u32,
                 count: piece.len() as u32,
             };
-            recording.spend(piece.len(), Work::Loads(2));
-            let copy = COPY.with(params).element::<T>().constant("HALF", size_of::<S>() == 2);
-            copy.read("source", &source.buffer)
-                .write("output", &output.buffer)
-                .run(recording, piece.len().div_ceil(ROUNDS * THREADS))?;
+            copy::<S, T>(recording, params, &source.buffer, &output.buffer)?;
         }
         done += run.len();
     }
     Ok(output)
+}
+
+/// `source`, for the kernels of `quads.wgsl`. A host's slice that ends within a quad is copied, as they load all of it.
+pub(crate) fn in_whole_quads<T: Float>(recording: &mut Recording, source: &Tensor<T>) -> Result<Tensor<T>> {
+    source.moved(|Part { buffer, range }| {
+        let bytes = range.len().next_multiple_of(4) * size_of::<T>();
+        if bytes as u64 <= buffer.allocation().size {
+            return Ok(buffer.clone());
+        }
+        let padded = recording.scratch("a tensor", bytes)?;
+        copy::<T, T>(recording, CopyParams { count: range.len() as u32, ..Default::default() }, buffer, &padded)?;
+        Ok(padded)
+    })
+}
+
+fn copy<S: Float, T: Float>(recording: &mut Recording, params: CopyParams, from: &Buffer, to: &Buffer) -> Result<()> {
+    recording.spend(params.count as usize, Work::Loads(2));
+    let copy = COPY.with(params).element::<T>().constant("HALF", size_of::<S>() == 2);
+    copy.read("source", from).write("output", to).run(recording, (params.count as usize).div_ceil(ROUNDS * THREADS))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ mod scan;
 mod sort;
 mod transpose;
 
-pub(crate) use copy::{convert, copy_as, select_rows, zeros};
+pub(crate) use copy::{convert, copy_as, in_whole_quads, select_rows, zeros};
 pub(crate) use fill::fill;
 pub(crate) use groups::Groups;
 #[cfg(test)]

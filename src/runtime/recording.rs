@@ -130,6 +130,13 @@ impl Recording {
         self.faults.is_one_call = true;
     }
 
+    /// All that has been recorded. This recording starts afresh, and names its calls as it did.
+    pub(crate) fn take(&mut self) -> Self {
+        let mut next = self.device.record();
+        next.faults.is_one_call = self.faults.is_one_call;
+        std::mem::replace(self, next)
+    }
+
     /// A slot for the kernels' `flag_row`. If they flag any, `describe` gets the first such row of `input`.
     ///
     /// Faults are looked at in the order of these calls.

@@ -201,6 +201,12 @@ impl<T: Element> Tensor<T> {
         fits.then(|| Self { capacity: shape.into(), parts, counted: None, ..self.clone() })
     }
 
+    /// The same elements, with each part in the buffer that `move_part` gives it.
+    pub(crate) fn moved(&self, mut move_part: impl FnMut(&Part) -> Result<Buffer>) -> Result<Self> {
+        let parts = self.parts.iter().map(|part| Ok(Part { buffer: move_part(part)?, range: part.range.clone() }));
+        Ok(Self { parts: parts.collect::<Result<_>>()?, ..self.clone() })
+    }
+
     pub(crate) fn is_channels_last(&self) -> bool {
         self.channels_last
     }

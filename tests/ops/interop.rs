@@ -6,7 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 
 use anyops::ndarray::{Array1, Array2, Array4, ArrayRef, Dimension, array};
-use anyops::{Adapter, ConvKind, Device, Element, ErrorKind, PairsOptions, Tensor, cpu, f16};
+use anyops::{
+    Adapter, ConvKind, ConvOptions, DeformConvOptions, Device, Element, ErrorKind, PairsOptions, Sites, SparseArray,
+    SparseTensor, Tensor, cpu, f16,
+};
 use anyops_synthetic::Generator;
 use wgpu::BufferUsages as Usage;
 use wgpu::util::DeviceExt;
@@ -138,6 +141,51 @@ fn wrapped_buffers_may_be_tiny_or_larger_than_a_binding() {
     let descriptor = wgpu::BufferDescriptor { label: None, size: 4, usage: Usage::VERTEX, mapped_at_creation: false };
     let vertices = renderer.gpu.create_buffer(&descriptor);
     assert!(refusal(vertices.slice(..), &[1], MemoryOrder::RowMajor).contains("STORAGE"));
+}
+
+#[test]
+fn a_wrapped_buffer_may_end_within_a_load_of_four_channels() {
+    if ran_alone_in_a_process() {
+        return;
+    }
+    let renderer = Renderer::cramped();
+    let (device, mut generator) = (renderer.host().lend().unwrap(), Generator::new(2));
+    let mut recording = device.record();
+
+    let sites = Sites::new(array![[0, 1], [0, 2], [0, 3]], 1, [9]);
+    let kernel = PairsOptions::new(ConvKind::Submanifold, [3]);
+    let (map, cpu_map) = (device.site_map(&sites, kernel.clone()).unwrap(), cpu::site_map(&sites, kernel).unwrap());
+    let (rows, weight) = (SparseArray::new(sites, generator.noise((3, 3))), generator.noise((3, 3, 3)));
+    let input = SparseTensor::new(map.input_sites().clone(), renderer.wrap(&device, &rows.features));
+    let on_device = renderer.wrap(&device, &weight);
+    let sums = recording.sparse_conv(&input, &map, &on_device, ConvOptions::new()).unwrap().features;
+    let sparse = recording.sparse_conv_backward(&input.features, &input, &map, &on_device).unwrap();
+
+    let (value, grad) =
+        (generator.noise((1, 2, 1, 3)).mapv(f16::from_f32), array![[[1.0, 2.0, 3.0]]].mapv(f16::from_f32));
+    let (locations, weights) = (array![[[[[[0.5, 0.5]]]]]], array![[[[[1.0]]]]]);
+    let [cells, grad_row] = [value.view().into_dyn(), grad.view().into_dyn()].map(|each| renderer.wrap(&device, &each));
+    let (places, shares) = (renderer.wrap(&device, &locations), renderer.wrap(&device, &weights));
+    let attention = recording.deformable_attention_backward(&grad_row, &cells, &[[1, 2]], &places, &shares).unwrap();
+
+    // One pixel is the same in either order.
+    let (pixel, offsets) = (generator.noise((1, 5, 1, 1)), Array4::zeros((1, 2, 1, 1)));
+    let (buffer, options) = (renderer.buffer(bytemuck::cast_slice(pixel.as_slice().unwrap())), DeformConvOptions::new);
+    let maps = any_wgpu::wrap(&device, buffer.slice(..), pixel.shape(), MemoryOrder::ChannelsLast).unwrap();
+    let (shifts, taps) = (renderer.wrap(&device, &offsets), renderer.wrap(&device, &pixel));
+    let square = recording.deform_conv(&maps, &shifts, &taps, None, None, options()).unwrap();
+    recording.finish().unwrap();
+
+    let wanted = cpu::sparse_conv(&rows, &cpu_map, &weight, ConvOptions::new()).unwrap();
+    assert_close(&sums.download_as().unwrap(), &wanted.features);
+    let wanted = cpu::sparse_conv_backward(&rows.features, &rows, &cpu_map, &weight).unwrap();
+    assert_close(&sparse.features.download_as().unwrap(), &wanted.features);
+    assert_close(&sparse.weight.download_as().unwrap(), &wanted.weight);
+    let wanted = cpu::deformable_attention_backward(&grad, &value, &[[1, 2]], &locations, &weights).unwrap();
+    assert_close(&attention.value.download_as().unwrap(), &wanted.value);
+    assert_close(&attention.weights.download_as().unwrap(), &wanted.weights);
+    let wanted = cpu::deform_conv(&pixel, &offsets, &pixel, None, None, options()).unwrap();
+    assert_close(&square.download_as().unwrap(), &wanted);
 }
 
 #[test]

@@ -50,9 +50,7 @@ pub fn link(run: &mut Run<'_>, kernel: PairsOptions) -> Result<Arc<Link>> {
         let (_, rows) = recording.accept_rows("out_coords", map.output_sites().coords())?;
         // With the new sites counted, the layer takes room for those alone.
         if let Some(finish) = run.finish.filter(|_| rows.slot.is_some()) {
-            let mut next = recording.device().record();
-            next.leave_calls_unnamed();
-            finish(std::mem::replace(*recording, next))?;
+            finish(recording.take())?;
         }
         link.after.keep(Arc::new(map.output_sites().clone()), |_| true);
         link.on_device = Some(map);

@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use ndarray::{Array3, Array4, Array5, Array6, ArrayRef3, ArrayRef4, ArrayRef5, ArrayRef6, indices};
 
-use super::{DeformableAttentionGradients, GradientArrays, Sizes, Wanted, check};
+use super::{DeformableAttentionGradientArrays, DeformableAttentionGradients, Sizes, Wanted, check};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::deformable::sample::{Corner, corners, flat};
@@ -34,7 +34,7 @@ pub fn deformable_attention_backward<T: Float>(
     level_shapes: &[[usize; 2]],
     locations: &ArrayRef6<f32>,
     weights: &ArrayRef5<f32>,
-) -> Result<GradientArrays<T>> {
+) -> Result<DeformableAttentionGradientArrays<T>> {
     let sizes = check(value.shape(), level_shapes, locations.shape(), weights.shape(), Some(grad_output.shape()))?;
     let mut grad_value: Array4<f64> = fallible::zeros(sizes.value)?;
     let mut grad_locations: Array6<f64> = fallible::zeros(sizes.locations)?;
@@ -69,7 +69,7 @@ pub(super) fn attention_gradients<T: Float>(
     locations: &ArrayRef6<f32>,
     weights: &ArrayRef5<f32>,
     _: Wanted,
-) -> Result<GradientArrays<T>> {
+) -> Result<DeformableAttentionGradientArrays<T>> {
     deformable_attention_backward(grad_output, value, level_shapes, locations, weights)
 }
 

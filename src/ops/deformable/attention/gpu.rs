@@ -1,12 +1,12 @@
 use std::ops::Range;
 
-use super::{DeformableAttentionGradients, GradientTensors, Sizes, Wanted};
+use super::{DeformableAttentionGradientTensors, DeformableAttentionGradients, Sizes, Wanted};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::deformable::images::{Images, batches};
 use crate::ops::deformable::maps::{invocations, level_table};
 use crate::ops::deformable::spread::{BlocksParams, Gradient, Spread};
-use crate::primitives::zeros;
+use crate::primitives::{in_whole_quads, zeros};
 use crate::runtime::{Buffer, Dispatch, Kernel, Params, Recording, kernel};
 use crate::tensor::Tensor;
 use crate::wgsl::MapsParams;
@@ -51,7 +51,7 @@ pub fn backward<T: Float>(
     inputs: &Inputs<'_, T>,
     sizes: &Sizes,
     wanted: Wanted,
-) -> Result<GradientTensors<T>> {
+) -> Result<DeformableAttentionGradientTensors<T>> {
     if sizes.is_idle() {
         return Ok(DeformableAttentionGradients {
             value: zeros(recording, &sizes.value)?,
@@ -94,10 +94,10 @@ impl<'a> Call<'a> {
         Ok(Self {
             sizes,
             levels: level_table(recording, inputs.level_shapes)?,
-            value: Images::of(inputs.value)?,
+            value: Images::of(&in_whole_quads(recording, inputs.value)?)?,
             locations: Images::of(inputs.locations)?,
             weights: Images::of(inputs.weights)?,
-            output: Images::of(output)?,
+            output: Images::of(&in_whole_quads(recording, output)?)?,
         })
     }
 

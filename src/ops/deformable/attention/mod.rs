@@ -29,8 +29,10 @@ pub struct DeformableAttentionGradients<Value = Array4<f32>, Locations = Array6<
     pub weights: Weights,
 }
 
-type GradientArrays<T> = DeformableAttentionGradients<Array4<T>>;
-type GradientTensors<T> = DeformableAttentionGradients<Tensor<T>, Tensor<f32>, Tensor<f32>>;
+/// What [`Device::deformable_attention_backward`] gives.
+pub type DeformableAttentionGradientArrays<T> = DeformableAttentionGradients<Array4<T>>;
+/// What [`Recording::deformable_attention_backward`] gives.
+pub type DeformableAttentionGradientTensors<T> = DeformableAttentionGradients<Tensor<T>, Tensor<f32>, Tensor<f32>>;
 
 impl Device {
     /// The multi-scale deformable attention of Deformable-DETR: for each query and head, a weighted sum of bilinear
@@ -113,7 +115,7 @@ impl Device {
         level_shapes: &[[usize; 2]],
         locations: &ArrayRef6<f32>,
         weights: &ArrayRef5<f32>,
-    ) -> Result<GradientArrays<T>> {
+    ) -> Result<DeformableAttentionGradientArrays<T>> {
         check(value.shape(), level_shapes, locations.shape(), weights.shape(), Some(grad_output.shape()))?
             .check_room(self, size_of::<T>())?;
         let (grad_output, value) = (self.upload(grad_output)?, self.upload(value)?);
@@ -151,7 +153,7 @@ impl Recording {
         level_shapes: &[[usize; 2]],
         locations: &Tensor<f32>,
         weights: &Tensor<f32>,
-    ) -> Result<GradientTensors<T>> {
+    ) -> Result<DeformableAttentionGradientTensors<T>> {
         self.attention_gradients(grad_output, value, level_shapes, locations, weights, Wanted::ALL)
     }
 
@@ -163,7 +165,7 @@ impl Recording {
         locations: &Tensor<f32>,
         weights: &Tensor<f32>,
         wanted: Wanted,
-    ) -> Result<GradientTensors<T>> {
+    ) -> Result<DeformableAttentionGradientTensors<T>> {
         let inputs = gpu::Inputs { value, level_shapes, locations, weights };
         let sizes = accept(self, &inputs, Some(&self.accept("grad_output", grad_output)?))?;
         gpu::backward(self, grad_output, &inputs, &sizes, wanted)

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::gpu::{Call, Inputs, LayerParams, Product};
 use super::layer::Layer;
-use super::{DeformConvGradients, GradientTensors, Wanted};
+use super::{DeformConvGradientTensors, DeformConvGradients, Wanted};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::deformable::images::{Images, batches};
@@ -43,7 +43,7 @@ pub fn gradients<T: Float>(
     inputs: &Inputs<'_, T>,
     layer: &Layer,
     wanted: Wanted,
-) -> Result<GradientTensors<T>> {
+) -> Result<DeformConvGradientTensors<T>> {
     let features = recording.output(if wanted.features { &layer.features } else { &[0] })?;
     let offsets = recording.output(if wanted.places { &layer.offsets } else { &[0] })?;
     let mask = inputs.mask.filter(|_| wanted.places).map(|_| recording.output(&layer.mask)).transpose()?;
@@ -51,7 +51,7 @@ pub fn gradients<T: Float>(
         let (weight, bias) = (zeros(recording, &layer.weight)?, zeros(recording, &layer.weight[..1])?);
         return Ok(DeformConvGradients { features, offsets, weight, mask, bias });
     }
-    let call = Call::new(inputs, grad_output, layer)?;
+    let call = Call::new(recording, inputs, grad_output, layer)?;
     if wanted.features || wanted.places {
         let targets = Targets {
             features: wanted.features.then(|| Images::of(&features)).transpose()?,

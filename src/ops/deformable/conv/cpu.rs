@@ -7,7 +7,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{Array1, Array2, Array3, Array4, ArrayRef1, ArrayRef4, Axis, indices};
 
 use super::layer::{DeformConvOptions, Layer, Shapes};
-use super::{DeformConvGradients, GradientArrays, Wanted};
+use super::{DeformConvGradientArrays, DeformConvGradients, Wanted};
 use crate::element::Float;
 use crate::error::Result;
 use crate::ops::deformable::sample::{Corner, corners, flat};
@@ -53,7 +53,7 @@ pub fn deform_conv_backward<T: Float>(
     weight: &ArrayRef4<T>,
     mask: Option<&ArrayRef4<f32>>,
     options: DeformConvOptions,
-) -> Result<GradientArrays<T>> {
+) -> Result<DeformConvGradientArrays<T>> {
     deform_conv_gradients(grad_output, features, offsets, weight, mask, (options, Wanted::ALL))
 }
 
@@ -64,7 +64,7 @@ pub(super) fn deform_conv_gradients<T: Float>(
     weight: &ArrayRef4<T>,
     mask: Option<&ArrayRef4<f32>>,
     (options, wanted): (DeformConvOptions, Wanted),
-) -> Result<GradientArrays<T>> {
+) -> Result<DeformConvGradientArrays<T>> {
     let shapes = Shapes { grad_output: Some(grad_output.shape()), ..Shapes::of(features, offsets, weight, mask) };
     let layer = Layer::check(shapes, &options)?;
     let (sampler, weight) = (Sampler { layer: &layer, offsets, mask }, by_group(&layer, weight)?);

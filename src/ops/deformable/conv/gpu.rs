@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::ops::deformable::images::{Images, batches};
 use crate::ops::deformable::maps::invocations;
 use crate::ops::deformable::spread::QUAD_BYTES;
-use crate::primitives::{MatrixStack, NONE, transpose};
+use crate::primitives::{MatrixStack, NONE, in_whole_quads, transpose};
 use crate::runtime::{Buffer, Device, Dispatch, Kernel, Recording, Work, kernel};
 use crate::tensor::Tensor;
 use crate::wgsl::MapsParams;
@@ -37,7 +37,7 @@ pub fn forward<T: Float>(recording: &mut Recording, inputs: &Inputs<'_, T>, laye
     if layer.output[0] == 0 {
         return Ok(output);
     }
-    let call = Call::new(inputs, &output, layer)?;
+    let call = Call::new(recording, inputs, &output, layer)?;
     let weight = call.packed_weight(recording, false)?;
     let bias = inputs.bias.map_or(Ok(&weight), |bias| bias.whole("bias"))?;
     for batch in batches(layer.output[0], call.most_images(recording.device()), call.tensors()) {
@@ -68,8 +68,14 @@ pub struct Call<'a, T> {
 }
 
 impl<'a, T: Float> Call<'a, T> {
-    pub fn new(inputs: &'a Inputs<'a, T>, output: &Tensor<T>, layer: &'a Layer) -> Result<Self> {
-        let (features, offsets) = (Images::of(inputs.features)?, Images::of(inputs.offsets)?);
+    pub fn new(
+        recording: &mut Recording,
+        inputs: &'a Inputs<'a, T>,
+        output: &Tensor<T>,
+        layer: &'a Layer,
+    ) -> Result<Self> {
+        let (features, offsets) =
+            (Images::of(&in_whole_quads(recording, inputs.features)?)?, Images::of(inputs.offsets)?);
         let (mask, output) = (inputs.mask.map(Images::of).transpose()?, Images::of(output)?);
         Ok(Self { layer, inputs, features, offsets, mask, output })
     }

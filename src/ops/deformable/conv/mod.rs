@@ -30,8 +30,10 @@ pub struct DeformConvGradients<Features = Array4<f32>, Bias = Array1<f32>, Place
     pub bias: Bias,
 }
 
-type GradientArrays<T> = DeformConvGradients<Array4<T>, Array1<T>>;
-type GradientTensors<T> = DeformConvGradients<Tensor<T>, Tensor<T>, Tensor<f32>>;
+/// What [`Device::deform_conv_backward`] gives.
+pub type DeformConvGradientArrays<T> = DeformConvGradients<Array4<T>, Array1<T>>;
+/// What [`Recording::deform_conv_backward`] gives.
+pub type DeformConvGradientTensors<T> = DeformConvGradients<Tensor<T>, Tensor<T>, Tensor<f32>>;
 
 impl Device {
     /// Deformable convolution: version 1 or, with a `mask`, version 2. Each tap of each output cell reads a bilinear
@@ -137,7 +139,7 @@ impl Device {
         weight: &ArrayRef4<T>,
         mask: Option<&ArrayRef4<f32>>,
         options: DeformConvOptions,
-    ) -> Result<GradientArrays<T>> {
+    ) -> Result<DeformConvGradientArrays<T>> {
         let shapes = Shapes { grad_output: Some(grad_output.shape()), ..Shapes::of(features, offsets, weight, mask) };
         Layer::check(shapes, &options)?.check_room(self, size_of::<T>())?;
         let (features, offsets, weight) = (self.upload_maps(features)?, self.upload(offsets)?, self.upload(weight)?);
@@ -180,7 +182,7 @@ impl Recording {
         weight: &Tensor<T>,
         mask: Option<&Tensor<f32>>,
         options: DeformConvOptions,
-    ) -> Result<GradientTensors<T>> {
+    ) -> Result<DeformConvGradientTensors<T>> {
         self.deform_conv_gradients(grad_output, features, offsets, weight, mask, (options, Wanted::ALL))
     }
 
@@ -192,7 +194,7 @@ impl Recording {
         weight: &Tensor<T>,
         mask: Option<&Tensor<f32>>,
         (options, wanted): (DeformConvOptions, Wanted),
-    ) -> Result<GradientTensors<T>> {
+    ) -> Result<DeformConvGradientTensors<T>> {
         let inputs = gpu::Inputs { features, offsets, weight, bias: None, mask };
         let layer = accept(self, &inputs, Some(&self.accept("grad_output", grad_output)?), &options)?;
         backward::gradients(self, grad_output, &inputs, &layer, wanted)

@@ -44,7 +44,8 @@ pub struct NearestOutput<Indices = Array2<i32>, Distances = Array2<f32>> {
     pub square_distances: Distances,
 }
 
-type NearestTensors = NearestOutput<Tensor<i32>, Tensor<f32>>;
+/// What [`Recording::nearest_neighbours`] gives.
+pub type NearestTensors = NearestOutput<Tensor<i32>, Tensor<f32>>;
 
 impl Device {
     /// For each of `queries [Q, 3]`, the `k` nearest of `points [N, 3]`: nearest first, and the lower row among equals.

@@ -7,7 +7,7 @@ use crate::element::Float;
 use crate::error::Result;
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
 use crate::ops::sparse::site_map::{Layer, SiteMap};
-use crate::primitives::{THREADS, fill};
+use crate::primitives::{THREADS, fill, in_whole_quads};
 use crate::runtime::{Buffer, Recording, Work, kernel};
 use crate::tensor::{Rows, Tensor};
 
@@ -31,6 +31,7 @@ pub fn gradients<T: Float>(
     wanted: [bool; 3],
 ) -> Result<ConvGradientTensors<T>> {
     let (offsets, in_channels, out_channels) = (map.by_output.offsets, layer.channels, weight.shape()[0]);
+    let (grad_output, features) = (&in_whole_quads(recording, grad_output)?, &in_whole_quads(recording, features)?);
     let grad_features = wanted[0].then(|| {
         let product = Product {
             table: &map.by_input.ordered(recording, layer.inputs)?,

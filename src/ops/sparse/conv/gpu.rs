@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::ops::sparse::pass::{Band, Epilogue, Pass, PassParams, finish, passes};
 use crate::ops::sparse::site_map::gpu::Table;
 use crate::ops::sparse::site_map::order::chunk_rows;
+use crate::primitives::in_whole_quads;
 use crate::runtime::{Buffer, Recording};
 use crate::tensor::{Rows, Tensor};
 
@@ -37,7 +38,7 @@ impl<T: Float> Product<'_, T> {
             marks_slot: recording.slots(1 + self.table.offsets * self.out_channels.div_ceil(32)).index(),
             ..PassParams::new(self.rows, in_channels, self.out_channels)
         };
-        let sources = Band::cut(self.sources.0, self.sources.1.capacity, usize::MAX)?;
+        let sources = Band::cut(&in_whole_quads(recording, self.sources.0)?, self.sources.1.capacity, usize::MAX)?;
         // A line takes an invocation under four iterations for each channel. `MAX_CHANNELS` lets a pass have one.
         let terms = recording.device().adapter().loop_budget() / 4;
         let most_lines = terms / in_channels.next_multiple_of(32);
