@@ -43,8 +43,17 @@ def _may_move(op: Op, host: Host, points: Any, options: dict[str, Any]) -> bool:
 
 
 def _origins(host: Host, points: Any, counts: np.ndarray) -> Any:
-    rows = (np.cumsum(counts) - counts)[:, None] + counts[:, None] * np.arange(_WITNESSES) // _WITNESSES
-    witnesses = host.library.nan_to_num(points[host.adopt(rows.clip(0, len(points) - 1))])
+    library, ends = host.library, np.cumsum(counts)
+    # Padding, as zeros or as NaN, may be most of a cloud. Only the other rows are witnesses.
+    is_real = library.isfinite(points).all(1) & (points != 0).any(1)
+    reals = is_real.cumsum(0)
+    before, through = (
+        library.concatenate([reals[:1] * 0, reals])[host.adopt(at), None] for at in (ends - counts, ends)
+    )
+    rows = library.searchsorted(
+        reals, before + 1 + (through - before) * host.adopt(np.arange(_WITNESSES)) // _WITNESSES
+    )
+    witnesses = library.nan_to_num(points[rows.clip(0, len(points) - 1)]) * (through > before)[..., None]
 
     def median(values: Any) -> Any:
         return (values * (values.argsort(1).argsort(1) == _WITNESSES // 2)).sum(1)

@@ -65,6 +65,17 @@ def test_float64_clouds_keep_their_answers_far_from_the_origin_and_from_each_oth
     assert all((array == before).all() for array, before in zip(given, far))
 
 
+@pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
+@pytest.mark.parametrize("padding", [0, np.nan, np.inf])
+def test_padding_does_not_hide_where_a_float64_cloud_lies(padding, convert):
+    far = np.array([[0.01, 0, 0], [0, 0.05, 0], [0, 0.02, 0]]) + [5e5, 4e6, 0]
+    points = np.concatenate([np.full((20, 3), padding), far, np.full((4, 3), padding)])
+    counts = dict(counts=[2, 25], query_counts=[0, 1])
+    rows, distances = anyops.nearest_neighbours(convert(points), convert(far[:1]), 3, **counts)
+    assert rows.tolist() == [[20, 22, 21]]
+    np.testing.assert_allclose(distances, [[0, 5e-4, 26e-4]], rtol=1e-5)
+
+
 def test_float64_positions_that_float32_holds_get_its_answers():
     narrow = [array + np.float32(1000) for array in (POINTS, QUERIES, BOXES)]
     for got, wanted in zip(everything(*(array.astype(np.float64) for array in narrow)), everything(*narrow)):
