@@ -155,6 +155,18 @@ def test_a_checkout_of_openpcdet(tmp_path):
     assert python(tmp_path, "-m", "anyops", "run", "-m", "pcdet.datasets.argo2.argo2_dataset") == "__main__\n"
 
 
+@pytest.mark.parametrize("points", [3, 0])
+def test_the_last_cloud_may_be_empty_when_points_are_grouped(points):
+    counts, query_counts = torch.tensor([[points, 0], [1, 2]], dtype=torch.int32)
+    features, rows = torch.arange(1.0, points + 1)[:, None], torch.zeros(3, 2, dtype=torch.int32)
+    grouped, grad_features = torch.full((3, 1, 2), math.nan), torch.zeros(points, 1)
+    pointnet2_stack.group_points_wrapper(2, 3, 1, 2, features, counts, rows, query_counts, grouped)
+    assert grouped.isfinite().all() and grouped[0].tolist() == [[min(points, 1)] * 2]
+    grouped[1:] = 0
+    pointnet2_stack.group_points_grad_wrapper(2, 3, 1, points, 2, grouped, rows, query_counts, counts, grad_features)
+    assert grad_features.flatten().tolist() == [2, 0, 0][:points]
+
+
 def test_a_checkout_of_pointnet2(tmp_path):
     files = {
         "pointnet2_ops_lib/pointnet2_ops/__init__.py": "import pointnet2_ops._ext as _ext",

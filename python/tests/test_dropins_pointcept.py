@@ -109,6 +109,7 @@ def test_clusters_searches(axes, device):
     assert torch_cluster.radius_graph(x, 0.5, batch_x, False, 3, "target_to_source").T.tolist() == first(within)
     assert_close(torch_cluster.nearest(y, x, batch_y, batch_x), between.argmin(1))
     assert torch_cluster.knn(x, y[:0], 3, batch_x, batch_y[:0]).shape == (2, 0)
+    assert torch_cluster.radius(x, y, 99.0, max_num_neighbors=2**40).shape == (2, len(x) * len(y))
 
 
 def test_clusters_refusals():
@@ -123,6 +124,8 @@ def test_clusters_refusals():
         torch_cluster.knn_graph(x, 1, batch.flip(0))
     with pytest.raises(ValueError, match="no point of y"):
         torch_cluster.nearest(x, x, batch, batch * 0)
+    with pytest.raises(ValueError, match="add up"):
+        torch_cluster.knn_graph(x, 1, batch[:1] * 0)
 
 
 def test_clusters_voxel_grid():

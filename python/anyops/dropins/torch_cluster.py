@@ -36,7 +36,7 @@ def _counts(batch_size: int | None, **batches: Tensor | None) -> dict[str, Any]:
     if batch_size is None and given:
         batch_size = int(pad(torch.cat(list(given.values())), (0, 1)).max()) + 1
     if batch_size in (None, 1):
-        return {}
+        return {name: [len(batch)] for name, batch in given.items()}
     if len(given) < len(batches):
         raise ValueError(f"with {batch_size} clouds, all points need a batch")
     return {name: checked_counts_of(batch, batch_size) for name, batch in given.items()}
@@ -107,7 +107,9 @@ def radius(
 ) -> Tensor:
     """The first rows of `x` that are nearer than `r` to each of `y`."""
     counts = _counts(batch_size, counts=batch_x, query_counts=batch_y)
-    rows = anyops.ball_query(_in_space(x), _in_space(y), r, max_num_neighbors + ignore_same_index, **counts)
+    # A huge `max_num_neighbors` stands for no limit, and must not size the lists.
+    most = min(max_num_neighbors + ignore_same_index, max(counts.get("counts") or [len(x)]))
+    rows = anyops.ball_query(_in_space(x), _in_space(y), r, most, **counts)
     wanted = rows >= 0
     if ignore_same_index:
         wanted &= rows != torch.arange(len(rows), device=rows.device)[:, None]

@@ -87,11 +87,19 @@ def three_nn_wrapper(
     rows.copy_(torch.maximum(found, starts_of(counts, query_counts, len(found))[:, None]))
 
 
+def _in_whole(rows: Tensor, counts: Tensor, query_counts: Tensor, points: int) -> Tensor:
+    """Callers ask an empty cloud for its row 0, and mask the answer. That row must exist, even for the last cloud."""
+    return rows + starts_of(counts, query_counts, len(rows)).clamp_(max=points - 1)[:, None]
+
+
 def group_points_wrapper(
     b: int, q: int, c: int, s: int, features: Tensor, counts: Tensor, rows: Tensor, query_counts: Tensor, out: Tensor
 ) -> None:
     """`[Q,C,S]`, for rows `[Q,S]` that count from their cloud's start."""
-    out.copy_(features[rows + starts_of(counts, query_counts, len(rows))[:, None]].transpose(1, 2))
+    if len(features) == 0:
+        out.zero_()
+        return
+    out.copy_(features[_in_whole(rows, counts, query_counts, len(features))].transpose(1, 2))
 
 
 def group_points_grad_wrapper(
@@ -106,7 +114,8 @@ def group_points_grad_wrapper(
     counts: Tensor,
     out: Tensor,
 ) -> None:
-    _add_rows(out, rows + starts_of(counts, query_counts, len(rows))[:, None], grad.transpose(1, 2))
+    if len(out):
+        _add_rows(out, _in_whole(rows, counts, query_counts, len(out)), grad.transpose(1, 2))
 
 
 def three_interpolate_wrapper(features: Tensor, rows: Tensor, weights: Tensor, out: Tensor) -> None:
