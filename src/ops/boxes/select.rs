@@ -49,7 +49,7 @@ impl Selection {
         within_limit("the number of candidates in an image", candidates, MAX_CANDIDATES[0])?;
         within_limit("the number of candidates in all images", images.saturating_mul(candidates), MAX_CANDIDATES[1])?;
         let max_output = max_output.min(candidates);
-        within_limit("max_output", max_output, MAX_OUTPUT)?;
+        within_limit("max_output, as far as an image can fill it,", max_output, MAX_OUTPUT)?;
         Ok(Self { images, candidates, iou_threshold, max_output })
     }
 
