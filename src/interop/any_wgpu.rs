@@ -84,6 +84,8 @@ impl fmt::Debug for Host {
 /// Ops read what the buffer holds when they run, so earlier commands in the same encoder may fill it. Sites and
 /// their maps are the exception: wrap the coordinates anew when they change.
 ///
+/// Convolutions and attention load four elements at a time, so they first copy a slice that ends within such a four.
+///
 /// # Errors
 ///
 /// Fails if the buffer's usage lacks `STORAGE` or `COPY_SRC` (an error quotes the row at fault), if the slice does

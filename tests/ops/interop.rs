@@ -143,6 +143,7 @@ fn wrapped_buffers_may_be_tiny_or_larger_than_a_binding() {
     assert!(refusal(vertices.slice(..), &[1], MemoryOrder::RowMajor).contains("STORAGE"));
 }
 
+/// Each is shorter than one load, which wgpu refuses to bind. Some drivers would forgive a longer one.
 #[test]
 fn a_wrapped_buffer_may_end_within_a_load_of_four_channels() {
     if ran_alone_in_a_process() {
@@ -155,21 +156,20 @@ fn a_wrapped_buffer_may_end_within_a_load_of_four_channels() {
     let sites = Sites::new(array![[0, 1], [0, 2], [0, 3]], 1, [9]);
     let kernel = PairsOptions::new(ConvKind::Submanifold, [3]);
     let (map, cpu_map) = (device.site_map(&sites, kernel.clone()).unwrap(), cpu::site_map(&sites, kernel).unwrap());
-    let (rows, weight) = (SparseArray::new(sites, generator.noise((3, 3))), generator.noise((3, 3, 3)));
+    let (rows, weight) = (SparseArray::new(sites, generator.noise((3, 1))), generator.noise((1, 3, 1)));
     let input = SparseTensor::new(map.input_sites().clone(), renderer.wrap(&device, &rows.features));
     let on_device = renderer.wrap(&device, &weight);
     let sums = recording.sparse_conv(&input, &map, &on_device, ConvOptions::new()).unwrap().features;
     let sparse = recording.sparse_conv_backward(&input.features, &input, &map, &on_device).unwrap();
 
-    let (value, grad) =
-        (generator.noise((1, 2, 1, 3)).mapv(f16::from_f32), array![[[1.0, 2.0, 3.0]]].mapv(f16::from_f32));
+    let (value, grad) = (generator.noise((1, 2, 1, 1)).mapv(f16::from_f32), array![[[f16::ONE]]]);
     let (locations, weights) = (array![[[[[[0.5, 0.5]]]]]], array![[[[[1.0]]]]]);
     let [cells, grad_row] = [value.view().into_dyn(), grad.view().into_dyn()].map(|each| renderer.wrap(&device, &each));
     let (places, shares) = (renderer.wrap(&device, &locations), renderer.wrap(&device, &weights));
     let attention = recording.deformable_attention_backward(&grad_row, &cells, &[[1, 2]], &places, &shares).unwrap();
 
     // One pixel is the same in either order.
-    let (pixel, offsets) = (generator.noise((1, 5, 1, 1)), Array4::zeros((1, 2, 1, 1)));
+    let (pixel, offsets) = (generator.noise((1, 3, 1, 1)), Array4::zeros((1, 2, 1, 1)));
     let (buffer, options) = (renderer.buffer(bytemuck::cast_slice(pixel.as_slice().unwrap())), DeformConvOptions::new);
     let maps = any_wgpu::wrap(&device, buffer.slice(..), pixel.shape(), MemoryOrder::ChannelsLast).unwrap();
     let (shifts, taps) = (renderer.wrap(&device, &offsets), renderer.wrap(&device, &pixel));
