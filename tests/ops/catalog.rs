@@ -76,11 +76,18 @@ fn every_input_and_option_has_a_sample_and_so_has_every_backward_pass() {
 fn the_device_matches_the_reference() {
     each_sample(|op, case| {
         let case = case.with_reference_answers().unwrap();
-        both_devices().into_iter().for_each(|device| assert_matches(&case, Target::Device(device)));
+        assert_matches(&case, Target::Device(device()));
         if op.inputs.iter().any(|input| input.role == Role::Maps) {
             assert_matches(&case, Target::ChannelsLast(device()));
         }
     });
+}
+
+/// Lavapipe compiles one kernel at a time on each device. Tests start in the order of their names, so this one
+/// compiles beside the first that uses the other device.
+#[test]
+fn a_cramped_device_matches_the_reference() {
+    each_sample(|_, case| assert_matches(&case.with_reference_answers().unwrap(), Target::Device(both_devices()[1])));
 }
 
 #[test]
