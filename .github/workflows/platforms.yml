@@ -34,7 +34,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: cargo run --locked --features "$FEATURES" -- doctor --report
-      - run: cargo test --locked --features "$FEATURES" --no-fail-fast
+      - run: cargo test --locked --features "$FEATURES" --no-fail-fast -- --include-ignored --skip a_gpu_that_runs_out_of_memory
 
   release:
     name: build for ${{ matrix.target }}

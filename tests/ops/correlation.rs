@@ -120,6 +120,7 @@ fn windows_volumes_and_output_may_span_buffers() {
 }
 
 #[test]
+#[ignore = "slow: half a million windows, and the most channels"]
 fn long_loops_stay_within_what_software_adapters_run() {
     Inputs::new(8, [1, 16_384, 2, 3], [16, 16]).check::<f32>(device(), &CorrelationOptions::new(4, 2).scale(1e-3));
     Inputs::new(9, [1, 2, 2, 3], [150, 700]).check::<f32>(device(), &CorrelationOptions::new(40, 2));

@@ -120,6 +120,7 @@ fn a_chain_of_a_hundred_thousand() {
 }
 
 #[test]
+#[ignore = "slow: half a million boxes"]
 fn half_a_million_mostly_disjoint_boxes_need_little_memory() {
     let (device, (boxes, scores)) = (open(DeviceOptions::new()), scattered(500_000));
     assert!((490_000..500_000).contains(&keep(&device, &boxes, Some(&scores), 0.3).len()));

@@ -244,6 +244,7 @@ fn points_are_sampled_across_dispatches() {
 }
 
 #[test]
+#[ignore = "slow: over a million points"]
 fn points_of_a_cloud_of_over_a_million_are_sampled_in_turns() {
     let points = Generator::new(0).noise((1_100_000, 3));
     assert_same(&device().farthest_points(&points, 9).unwrap(), &cpu::farthest_points(&points, 9).unwrap());

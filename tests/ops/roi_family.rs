@@ -191,6 +191,7 @@ fn each_backward_is_the_adjoint_of_its_forward_and_repeats_to_the_bit() {
 }
 
 #[test]
+#[ignore = "slow: 9,000 ROIs"]
 fn thousands_of_rois_on_one_pixel() {
     let (features, rois) = (Generator::new(2).noise((1, 3, 6, 6)), Array2::from(vec![[0.0, 2.2, 2.3, 2.9, 2.8]; 9000]));
     for op in [Kind::Mean, Kind::Pool, Kind::Rotated].map(|kind| Op::new(kind, [7, 7])) {
@@ -215,6 +216,7 @@ fn more_cells_on_one_pixel_than_one_invocation_may_loop_over() {
 }
 
 #[test]
+#[ignore = "slow: cells of 150,000 pixels"]
 fn cells_of_more_pixels_than_one_invocation_may_loop_over() {
     let features = Generator::new(4).noise((1, 2, 500, 600));
     let rois = array![[0.0, 0.0, 0.0, 600.0, 500.0], [0.0, 3.0, 5.0, 40.0, 30.0], [0.0, -3e4, -2e4, 2e4, 4e4]];
