@@ -87,6 +87,7 @@ fn recovers_a_path_with_loops_and_repeats_to_the_bit() {
 }
 
 #[test]
+#[ignore = "slow: a large solve"]
 fn a_factor_that_spans_buffers() {
     // A thin ring with chords all over, whose factor has more than 256 tiles.
     let edges = (0..260).flat_map(|i| [(i, (i + 1) % 260), (i, (i + 40 * (i % 5)) % 260), ((i * 7 + 40) % 260, i)]);

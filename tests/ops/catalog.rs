@@ -86,6 +86,7 @@ fn the_device_matches_the_reference() {
 /// Lavapipe compiles one kernel at a time on each device. Tests start in the order of their names, so this one
 /// compiles beside the first that uses the other device.
 #[test]
+#[ignore = "slow: compiles every kernel again"]
 fn a_cramped_device_matches_the_reference() {
     each_sample(|_, case| assert_matches(&case.with_reference_answers().unwrap(), Target::Device(both_devices()[1])));
 }

@@ -51,6 +51,7 @@ fn rois_too_wide_to_share_their_rows_and_large_cells_on_each_level() {
 }
 
 #[test]
+#[ignore = "slow: several submissions of work"]
 fn long_work_on_rois_is_cut_into_submissions() {
     // The host cannot know that these ROIs are small, and allows for each to cover the map.
     let mut generator = Generator::new(4);

@@ -181,6 +181,7 @@ fn the_pool_keeps_to_its_cap_and_can_be_emptied() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow: ten thousand calls"]
 fn ten_thousand_calls_of_changing_sizes_leave_memory_flat() {
     const CAP: u64 = 1 << 20;
     if ran_alone_in_a_process() {

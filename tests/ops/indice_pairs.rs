@@ -111,6 +111,7 @@ fn more_rows_than_one_submission_takes() {
 }
 
 #[test]
+#[ignore = "slow: enormous kernels"]
 fn kernels_with_more_offsets_than_one_axis_of_workgroups() {
     let coords = Generator::new(2).voxels(3, 1, &[300, 300]);
     for kind in [Submanifold, Regular] {

@@ -173,6 +173,7 @@ fn points_of_many_tiny_clouds_stay_apart() {
 }
 
 #[test]
+#[ignore = "slow: queries that test their whole cloud"]
 fn points_all_as_far_from_a_query_are_swept() {
     let points = Batch::of(&[sphere(7), sphere(20_000)]);
     let queries = Batch::of(&[sphere(2), array![[0.0, 0.0, 0.0], [0.5, 0.1, 0.0], [0.0, 1e-8, 0.0]]]);

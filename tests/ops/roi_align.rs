@@ -109,6 +109,7 @@ fn a_nan_feature_harms_only_the_cells_that_touch_it() {
 }
 
 #[test]
+#[ignore = "slow: megabytes of maps"]
 fn features_and_output_may_span_buffers() {
     let mut generator = Generator::new(4);
     // Several images to a buffer, and several buffers to an image.

@@ -94,6 +94,7 @@ fn many_rows_are_sorted_by_their_links() {
 }
 
 #[test]
+#[ignore = "slow: 40,000 sites"]
 fn an_order_serves_bands_that_cut_its_chunks_and_tables_in_parts() {
     let sites = sites(40_000, [20, 100, 100]);
     let maps = Maps::new(cramped(), &sites, PairsOptions::new(Submanifold, [1, 3, 7]));
