@@ -138,7 +138,8 @@ pub fn ran_alone_in_a_process() -> bool {
     }
     let name = std::thread::current().name().expect("a test's thread has its name").to_owned();
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    command.args([&name, "--exact", "--nocapture"]).env(MARK, "1").stderr(std::process::Stdio::inherit());
+    command.args([&name, "--exact", "--nocapture", "--include-ignored"]);
+    command.env(MARK, "1").stderr(std::process::Stdio::inherit());
     // glibc then gives freed blocks back at once, so that resident memory follows live memory.
     command.env("MALLOC_MMAP_THRESHOLD_", "131072");
     let output = command.output().unwrap();
