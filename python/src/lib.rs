@@ -22,4 +22,10 @@ mod _native {
     use super::catalog::{Pass, describe, output_sides, samples};
     #[pymodule_export]
     use super::{engine::Engine, fork::are_drivers_inherited, run::Captured, run::run, worker::wait_at_exit};
+
+    /// The `numpy` crate otherwise runs Python code in the first call, and panics if Ctrl-C comes then.
+    #[pymodule_init]
+    fn load_numpy(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        numpy::get_array_module(module.py()).map(drop)
+    }
 }

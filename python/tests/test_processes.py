@@ -143,22 +143,42 @@ def test_a_call_past_a_limit_is_refused_before_anything_is_copied(dtype, cpu):
 @pytest.mark.parametrize("cpu", [False, True])
 def test_ctrl_c_is_seen_before_a_call_ends(cpu, tmp_path):
     program = f"""
-        import signal
+        import contextlib, pathlib, signal
+
+        def interrupt_a_working_call(*_):
+            for name in os.listdir("/proc/self/task"):
+                # Threads come and go meanwhile.
+                with contextlib.suppress(OSError):
+                    if pathlib.Path("/proc/self/task", name, "comm").read_text() == "anyops\\n":
+                        raise KeyboardInterrupt
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+
         corners = np.random.default_rng(0).uniform(0, 1e4, (100_000, 2)).astype(np.float32)
         boxes = np.hstack([corners, corners + 9])
         keep()
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.signal(signal.SIGALRM, interrupt_a_working_call)
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.02)
             anyops.soft_nms(boxes, corners[:, 0], cpu={cpu})
         except KeyboardInterrupt:
-            # The thread that works for the call is still there, which it is not after a call's end.
-            names = [open(f"/proc/self/task/{{task}}/comm").read() for task in os.listdir("/proc/self/task")]
-            print("interrupted", {cpu} or "anyops\\n" in names, keep(cpu=True), flush=True)
+            print("interrupted", keep(cpu=True), flush=True)
             raise
     """
     process = started(tmp_path, program)
-    assert (process.communicate(timeout=60)[0], process.returncode) == ("interrupted True [1]\n", -signal.SIGINT)
+    output, errors = process.communicate(timeout=300)
+    assert (output, process.returncode) == ("interrupted [1]\n", -signal.SIGINT), errors
+
+
+def test_ctrl_c_in_a_first_call_is_no_panic(tmp_path):
+    program = """
+        def interrupt_numpy_version_check(frame, *_):
+            if frame.f_code.co_filename.endswith("_version.py"):
+                raise KeyboardInterrupt
+
+        sys.setprofile(interrupt_numpy_version_check)
+        print(keep(cpu=True))
+    """
+    assert run(tmp_path, program) == ["[1]"]
 
 
 def test_the_interpreter_exits_while_a_daemon_thread_compiles(tmp_path):
