@@ -61,7 +61,7 @@ def draw_chart(results: list[Result], pytorch: dict[str, Result], path: Path) ->
     axes.axvline(1, color="black", linewidth=0.6)
     axes.legend(frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def read(path: Path) -> list[Result]:

@@ -31,6 +31,11 @@ def run_counting(checkout: Checkout, command: str, ops: str, **variables: str) -
     return output
 
 
+def run_tests(checkout: Checkout, command: str, ops: str) -> None:
+    """As `run_counting`, for a command that starts pytest. Prints its tally."""
+    print(f"  {re.findall('.* passed.*', run_counting(checkout, command, ops))[-1]}")
+
+
 def make_coco(checkout: Checkout, images: str, annotations: str, size: tuple[int, int], names: dict[int, str]) -> None:
     """Two pictures, each with two objects. `names` are the categories', by id."""
     (width, height), pictures, objects = size, [], []

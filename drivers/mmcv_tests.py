@@ -4,11 +4,10 @@ With mmcv 2.2.0 it passes on lavapipe with CPU tensors, on Python 3.11 and PyTor
 out run on a CPU, and fail: the gradcheck of each ROIAlign.
 """
 
-import re
 import shutil
 
 from common import Checkout, copy_of_checkout
-from detectors import run_counting
+from detectors import run_tests
 
 FILES = (
     "bbox box_iou_rotated deform_conv info iou3d modulated_deform_conv ms_deformable_attn nms nms_rotated roi_align "
@@ -29,8 +28,7 @@ def drive(checkout: Checkout) -> None:
     shutil.rmtree(checkout.root / "mmcv", ignore_errors=True)
     files = " ".join(f"tests/test_ops/test_{name}.py" for name in FILES.split())
     left_out = " ".join(f"--deselect tests/test_ops/test_{name}" for name in LEFT_OUT)
-    output = run_counting(checkout, f"--replace mmcv --no-repairs -m pytest -q {files} {left_out}", OPS)
-    print(f"  {re.findall('.* passed.*', output)[-1]}")
+    run_tests(checkout, f"--replace mmcv --no-repairs -m pytest -q {files} {left_out}", OPS)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,10 @@
 Its 876 layers pass on lavapipe and on the references, with "cuda" sent to the CPU, on PyTorch 2.13.
 """
 
-import re
 import shutil
 
 from common import Checkout, copy_of_checkout
-from detectors import run_counting
+from detectors import run_tests
 
 CONFTEST = """
 import sys, spconv, sparse_test_utils
@@ -21,8 +20,7 @@ def drive(checkout: Checkout) -> None:
     shutil.rmtree(checkout.root / "spconv")
     checkout.write("test/conftest.py", CONFTEST)
     command = "--replace spconv -m pytest -q --assert=plain test/test_conv.py"
-    output = run_counting(checkout, command, "sparse_conv sparse_conv_backward sparse_max_pool")
-    print(f"  {re.findall('.* passed.*', output)[-1]}")
+    run_tests(checkout, command, "sparse_conv sparse_conv_backward sparse_max_pool")
 
 
 if __name__ == "__main__":

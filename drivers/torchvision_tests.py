@@ -4,11 +4,10 @@ With the tests of 0.25 and torchvision 0.26, it passes on lavapipe with CPU tens
 Every gradcheck there is in float64 and so reaches torchvision's kernels. Our own tests compare the gradients.
 """
 
-import re
 import shutil
 
 from common import Checkout, copy_of_checkout
-from detectors import run_counting
+from detectors import run_tests
 
 CLASSES = "TestRoiPool TestRoIAlign TestMultiScaleRoIAlign TestNMS TestDeformConv TestBoxIou"
 TESTS = f"""
@@ -39,8 +38,7 @@ def drive(checkout: Checkout) -> None:
     shutil.rmtree(checkout.root / "torchvision", ignore_errors=True)
     checkout.write("test/test_under_anyops.py", TESTS)
     command = "--replace torchvision --no-repairs -m pytest -q test/test_under_anyops.py"
-    output = run_counting(checkout, command, "roi_align roi_pool nms box_iou deform_conv")
-    print(f"  {re.findall('.* passed.*', output)[-1]}")
+    run_tests(checkout, command, "roi_align roi_pool nms box_iou deform_conv")
 
 
 if __name__ == "__main__":

@@ -47,9 +47,8 @@ def _origins(host: Host, points: Any, counts: np.ndarray) -> Any:
     # Padding, as zeros or as NaN, may be most of a cloud. Only the other rows are witnesses.
     is_real = library.isfinite(points).all(1) & (points != 0).any(1)
     reals = is_real.cumsum(0)
-    before, through = (
-        library.concatenate([reals[:1] * 0, reals])[host.adopt(at), None] for at in (ends - counts, ends)
-    )
+    reals_before = library.concatenate([reals[:1] * 0, reals])
+    before, through = (reals_before[host.adopt(at), None] for at in (ends - counts, ends))
     rows = library.searchsorted(
         reals, before + 1 + (through - before) * host.adopt(np.arange(_WITNESSES)) // _WITNESSES
     )

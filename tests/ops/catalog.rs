@@ -83,8 +83,6 @@ fn the_device_matches_the_reference() {
     });
 }
 
-/// Lavapipe compiles one kernel at a time on each device. Tests start in the order of their names, so this one
-/// compiles beside the first that uses the other device.
 #[test]
 #[ignore = "slow: compiles every kernel again"]
 fn a_cramped_device_matches_the_reference() {
