@@ -155,10 +155,11 @@ def indice_pairs(
     """
     kernel = dict(stride=stride, padding=padding, dilation=dilation, output_padding=output_padding)
     options = layer_options(_grid(sites), kind, kernel_size=kernel_size, **kernel)
+    if keeps_sites(options):
+        found = apply("indice_pairs", {"coords": sites._coords}, options, cpu, ("pair_counts", "pairs"))
+        return Pairs(sites, found["pair_counts"], found["pairs"])
     found = apply("indice_pairs", {"coords": sites._coords}, options, cpu)
-    return Pairs(
-        sites if keeps_sites(options) else new_sites(grid_after(options), found), found["pair_counts"], found["pairs"]
-    )
+    return Pairs(new_sites(grid_after(options), found), found["pair_counts"], found["pairs"])
 
 
 def sparse_conv(

@@ -38,7 +38,7 @@ pub fn open(ordinal: usize, nvrtc: Vec<PathBuf>, allocate: Py<PyAny>) -> Result<
             Some(unsafe { Memory::new(address(&storage).ok()?, bytes, Arc::new(Block(storage.unbind()))) })
         })
     };
-    Host::new(ordinal).nvrtc(nvrtc).allocator(allocator).open()
+    Host::new(ordinal).nvrtc(nvrtc).allocator(allocator).with_slabs().open()
 }
 
 pub fn on_stream(device: &Device, stream: usize) -> Device {

@@ -186,8 +186,8 @@ impl<'py> Host<'py> {
     }
 
     /// Memos are kept apart by place, and by stream, as work on one need not wait for another's.
-    fn memo_key(&self) -> i128 {
-        self.stream.map_or(-1 - i128::from(self.device.is_some()), |stream| stream as i128)
+    fn memo_key(&self) -> isize {
+        self.stream.map_or(-1 - isize::from(self.device.is_some()), usize::cast_signed)
     }
 
     fn source(&self, input: &Input, array: &Object<'py>, is_half: bool) -> PyResult<Source> {
@@ -200,6 +200,9 @@ impl<'py> Host<'py> {
                 return Ok(Source::Ready(Value::state(Memo::default())));
             }
             Role::Memo => {
+                if let Some(known) = array.cast::<PyDict>()?.get_item(self.memo_key())? {
+                    return state(&known);
+                }
                 let new = State(Inheritable::new(Arc::new(Memo::default())));
                 return state(&array.call_method1(intern!(py, "setdefault"), (self.memo_key(), new))?);
             }

@@ -30,7 +30,8 @@
 //! # Waiting and graphs
 //!
 //! On a device from [`Host::open`], [`Recording::finish`] waits only if an output's length depends on the data, or an
-//! input may have a fault that only the device can see. While the stream is captured into a graph it never waits: a
+//! input may have a fault that only the device can see, and then only for the kernels that tell.
+//! While the stream is captured into a graph it never waits: a
 //! length is then an error, and a row with a fault gives zeros. A capture needs
 //! the host's [allocator](Host::allocator).
 
@@ -60,12 +61,13 @@ pub struct Host {
     options: DeviceOptions,
     nvrtc: Vec<PathBuf>,
     allocator: Option<Arc<StreamAllocator>>,
+    has_slabs: bool,
 }
 
 impl Host {
     /// The GPU with this number, as in `cudaSetDevice`.
     pub fn new(ordinal: usize) -> Self {
-        Self { ordinal, options: DeviceOptions::new(), nvrtc: vec![], allocator: None }
+        Self { ordinal, options: DeviceOptions::new(), nvrtc: vec![], allocator: None, has_slabs: false }
     }
 
     /// Uses less than the GPU offers. An adapter in the options is ignored.
@@ -89,6 +91,12 @@ impl Host {
         Self { allocator: Some(Arc::new(allocate)), ..self }
     }
 
+    /// For a slow allocator: a recording's small scratch buffers share its allocations.
+    #[doc(hidden)]
+    pub fn with_slabs(self) -> Self {
+        Self { has_slabs: true, ..self }
+    }
+
     /// A device on the default stream. One is enough for all streams and threads: see [`on_stream`].
     ///
     /// # Errors
@@ -100,7 +108,7 @@ impl Host {
             Error::new(ErrorKind::NoAdapter, format_args!("there is no GPU {ordinal}: CUDA sees {}", all.len()))
         })?;
         let gpu = block_on(|_| Gpu::open(self.options.adapter(adapter.clone())))?;
-        Ok(Device::sharing_streams(gpu, self.allocator))
+        Ok(Device::sharing_streams(gpu, self.allocator, self.has_slabs))
     }
 }
 

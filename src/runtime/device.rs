@@ -56,10 +56,14 @@ impl Device {
 
     /// A device on whose CUDA streams a host works too.
     #[cfg(feature = "cuda")]
-    pub(crate) fn sharing_streams(mut gpu: Gpu, allocator: Option<Arc<super::memory::StreamAllocator>>) -> Self {
+    pub(crate) fn sharing_streams(
+        mut gpu: Gpu,
+        allocator: Option<Arc<super::memory::StreamAllocator>>,
+        has_slabs: bool,
+    ) -> Self {
         gpu.shares_streams = true;
         let mut memory = Memory::new(gpu, None);
-        memory.stream_allocator = allocator;
+        (memory.has_slabs, memory.stream_allocator) = (has_slabs && allocator.is_some(), allocator);
         Self(Arc::new((Arc::default(), memory)))
     }
 
@@ -104,6 +108,7 @@ impl Device {
 
     /// Caps the memory that is kept for later calls: 2 GiB at first on a discrete GPU, and otherwise 512 MiB.
     ///
+    /// Until this is called, a discrete GPU's cap grows to hold a job that is run again, but not past the peak.
     /// What was used longest ago goes first. The cap does not bound what tensors and running ops hold.
     pub fn set_max_idle_bytes(&self, bytes: u64) {
         self.memory().stock(|stock| stock.shrink_to(bytes));

@@ -35,11 +35,11 @@ impl Frame {
 pub(super) fn bind_group(
     gpu: &Gpu,
     params: &wgpu::Buffer,
-    report: &wgpu::Buffer,
+    report: wgpu::BufferBinding<'_>,
     command: &Command,
 ) -> wgpu::BindGroup {
     let range = |buffer, offset, size| wgpu::BufferBinding { buffer, offset, size: NonZeroU64::new(size) };
-    let shared = [range(params, 0, PARAMS_BYTES as u64), report.as_entire_buffer_binding()];
+    let shared = [range(params, 0, PARAMS_BYTES as u64), report];
     let own = command.buffers.iter().map(|buffer| range(&buffer.raw, buffer.offset, buffer.size));
     let resources = shared.into_iter().chain(own).map(wgpu::BindingResource::Buffer);
     let entries: Vec<_> =
@@ -66,7 +66,7 @@ impl BusyFrame {
             gpu.queue.write_buffer(&frame.params, 0, params);
             params.clone_into(&mut frame.uploaded_params);
         }
-        let create = |command| bind_group(gpu, &frame.params, &frame.report, command);
+        let create = |command| bind_group(gpu, &frame.params, frame.report.as_entire_buffer_binding(), command);
         // There they cost next to nothing, and keeping them would keep a host's memory.
         if gpu.adapter.is_cuda() {
             return commands.iter().map(create).collect();

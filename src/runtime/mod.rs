@@ -1,5 +1,6 @@
 //! Recordings, over kernels, over memory, over the bare device: with `interop`, the only code that names wgpu.
 
+mod amending;
 mod device;
 mod dispatch;
 #[cfg(wgpu_interop)]

@@ -101,9 +101,9 @@ mod tests {
     use super::super::{Device, kernel};
     use super::Work;
     use crate::primitives::fill;
-    use crate::wgsl::primitives::fill::Params;
+    use crate::wgsl::primitives::fill::ranges::Params;
 
-    kernel!(IDLE: Params = "primitives/fill");
+    kernel!(IDLE: Params = "primitives/fill/one");
 
     #[test]
     fn each_workgroup_runs_once_and_no_submission_is_overfilled() {
@@ -114,7 +114,7 @@ mod tests {
         {
             let mut recording = device.record();
             let loads = submissions * (device.most_items(Work::LoadsAtWorst(1)) as u64 - 200_000);
-            recording.run_paced(workgroups, loads, |_| IDLE.with(Params::default()).write("output", &buffer)).unwrap();
+            recording.run_paced(workgroups, loads, |_| IDLE.with(Params::default()).write("first", &buffer)).unwrap();
             let counts = recording.commands.iter().map(|command| match command.workgroups {
                 Workgroups::Direct(x, y) => x * y,
                 Workgroups::Indirect(_) => 0,

@@ -46,6 +46,8 @@ pub struct Recording {
     /// Each output's memory, and the first command that may write it.
     #[cfg(feature = "cuda")]
     pub(super) outputs: Vec<(usize, Arc<Allocation>)>,
+    #[cfg(feature = "cuda")]
+    slab: Option<super::memory::Slab>,
     outcome: Outcome,
     device: Device,
 }
@@ -77,6 +79,8 @@ impl Device {
             faults: Faults::default(),
             #[cfg(feature = "cuda")]
             outputs: vec![],
+            #[cfg(feature = "cuda")]
+            slab: None,
             outcome: Outcome::default(),
         }
     }
@@ -94,12 +98,28 @@ impl Recording {
 
     /// A buffer with any contents. One that earlier commands of this recording have done with is used again.
     pub(crate) fn scratch(&mut self, what: &str, bytes: usize) -> Result<Buffer> {
-        let sizes = bytes as u64..=self.device.memory().size_class(bytes);
-        let is_free = |held: &&Buffer| sizes.contains(&held.allocation().size) && held.is_spare();
-        match self.held.values().find(is_free).filter(|_| !self.device.gpu().guarded) {
-            Some(buffer) => Ok(buffer.clone()),
-            None => self.device.allocate(what, bytes),
+        self.spare(bytes, |_| true).map_or_else(|| self.new_scratch(what, bytes), Ok)
+    }
+
+    pub(super) fn new_scratch(&mut self, what: &str, bytes: usize) -> Result<Buffer> {
+        #[cfg(feature = "cuda")]
+        if let Some(piece) = self.device.memory().cut_from(&mut self.slab, bytes)? {
+            return Ok(piece);
         }
+        self.device.allocate(what, bytes)
+    }
+
+    /// Like [`scratch`](Self::scratch), but never a piece of a slab, as a host may be handed it.
+    pub(crate) fn room_for_output(&mut self, bytes: usize) -> Result<Buffer> {
+        let is_whole =
+            |buffer: &Buffer| buffer.is_pooled() || buffer.allocation().size == buffer.allocation().raw.size();
+        self.spare(bytes, is_whole).map_or_else(|| self.device.allocate("a tensor", bytes), Ok)
+    }
+
+    fn spare(&self, bytes: usize, suits: impl Fn(&Buffer) -> bool) -> Option<Buffer> {
+        let sizes = bytes as u64..=self.device.memory().size_class(bytes);
+        let is_free = |held: &&Buffer| sizes.contains(&held.allocation().size) && held.is_spare() && suits(held);
+        self.held.values().find(is_free).filter(|_| !self.device.gpu().guarded).cloned()
     }
 
     /// The commands of each submission.

@@ -103,8 +103,8 @@ impl Faults {
     }
 
     #[cfg(feature = "cuda")]
-    pub fn is_empty(&self) -> bool {
-        self.rules.is_empty()
+    pub fn count(&self) -> usize {
+        self.rules.len()
     }
 
     /// The first rule that a report says was broken, and the first row that broke it.

@@ -11,6 +11,9 @@ pub(super) struct Shader {
     pub text: String,
     /// The kernel's own buffers, from binding 2 on: each one's name, and whether it is writable.
     pub buffers: Vec<(&'static str, bool)>,
+    /// False only if it cannot write to the report.
+    #[cfg(feature = "cuda")]
+    pub may_report: bool,
 }
 
 impl Shader {
@@ -38,7 +41,12 @@ impl Shader {
             }
         }
         assert!(constants.is_empty(), "{} has no override for {constants:?}", variant.kernel);
-        Self { text: directives + &text, buffers }
+        Self {
+            #[cfg(feature = "cuda")]
+            may_report: text.lines().any(writes_report),
+            text: directives + &text,
+            buffers,
+        }
     }
 
     /// Writes the text into `subfolder` of the folder that `ANYOPS_KERNEL_FOLDER` names, if it is set.
@@ -52,6 +60,13 @@ impl Shader {
             tracing::warn!(%error, name, "cannot write a kernel to ANYOPS_KERNEL_FOLDER");
         }
     }
+}
+
+/// Whether a line of a whole kernel flags a row, or has the report anywhere but in a load.
+#[cfg(feature = "cuda")]
+fn writes_report(line: &str) -> bool {
+    let is_in_prelude = line.contains("/report.wgsl:");
+    !is_in_prelude && (line.contains("flag_row(") || line.replace("atomicLoad(&report[", "").contains("report["))
 }
 
 /// Splits a line of the form `<start><detail><separator><name>: <rest>` into its detail, name and rest.
@@ -112,6 +127,14 @@ mod tests {
         assert_eq!(shader.buffers, [("keys", false), ("sorted", true)]);
         assert!(shader.text.contains("@binding(3) var<storage, read_write> sorted:"));
         assert!(shader.text.contains("override HALF: bool = true;"));
+    }
+
+    #[test]
+    #[cfg(feature = "cuda")]
+    fn a_kernel_that_flags_or_counts_may_report() {
+        let variant = Variant { kernel: "ANY", storage: None, constants: vec![] };
+        let files = ["tests/sort", "sparse/site_map/invert", "primitives/hash_grid/insert", "primitives/groups/number"];
+        assert_eq!(files.map(|file| Shader::new(&[file], &variant).may_report), [false, false, true, true]);
     }
 
     #[test]

@@ -1,17 +1,21 @@
-//! Leaving a recording on a host's CUDA stream, when there is nothing to wait for.
+//! Leaving work on a host's CUDA stream, as far as there is nothing to wait for.
+
+use std::num::NonZeroU64;
 
 use super::frame::bind_group;
-use super::memory::Buffer;
+use super::gpu::Mapping;
+use super::memory::{Buffer, Frame};
 use super::recording::Recording;
 use crate::error::{Result, require};
 
 impl Recording {
     /// Queues the commands if the host need not read the report, and says whether it did.
-    pub(super) fn leave_on_stream(&self) -> Result<bool> {
-        let (device, gpu) = (self.device(), self.device().gpu());
-        if !gpu.shares_streams {
+    pub(super) fn leave_on_stream(&mut self) -> Result<bool> {
+        if !self.device().gpu().shares_streams {
             return Ok(false);
         }
+        let device = self.device().clone();
+        let gpu = device.gpu();
         let is_capturing = gpu.is_capturing()?;
         if is_capturing {
             require!(
@@ -22,41 +26,84 @@ impl Recording {
                 device.memory().stream_allocator.is_some(),
                 "a call can be captured in a CUDA graph only on a device that has the host's allocator"
             );
-        } else if self.outcome().has_length() || !self.faults.is_empty() {
+        } else if self.outcome().has_length() || self.faults.count() > 0 {
             return Ok(false);
         }
         self.compile()?;
 
         // Word 0 is no slot's.
-        let own_report = (self.report_words > 1).then(|| device.allocate("a report", self.report_bytes() as usize));
+        let own_report = (self.report_words > 1).then(|| self.new_scratch("a report", self.report_bytes() as usize));
         let own_report = own_report.transpose()?;
-        let report = match &own_report {
-            Some(report) => &report.allocation().raw,
-            None => &gpu.cuda()?.sink(),
+        let (buffer, offset, size) = match own_report.as_ref().map(Buffer::allocation) {
+            Some(report) => (&report.raw, report.offset, Some(report.size)),
+            None => (&gpu.cuda()?.sink(), 0, None),
         };
+        let report = wgpu::BufferBinding { buffer, offset, size: size.and_then(NonZeroU64::new) };
         gpu.attempt(|| {
             // The back end passes these to each kernel by value.
             let params = gpu.create_buffer(self.params.len() as u64, wgpu::BufferUsages::UNIFORM);
             gpu.queue.write_buffer(&params, 0, &self.params);
             let groups: Vec<_> =
-                self.commands.iter().map(|command| bind_group(gpu, &params, report, command)).collect();
+                self.commands.iter().map(|command| bind_group(gpu, &params, report.clone(), command)).collect();
             let mut encoder = gpu.encoder();
             if own_report.is_some() {
-                encoder.clear_buffer(report, 0, None);
+                encoder.clear_buffer(buffer, offset, size);
             }
             // Kernels pass over a row with a fault. In a graph nobody hears of it, so it must not hold stale values.
-            let cleared = if is_capturing && !self.faults.is_empty() { &self.outputs[..] } else { &[] };
+            let cleared = if is_capturing && self.faults.count() > 0 { &self.outputs[..] } else { &[] };
             let mut done = 0;
             for &(first, ref output) in cleared {
-                self.encode_pass(encoder.begin_compute_pass(&Default::default()), done..first, &groups);
+                self.encode_pass(encoder.begin_compute_pass(&Default::default()), done..first, &groups[done..]);
                 encoder.clear_buffer(&output.raw, output.offset, Some(output.size));
                 done = first;
             }
-            self.encode_pass(encoder.begin_compute_pass(&Default::default()), done..self.commands.len(), &groups);
+            self.encode_pass(
+                encoder.begin_compute_pass(&Default::default()),
+                done..self.commands.len(),
+                &groups[done..],
+            );
             gpu.queue.submit([encoder.finish()]);
         })?;
         self.outcome().publish(vec![]);
         Ok(true)
+    }
+
+    /// How many of the commands to wait for. Those after the last that may report run while the host goes on.
+    pub(super) fn awaited_commands(&self) -> usize {
+        let gpu = self.device().gpu();
+        if !gpu.shares_streams || gpu.guarded {
+            return self.commands.len();
+        }
+        let reporting = self.commands.iter().rposition(|command| command.pipeline.shader.may_report);
+        reporting.map_or(0, |last| last + 1).max(self.breaks.last().copied().unwrap_or(0))
+    }
+
+    /// Submits `encoder`, which has the `awaited` commands, with a copy of the report. Then it queues the others.
+    pub(super) fn report_early(
+        &self,
+        mut encoder: wgpu::CommandEncoder,
+        frame: &Frame,
+        awaited: usize,
+    ) -> Result<Mapping> {
+        let (gpu, bytes) = (self.device().gpu(), self.report_bytes());
+        // No kernel reads a fault, so a report of nothing else is done with.
+        let has_counts = self.report_words > 1 + self.faults.count();
+        let report = if has_counts { &frame.report } else { &gpu.cuda()?.sink() };
+        encoder.copy_buffer_to_buffer(&frame.report, 0, &frame.read_back, 0, bytes);
+        if !has_counts {
+            encoder.clear_buffer(&frame.report, 0, Some(bytes));
+        }
+        let mapping = Mapping::after(gpu, encoder, &frame.read_back, wgpu::MapMode::Read, bytes);
+
+        let bind = |command| bind_group(gpu, &frame.params, report.as_entire_buffer_binding(), command);
+        let groups: Vec<_> = self.commands[awaited..].iter().map(bind).collect();
+        let mut encoder = gpu.encoder();
+        self.encode_pass(encoder.begin_compute_pass(&Default::default()), awaited..self.commands.len(), &groups);
+        if has_counts {
+            encoder.clear_buffer(report, 0, Some(bytes));
+        }
+        gpu.queue.submit([encoder.finish()]);
+        Ok(mapping)
     }
 
     pub(crate) fn note_output(&mut self, output: &Buffer) {

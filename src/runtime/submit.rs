@@ -63,7 +63,12 @@ impl Recording {
 
     /// Runs the commands, and returns the report and the timed spans.
     async fn submit(&self, timestamps: Timestamps, waiting: Waiting) -> Result<(Vec<u32>, Vec<(&'static str, f64)>)> {
-        let (gpu, report_bytes, passes) = (self.device().gpu(), self.report_bytes(), self.passes(timestamps));
+        let (gpu, report_bytes, all) = (self.device().gpu(), self.report_bytes(), self.commands.len());
+        #[cfg(feature = "cuda")]
+        let awaited = if timestamps == Timestamps::Off { self.awaited_commands() } else { all };
+        #[cfg(not(feature = "cuda"))]
+        let awaited = all;
+        let passes = self.passes(timestamps, awaited);
         if waiting == Waiting::InBackground {
             self.compile_async().await?
         } else {
@@ -80,7 +85,7 @@ impl Recording {
         let all_bytes = report_bytes + stopwatch.as_ref().map_or(0, Stopwatch::bytes);
         let mut frame = BusyFrame::take(self.device().memory(), self.params.len() as u64, all_bytes)?;
         let mapping = gpu.attempt(|| {
-            let bind_groups = frame.bind(gpu, &self.params, &self.commands);
+            let bind_groups = frame.bind(gpu, &self.params, &self.commands[..awaited]);
             let (mut encoder, mut running) = (gpu.encoder(), None);
             for (index, commands) in passes.into_iter().enumerate() {
                 if index > 0 && timestamps != Timestamps::EachDispatch {
@@ -92,7 +97,11 @@ impl Recording {
                 }
                 let timestamp_writes = stopwatch.as_ref().map(|stopwatch| stopwatch.around_pass(index));
                 let pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-                self.encode_pass(pass, commands, &bind_groups);
+                self.encode_pass(pass, commands.clone(), &bind_groups[commands]);
+            }
+            #[cfg(feature = "cuda")]
+            if awaited < all {
+                return self.report_early(encoder, &frame, awaited);
             }
             encode_report(&mut encoder, &frame, report_bytes);
             if let Some(stopwatch) = &stopwatch {
@@ -139,20 +148,25 @@ impl Recording {
     }
 
     /// The commands of each compute pass. A pass costs the host more than a dispatch, so there are few.
-    fn passes(&self, timestamps: Timestamps) -> Vec<Range<usize>> {
+    fn passes(&self, timestamps: Timestamps, end: usize) -> Vec<Range<usize>> {
         if timestamps == Timestamps::EachDispatch {
-            return (0..self.commands.len()).map(|index| index..index + 1).collect();
+            return (0..end).map(|index| index..index + 1).collect();
         }
         self.submissions()
+            .into_iter()
+            .map(|pass| pass.start..pass.end.min(end))
+            .filter(|pass| !pass.is_empty())
+            .collect()
     }
 
+    /// The bind groups are those from the first of the commands on.
     pub(super) fn encode_pass(
         &self,
         mut pass: wgpu::ComputePass<'_>,
         commands: Range<usize>,
         bind_groups: &[wgpu::BindGroup],
     ) {
-        for (command, bind_group) in self.commands[commands.clone()].iter().zip(&bind_groups[commands]) {
+        for (command, bind_group) in self.commands[commands].iter().zip(bind_groups) {
             #[cfg(test)]
             if tests::KILLED_FROM.get() == Some(command.params_offset) {
                 break;
@@ -161,7 +175,7 @@ impl Recording {
             pass.set_bind_group(0, bind_group, &[command.params_offset]);
             match &command.workgroups {
                 Workgroups::Direct(x, y) => pass.dispatch_workgroups(*x, *y, 1),
-                Workgroups::Indirect(counts) => pass.dispatch_workgroups_indirect(&counts.raw, 0),
+                Workgroups::Indirect(counts) => pass.dispatch_workgroups_indirect(&counts.raw, counts.offset),
             }
         }
     }

@@ -28,9 +28,13 @@ template <class Fragment, class T, bool BY_LINES> INLINE Fragment load_fragment(
     return all;
 }
 
-INLINE factor load_shared_factor(const void* start, u32 stride) {
+template <bool BY_LINES> INLINE factor load_shared_factor(const void* start, u32 stride) {
     factor all;
-    load_blocks(all.c, (const char*)start + (lane() % 16 * stride + lane() / 16 * 16));
+    if (BY_LINES) {
+        load_blocks(all.c, (const char*)start + (lane() % 16 * stride + lane() / 16 * 16));
+    } else {
+        load_turned_blocks(all.c, (const char*)start + ((lane() % 8 + lane() / 16 * 8) * stride + lane() / 8 % 2 * 16));
+    }
     return all;
 }
 

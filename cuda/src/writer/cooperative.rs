@@ -34,7 +34,7 @@ impl Body<'_> {
         let (layout, memory) = (self.layout(matrix, data)?, self.memory(data)?);
         let is_shared = self.type_of(data.pointer).pointer_space() == Some(AddressSpace::WorkGroup);
         Ok(match layout {
-            ("factor", _, true) if is_shared => format!("load_shared_factor({memory})"),
+            ("factor", _, by_lines) if is_shared => format!("load_shared_factor<{by_lines}>({memory})"),
             (fragment, scalar, by_lines) => format!("load_fragment<{fragment}, {scalar}, {by_lines}>({memory})"),
         })
     }

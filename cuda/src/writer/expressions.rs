@@ -1,7 +1,7 @@
 //! Values and the places that hold them. A pointer is written as the place to which it points.
 
 use naga::proc::TypeResolution;
-use naga::{AddressSpace, Expression, Handle, RelationalFunction, TypeInner};
+use naga::{AddressSpace, Expression, Handle, RelationalFunction, StorageAccess, TypeInner};
 
 use super::types::literal;
 use super::{Body, joined, named, unsupported};
@@ -107,9 +107,12 @@ impl<'a> Body<'a> {
     }
 
     pub(super) fn load(&self, pointer: Value) -> Result<String> {
+        let read_only = AddressSpace::Storage { access: StorageAccess::LOAD };
+        let is_only_read = self.type_of(pointer).pointer_space() == Some(read_only);
         Ok(match (self.held_type(pointer), self.vector_in_registers(pointer)?) {
             (TypeInner::Atomic(_), _) => format!("atomic_load({})", self.value(pointer)?),
             (_, Some(vector_and_index)) => format!("component({vector_and_index})"),
+            (TypeInner::Vector { .. }, _) if is_only_read => format!("load_whole({})", self.value(pointer)?),
             _ => self.value(pointer)?,
         })
     }

@@ -28,6 +28,19 @@ INLINE f16 narrow(f32 x) {
     return half;
 }
 
+// A vector from memory that is only read. Left to itself, the compiler takes some apart and loads each component.
+template <class T> INLINE T load_whole(const T& place) {
+    T whole = place;
+    if constexpr (sizeof(T) == 16) {
+        uint4 bits = __ldg((const uint4*)&place);
+        memcpy(&whole, &bits, sizeof whole);
+    } else if constexpr (sizeof(T) == 8) {
+        uint2 bits = __ldg((const uint2*)&place);
+        memcpy(&whole, &bits, sizeof whole);
+    }
+    return whole;
+}
+
 #if __CUDA_ARCH__ >= 800
 INLINE u32 lane() {
     u32 id;
@@ -38,6 +51,14 @@ INLINE u32 lane() {
 // Four 8x8 blocks of f16 from workgroup memory. Each lane names one of their 32 rows, and gets a pair from each block.
 INLINE void load_blocks(u32 (&pairs)[4], const void* row) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+                 : "r"(u32(__cvta_generic_to_shared(row)))
+                 : "memory");
+}
+
+// The same, but each block is transposed.
+INLINE void load_turned_blocks(u32 (&pairs)[4], const void* row) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
                  : "r"(u32(__cvta_generic_to_shared(row)))
                  : "memory");

@@ -63,6 +63,7 @@ struct f16 { u16 bits; };
 
 INLINE f32 widen(f16 x) { return __builtin_bit_cast(_Float16, x); }
 INLINE f16 narrow(f32 x) { return __builtin_bit_cast(f16, _Float16(x)); }
+template <class T> INLINE T load_whole(const T& place) { return place; }
 INLINE u32 lane() { return ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) % 32; }
 
 // These two follow PTX's tables of which lane holds which element.
@@ -72,6 +73,18 @@ INLINE void load_blocks(u32 (&pairs)[4], const void* row) {
     rows[lane()] = (const u32*)row;
     sync_warp();
     for (int block = 0; block < 4; block++) pairs[block] = rows[8 * block + lane() / 4][lane() % 4];
+    sync_warp();
+}
+
+INLINE void load_turned_blocks(u32 (&pairs)[4], const void* row) {
+    static const u16* rows[32];
+    if ((u64)row % 16) __builtin_trap();
+    rows[lane()] = (const u16*)row;
+    sync_warp();
+    for (int block = 0; block < 4; block++) {
+        const u16** two = rows + 8 * block + lane() % 4 * 2;
+        pairs[block] = two[0][lane() / 4] | u32(two[1][lane() / 4]) << 16;
+    }
     sync_warp();
 }
 

@@ -19,8 +19,14 @@ impl Matrices {
         .union(wgpu::Features::SUBGROUP)
         .union(wgpu::Features::SHADER_F16);
 
-    /// The largest that the adapter has, if `features` allows any.
-    pub(super) fn of(adapter: &Adapter, features: wgpu::Features) -> Option<Self> {
+    /// Their kernels take more than WebGPU's default.
+    const WORKGROUP_BYTES: u32 = 32 << 10;
+
+    /// The largest that the adapter has, if `features` and `limits` allow any.
+    pub(super) fn of(adapter: &Adapter, features: wgpu::Features, limits: &wgpu::Limits) -> Option<Self> {
+        if limits.max_compute_workgroup_storage_size < Self::WORKGROUP_BYTES {
+            return None;
+        }
         // Kernels load matrices from arrays of vectors, which only SPIR-V and CUDA allow.
         if !(adapter.info.backend == wgpu::Backend::Vulkan || adapter.is_cuda()) || !features.contains(Self::FEATURES) {
             return None;

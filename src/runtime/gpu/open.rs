@@ -64,7 +64,7 @@ impl Adapter {
             features |= wgpu::Features::SHADER_F16;
         }
         let mut experimental_features = wgpu::ExperimentalFeatures::disabled();
-        if !plain && Matrices::of(self, self.raw.features()).is_some() {
+        if !plain && Matrices::of(self, self.raw.features(), &limits).is_some() {
             features |= Matrices::FEATURES;
             // SAFETY: this admits that wgpu may have bugs in cooperative matrices. This crate's kernels use them in a
             // configuration that the adapter lists, and within their buffers.
@@ -142,7 +142,7 @@ impl Gpu {
             wants_proof: options.guarded || adapter.info.backend == wgpu::Backend::Metal,
             stores_params: has_spare_binding && adapter.inlines_uniforms(),
             has_f16: features.contains(wgpu::Features::SHADER_F16),
-            matrices: Matrices::of(&adapter, features),
+            matrices: Matrices::of(&adapter, features, &limits),
             buffer_limit: buffer_limit as usize / 256 * 256,
             unsubmitted_bytes: 0.into(),
             first_sound_id: 0.into(),

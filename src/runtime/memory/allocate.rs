@@ -30,6 +30,8 @@ pub(crate) struct Memory {
     pub(super) allocator: Option<Arc<Allocator>>,
     #[cfg(feature = "cuda")]
     pub stream_allocator: Option<Arc<StreamAllocator>>,
+    #[cfg(feature = "cuda")]
+    pub has_slabs: bool,
     pub gpu: Arc<Gpu>,
 }
 
@@ -40,6 +42,8 @@ impl Memory {
             allocator: allocator.map(Arc::from),
             #[cfg(feature = "cuda")]
             stream_allocator: None,
+            #[cfg(feature = "cuda")]
+            has_slabs: false,
             gpu: Arc::new(gpu),
         }
     }

@@ -10,7 +10,32 @@ use super::pool::{Allocation, Buffer, Lender};
 use crate::error::{Result, require};
 use crate::runtime::gpu::unique_id;
 
+/// The most that PyTorch takes from its pool of small blocks.
+const SLAB_BYTES: usize = 1 << 20;
+
+/// One allocation of a host's that serves a recording's small scratch buffers, as each takes microseconds.
+pub(crate) struct Slab {
+    raw: wgpu::Buffer,
+    used: usize,
+}
+
 impl Memory {
+    /// `None` if the buffer must be an allocation of its own.
+    pub fn cut_from(&self, slab: &mut Option<Slab>, bytes: usize) -> Result<Option<Buffer>> {
+        let size = bytes.max(1).next_multiple_of(ALIGNMENT);
+        if !self.has_slabs || size > (SLAB_BYTES / 2).min(self.gpu.buffer_limit) {
+            return Ok(None);
+        }
+        let slab = match slab {
+            Some(slab) if slab.used + size <= SLAB_BYTES => slab,
+            _ => slab.insert(Slab { raw: self.allocate_whole(SLAB_BYTES)?, used: 0 }),
+        };
+        let piece = Allocation { id: unique_id(), raw: slab.raw.clone(), offset: slab.used as u64, size: size as u64 };
+        // Each starts a line of the cache.
+        slab.used += size.next_multiple_of(256);
+        Ok(Some(Buffer::new(&self.pool, Arc::new(piece), Lender::Allocator)))
+    }
+
     /// Another handle, whose work goes on `stream`.
     pub fn on_stream(&self, stream: Stream) -> Self {
         Self { gpu: Arc::new(self.gpu.on_stream(stream)), ..self.clone() }

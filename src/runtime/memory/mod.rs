@@ -13,5 +13,7 @@ pub use pool::MemoryUse;
 #[cfg(feature = "cuda")]
 pub(crate) use allocate::{ALIGNMENT, StreamAllocator};
 pub(crate) use allocate::{Allocator, Memory};
+#[cfg(feature = "cuda")]
+pub(crate) use cuda::Slab;
 pub(crate) use pool::{Allocation, Buffer, Frame, Pool};
 pub(crate) use transfer::{Run, Source};

@@ -2,7 +2,7 @@
 //!
 //! A repeated call gets the same buffers, so its bind groups are cached too, and unchanged parameters are not uploaded.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -12,6 +12,8 @@ use crate::runtime::gpu::{Gpu, Turns, unique_id};
 
 /// Bind groups are all dropped when there are this many, which only calls of ever-changing sizes reach.
 const MAX_BIND_GROUPS: usize = 4096;
+/// More than the large buffers of one call.
+const PUSHED_OUT_SIZES: usize = 16;
 
 /// A storage buffer on loan, from the pool or from a host. It holds whatever its last user left in it.
 #[derive(Clone)]
@@ -38,7 +40,7 @@ pub(super) enum Lender {
 pub(crate) struct Allocation {
     pub id: u64,
     pub raw: wgpu::Buffer,
-    /// Only a host's buffer is bound from anywhere but its start.
+    /// Only a host's buffer or a slab is bound from anywhere but its start.
     pub offset: u64,
     pub size: u64,
 }
@@ -119,6 +121,8 @@ pub(crate) struct Stock {
     all_bytes: u64,
     peak_bytes: u64,
     max_idle_bytes: u64,
+    /// While the cap may grow: the sizes that it has lately pushed out.
+    pushed_out: Option<VecDeque<u64>>,
     /// Buffers with lower ids may be invalid, and are not kept.
     first_sound_id: u64,
     pub frames: Vec<Frame>,
@@ -136,7 +140,8 @@ impl Pool {
     pub fn new(gpu: &Gpu) -> Self {
         let has_own_memory = gpu.adapter.info.device_type == wgpu::DeviceType::DiscreteGpu;
         let max_idle_bytes = if has_own_memory { 2 << 30 } else { 512 << 20 };
-        Self { turns: gpu.turns, stock: Mutex::new(Stock { max_idle_bytes, ..Stock::default() }) }
+        let pushed_out = has_own_memory.then(VecDeque::new);
+        Self { turns: gpu.turns, stock: Mutex::new(Stock { max_idle_bytes, pushed_out, ..Stock::default() }) }
     }
 
     /// `work` must not submit or poll, as the callbacks that those run may give buffers back.
@@ -182,6 +187,10 @@ impl Stock {
     pub(super) fn count_new(&mut self, bytes: u64) {
         self.all_bytes += bytes;
         self.peak_bytes = self.peak_bytes.max(self.all_bytes);
+        // A job that comes again would otherwise spend longer allocating than running.
+        if self.pushed_out.as_ref().is_some_and(|sizes| sizes.contains(&bytes)) {
+            self.max_idle_bytes = (self.max_idle_bytes + bytes).min(self.peak_bytes.max(self.max_idle_bytes));
+        }
     }
 
     pub(super) fn take(&mut self, size: u64) -> Option<Arc<Allocation>> {
@@ -198,7 +207,7 @@ impl Stock {
         if key.0 > self.max_idle_bytes || key.1 < self.first_sound_id {
             self.evict(key);
         }
-        self.shrink_to(self.max_idle_bytes);
+        self.shrink();
     }
 
     fn evict(&mut self, (size, id): (u64, u64)) {
@@ -206,11 +215,19 @@ impl Stock {
         self.idle_bytes -= size;
         self.all_bytes -= size;
         self.forget(id);
+        if let Some(sizes) = &mut self.pushed_out {
+            sizes.truncate(PUSHED_OUT_SIZES - 1);
+            sizes.push_front(size);
+        }
     }
 
     pub fn shrink_to(&mut self, bytes: u64) {
-        self.max_idle_bytes = bytes;
-        while self.idle_bytes > bytes
+        (self.max_idle_bytes, self.pushed_out) = (bytes, None);
+        self.shrink();
+    }
+
+    fn shrink(&mut self) {
+        while self.idle_bytes > self.max_idle_bytes
             && let Some((&oldest, _)) = self.idle.iter().min_by_key(|(_, idle)| idle.since)
         {
             self.evict(oldest);
@@ -223,5 +240,24 @@ impl Stock {
         self.staging.clear();
         self.idle.clear();
         self.all_bytes -= std::mem::take(&mut self.idle_bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::{Device, DeviceOptions};
+
+    #[test]
+    fn the_cap_grows_for_a_job_that_comes_again_until_it_is_set() {
+        let device = Device::open(DeviceOptions::new()).unwrap();
+        device.memory().stock(|stock| (stock.max_idle_bytes, stock.pushed_out) = (4096, Some(VecDeque::new())));
+        let idle_after_job = || {
+            drop([8192, 4096, 4096].map(|bytes| device.allocate("a test", bytes).unwrap()));
+            device.memory_use().idle
+        };
+        assert_eq!([(); 3].map(|()| idle_after_job()), [4096, 16384, 16384]);
+        device.set_max_idle_bytes(4096);
+        assert_eq!([(); 2].map(|()| idle_after_job()), [4096, 4096]);
     }
 }
