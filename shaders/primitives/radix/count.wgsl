@@ -1,4 +1,4 @@
-// count.wgsl: how many entries of each block have each digit, as [DIGITS, blocks].
+// count.wgsl: how many entries of each block have each digit.
 #import primitives/radix/digits
 
 var<storage, read> entries: array<vec2<u32>>;
@@ -21,5 +21,5 @@ fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
         }
     }
     workgroupBarrier();
-    counts[thread * blocks() + block] = atomicLoad(&block_counts[thread]);
+    counts[count_at(thread, block)] = atomicLoad(&block_counts[thread]);
 }

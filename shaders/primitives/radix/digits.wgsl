@@ -12,6 +12,12 @@ struct Params {
 const DIGITS = 256u;
 // The entries of one workgroup.
 const BLOCK = 2048u;
+// Up to so many blocks each add up the counts of all, which saves the two dispatches of a scan.
+const FEW_BLOCKS = 128u;
+
+fn count_at(digit: u32, block: u32) -> u32 {
+    return select(digit * blocks() + block, block * DIGITS + digit, blocks() <= FEW_BLOCKS);
+}
 
 fn digit_of(key: u32) -> u32 {
     return (key >> params.shift) % DIGITS;

@@ -20,28 +20,34 @@ var<workgroup> queued: atomic<u32>;
 // A byte for each line.
 var<workgroup> link_counts: array<atomic<u32>, 3>;
 
-// A bit for each of the offsets at which a site may have a neighbour.
+// The keys of three offsets, and their words of the sieve. Those mostly are one word, which is then loaded once.
+struct Three {
+    keys: vec3<u32>,
+    words: vec3<u32>,
+    are_new: vec2<bool>,
+}
+
+fn load_three(site: Site, line: u32) -> Three {
+    let keys = key_of(site) + vec3(key_shifts[line], key_shifts[line + 1u], key_shifts[line + 2u]);
+    let at = vec3(sieve_word(keys.x), sieve_word(keys.y), sieve_word(keys.z));
+    var three = Three(keys, vec3(sieve[at.x], 0u, 0u), at.yz != at.xy);
+    if three.are_new.x { three.words.y = sieve[at.y]; }
+    if three.are_new.y { three.words.z = sieve[at.z]; }
+    return three;
+}
+
+fn passed_of(three: Three) -> u32 {
+    let middle = select(three.words.x, three.words.y, three.are_new.x);
+    let words = vec3(three.words.x, middle, select(middle, three.words.z, three.are_new.y));
+    return dot((words >> (three.keys % 32u)) & vec3(1u), vec3(1u, 2u, 4u));
+}
+
+// A bit for each of the offsets at which a site may have a neighbour. All loads start before the first is used.
 fn sift(site: Site) -> u32 {
-    // Consecutive offsets mostly share a word, which is then loaded once. All loads start before the first is used.
-    var words: array<u32, LINES>;
-    var last = NONE;
-    for (var line = 0u; line < LINES; line++) {
-        let at = sieve_word(key_of(site) + key_shifts[line]);
-        if at != last {
-            words[line] = sieve[at];
-        }
-        last = at;
-    }
-    var passed = 0u;
-    var word = 0u;
-    last = NONE;
-    for (var line = 0u; line < LINES; line++) {
-        let key = key_of(site) + key_shifts[line];
-        word = select(word, words[line], sieve_word(key) != last);
-        last = sieve_word(key);
-        passed |= ((word >> (key % 32u)) & 1u) << line;
-    }
-    return passed;
+    let first = load_three(site, 0u);
+    let second = load_three(site, 3u);
+    let third = load_three(site, 6u);
+    return passed_of(first) | (passed_of(second) << 3u) | (passed_of(third) << 6u);
 }
 
 // Replaces each queued cell with its row. One outside the grid is not in the hash, so it needs no test of its own.
