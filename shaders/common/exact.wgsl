@@ -128,3 +128,20 @@ fn exact_min(a: u32, b: u32) -> u32 {
 fn exact_max(a: u32, b: u32) -> u32 {
     return select(a, b, exact_less(a, b));
 }
+
+// A far faster way for sums and products of normal numbers, where the adapter rounds them as a CPU does.
+var<private> hidden_zero: u32;
+var<private> rounds_to_nearest: bool;
+
+// No compiler can fuse or reorder across this, as it cannot know that the bits stay as they are.
+fn unfused(values: vec4<f32>) -> vec4<f32> {
+    return bitcast<vec4<f32>>(bitcast<vec4<u32>>(values) ^ vec4(hidden_zero));
+}
+
+// Sets `rounds_to_nearest`, by a tie each way for both operations. `zero` must come from a buffer.
+fn try_rounding(zero: u32) {
+    hidden_zero = zero;
+    let near_one = unfused(bitcast<vec4<f32>>(ONE + vec4(0u, 1u, 1u, 3u)));
+    let results = vec4(near_one.xy + bitcast<f32>(0x33800000u), near_one.zw * 1.5);
+    rounds_to_nearest = all(bitcast<vec4<u32>>(unfused(results)) == ONE + vec4(0u, 2u, 0x400002u, 0x400004u));
+}

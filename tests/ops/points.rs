@@ -4,7 +4,9 @@ use std::f32::consts::FRAC_PI_4;
 use std::ops::Range;
 
 use anyops::ndarray::{Array1, Array2, ArrayRef2, ArrayView1, Axis, array, concatenate, s};
-use anyops::{BallOptions, BoxMembersOptions, ErrorKind, FarthestOptions, NearestOptions, PointsInBoxesOptions, cpu};
+use anyops::{
+    BallOptions, BoxMembersOptions, Device, ErrorKind, FarthestOptions, NearestOptions, PointsInBoxesOptions, cpu,
+};
 use anyops_synthetic::Generator;
 use proptest::prelude::*;
 
@@ -27,6 +29,12 @@ impl Batch {
     fn meeting(&self, other: &Self) -> Vec<(usize, Range<usize>)> {
         self.clouds().zip(other.clouds()).flat_map(|(own, others)| own.map(move |row| (row, others.clone()))).collect()
     }
+}
+
+/// Each device with the counts as they are, and one with so many empty clouds added that it takes a tree at any size.
+fn ways(a: &Batch, b: &Batch) -> [(&'static Device, [Vec<usize>; 2]); 3] {
+    let with = |empty: usize| [a, b].map(|batch| [&batch.1[..], &vec![0; empty]].concat());
+    [(device(), with(0)), (cramped(), with(0)), (device(), with(5000))]
 }
 
 fn is_finite(row: ArrayView1<'_, f32>) -> bool {
@@ -55,7 +63,9 @@ fn check_nearest(points: &Batch, queries: &Batch, ks: &[usize]) {
     lists.iter_mut().for_each(|list| list.sort_by(|a, b| a.0.total_cmp(&b.0)));
     for &k in ks {
         let options = NearestOptions::new(k).counts(&points.1[..], &queries.1[..]);
-        let on_devices = both_devices().map(|device| device.nearest_neighbours(&points.0, &queries.0, options.clone()));
+        let on_devices = ways(points, queries).map(|(device, [counts, query_counts])| {
+            device.nearest_neighbours(&points.0, &queries.0, options.clone().counts(counts, query_counts))
+        });
         for found in [cpu::nearest_neighbours(&points.0, &queries.0, options)].into_iter().chain(on_devices) {
             let found = found.unwrap();
             assert_same(&found.indices, &padded(&lists, k, |(_, row)| row));
@@ -72,8 +82,9 @@ fn check_balls(points: &Batch, queries: &Batch, balls: &[(f32, bool, usize)]) {
         let is_inside = |distance| if inclusive { distance <= radius * radius } else { distance < radius * radius };
         lists.iter_mut().for_each(|list| list.retain(|&(distance, _)| is_inside(distance)));
         let options = BallOptions::new(radius, most).inclusive(inclusive).counts(&points.1[..], &queries.1[..]);
-        let on_devices =
-            both_devices().map(|device| device.ball_query(&points.0, &queries.0, None, None, options.clone()));
+        let on_devices = ways(points, queries).map(|(device, [counts, query_counts])| {
+            device.ball_query(&points.0, &queries.0, None, None, options.clone().counts(counts, query_counts))
+        });
         for found in [cpu::ball_query(&points.0, &queries.0, None, None, options)].into_iter().chain(on_devices) {
             assert_same(&found.unwrap(), &padded(&lists, most, |(_, row)| row));
         }
@@ -112,8 +123,11 @@ fn check_boxes(points: &Batch, boxes: &Batch, margin: f32, grid: [usize; 3]) -> 
     let listing = BoxMembersOptions::new().margin(margin).grid(grid).counts(&points.1[..], &boxes.1[..]);
     assert_same(&cpu::points_in_boxes(&points.0, &boxes.0, options.clone()).unwrap(), &lowest);
     assert_same(&cpu::box_members(&points.0, &boxes.0, listing.clone()).unwrap(), &members);
+    for (device, [counts, box_counts]) in ways(points, boxes) {
+        let options = options.clone().counts(counts, box_counts);
+        assert_same(&device.points_in_boxes(&points.0, &boxes.0, options).unwrap(), &lowest);
+    }
     for device in both_devices() {
-        assert_same(&device.points_in_boxes(&points.0, &boxes.0, options.clone()).unwrap(), &lowest);
         assert_same(&device.box_members(&points.0, &boxes.0, listing.clone()).unwrap(), &members);
     }
     // Room for just the members makes even a small job take the tree.
@@ -212,7 +226,10 @@ fn points_in_balls_keep_within_reach_of_their_cells() {
         let wanted = padded(&lists, 16, |(_, row)| row);
         let (cells, query_cells) = (Some(&*cells), Some(&*query_cells));
         assert_same(&cpu::ball_query(&points.0, &queries.0, cells, query_cells, options.clone()).unwrap(), &wanted);
-        assert_same(&device().ball_query(&points.0, &queries.0, cells, query_cells, options).unwrap(), &wanted);
+        for (device, [counts, query_counts]) in ways(&points, &queries) {
+            let options = options.clone().counts(counts, query_counts);
+            assert_same(&device.ball_query(&points.0, &queries.0, cells, query_cells, options).unwrap(), &wanted);
+        }
     }
 }
 
@@ -237,6 +254,14 @@ fn points_are_sampled_from_awkward_clouds_past_their_end() {
     for min_square_norm in [0.0, 0.5, f32::INFINITY] {
         check_farthest(&points, &[90, 1400, 70, 300, 300, 70, 80, 2, 64], min_square_norm);
     }
+}
+
+#[test]
+fn points_are_sampled_exactly_at_any_scale_and_among_ties_in_the_order_of_rows() {
+    let grid = Array2::from_shape_fn((3000, 3), |(row, axis)| (row / [1, 20, 400][axis] % 20) as f32);
+    let noise = Generator::new(5).noise((2000, 3));
+    let clouds = [grid, &noise * 1e-21, &noise * 3e-9, &noise * 1e18, &noise * 2e19, &noise * array![1e-20, 1e-9, 0.0]];
+    check_farthest(&Batch::of(&clouds), &[700; 6], 0.0);
 }
 
 #[test]

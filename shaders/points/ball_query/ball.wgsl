@@ -1,17 +1,10 @@
-// ball.wgsl: the client of a search for the lowest rows in a ball.
-#import points/search/asks, points/search/rows_alone, points/tree/of_points
+// ball.wgsl: the client of a search of the tree for the lowest rows in a ball.
+#import points/ball_query/reach, points/search/asks, points/search/rows_alone, points/tree/of_points
 
 override QUADS: u32; // 1, 4, 8
 
-var<storage, read> cells: array<i32>;
-
 fn least_measures(ask: Ask, node: Node) -> vec4<u32> {
     return select(vec4(NONE), vec4(0u), least_square_distances(ask.point, node) < vec4(params.outside));
-}
-
-fn is_in_reach(ask: Ask, row: u32) -> bool {
-    let cell = vec3(cells[3u * row], cells[3u * row + 1u], cells[3u * row + 2u]);
-    return all(bitcast<vec3<u32>>(max(cell, ask.cell)) - bitcast<vec3<u32>>(min(cell, ask.cell)) <= params.reach);
 }
 
 fn measure_of(ask: Ask, bounds: Bounds, least: u32, is_item: bool) -> u32 {

@@ -1,4 +1,4 @@
-// gaps.wgsl: a point's gap is its least square distance to the picks so far, or NONE if it is no candidate.
+// gaps.wgsl: a point's gap is its least square distance to the picks so far.
 #import points/positions
 
 var<storage, read> points: array<u32>;
@@ -11,18 +11,13 @@ fn point_at(row: u32) -> vec3<f32> {
     return bitcast<vec3<f32>>(bits_at(row));
 }
 
-fn first_gap(bits: vec3<u32>) -> u32 {
-    if !are_finite(bits) {
-        return NONE;
-    }
-    if params.min_square_norm != 0u && square_distance(bitcast<vec3<f32>>(bits), vec3(0.0)) < params.min_square_norm {
-        return NONE;
-    }
-    return INFINITY;
+fn is_candidate(bits: vec3<u32>) -> bool {
+    let least = params.min_square_norm;
+    return are_finite(bits) && (least == 0u || square_distance(bitcast<vec3<f32>>(bits), vec3(0.0)) >= least);
 }
 
 fn lowered(gap: u32, point: vec3<f32>, pick: vec3<f32>) -> u32 {
-    if gap != NONE && least_square_distance(point, pick) < gap {
+    if least_square_distance(point, pick) < gap {
         return min(gap, square_distance(point, pick));
     }
     return gap;

@@ -10,6 +10,7 @@ struct Params {
 const TINY_CLOUD = 64u;
 const TINY_SAMPLES = 64u;
 
+// NONE for a point that is no candidate.
 var<storage, read_write> gaps: array<u32>;
 var<storage, read_write> indices: array<u32>;
 
@@ -24,9 +25,10 @@ fn main(at: Invocation) {
     if rows.y - rows.x > TINY_CLOUD || samples.y - samples.x > TINY_SAMPLES {
         return;
     }
+    try_rounding(start_of(0u, ITEMS));
     var pick = NONE;
     for (var row = rows.x; row < rows.y; row++) {
-        gaps[row] = first_gap(bits_at(row));
+        gaps[row] = select(NONE, INFINITY, is_candidate(bits_at(row)));
         pick = min(pick, select(NONE, row, are_finite(bits_at(row))));
     }
     for (var sample = samples.x; sample < samples.y; sample++) {
@@ -36,8 +38,11 @@ fn main(at: Invocation) {
             // Gaps count from 1 here, so that NONE becomes 0.
             var widest = 0u;
             for (var row = rows.x; row < rows.y; row++) {
-                let gap = lowered(gaps[row], point_at(row), picked);
-                gaps[row] = gap;
+                var gap = gaps[row];
+                if gap != NONE {
+                    gap = lowered(gap, point_at(row), picked);
+                    gaps[row] = gap;
+                }
                 if gap + 1u > widest {
                     widest = gap + 1u;
                     pick = row;

@@ -1,19 +1,5 @@
-// nearest.wgsl: the client of a search for the nearest points. The measure is the square distance.
-#import points/search/asks, points/tree/of_points
-
-override QUADS: u32; // 1, 4
-
-const WORST_MEASURE = INFINITY;
-
-var<storage, read_write> square_distances: array<u32>;
-
-fn stored_measure(at: u32) -> u32 {
-    return square_distances[at];
-}
-
-fn store_measure(at: u32, measure: u32) {
-    square_distances[at] = measure;
-}
+// nearest.wgsl: the client of a search of the tree for the nearest points.
+#import points/nearest_neighbours/distances, points/search/asks, points/tree/of_points
 
 fn least_measures(ask: Ask, node: Node) -> vec4<u32> {
     return least_square_distances(ask.point, node);

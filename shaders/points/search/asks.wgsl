@@ -3,6 +3,9 @@
 // A search looks for the items with the least keys. A key is a measure (x), such as a distance, and then a row (y).
 
 struct Params {
+    // Without a tree: where the items and the queries of up to four clouds end. More clouds have a table.
+    item_ends: vec4<u32>,
+    query_ends: vec4<u32>,
     // For a ball: how far cells may be apart, and the least square distance that is outside.
     reach: vec3<u32>,
     outside: u32,
@@ -10,6 +13,8 @@ struct Params {
     clouds: u32,
     items: u32,
     top_level: u32,
+    // Without a tree: the workgroups for each cloud.
+    cloud_workgroups: u32,
     // The queries of this dispatch.
     first_query: u32,
     asks: u32,

@@ -46,6 +46,18 @@ fn measures_in(quad: u32) -> vec4<u32> {
     return select(listed_measures[quad], vec4(0u), WORST_MEASURE == 0u);
 }
 
+fn store_list(index: u32, unused: u32) {
+    for (var quad = 0u; quad < QUADS; quad++) {
+        let measures = measures_in(quad);
+        let rows = listed_rows[quad];
+        for (var seat = 0u; seat < 4u; seat++) {
+            if 4u * quad + seat >= unused {
+                store(first_place(index) + 4u * quad + seat - unused, vec2(measures[seat], rows[seat]));
+            }
+        }
+    }
+}
+
 fn worst_key() -> vec2<u32> {
     return vec2(measures_in(QUADS - 1u).w, listed_rows[QUADS - 1u].w);
 }

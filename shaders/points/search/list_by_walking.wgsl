@@ -12,17 +12,9 @@ fn main(at: Invocation) {
     if !start_list(index, unused) {
         ask.end = ask.start;
     }
-    if !walk(ask) {
+    if walk(ask) {
+        store_list(index, unused);
+    } else {
         give_up(index);
-        return;
-    }
-    for (var quad = 0u; quad < QUADS; quad++) {
-        let measures = measures_in(quad);
-        let rows = listed_rows[quad];
-        for (var seat = 0u; seat < 4u; seat++) {
-            if 4u * quad + seat >= unused {
-                store(first_place(index) + 4u * quad + seat - unused, vec2(measures[seat], rows[seat]));
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 // sweep.wgsl: a workgroup tests every item of a cloud for an ask whose walk was given up, as for a query at the centre
 // of a sphere of points. The client supplies what walk.wgsl says.
-#import points/search/asks, points/tree/nodes
+#import common/exact, points/search/asks, points/tree/nodes
 
 const SWEPT_AT_ONCE = 4194304u;
 
@@ -9,6 +9,7 @@ var<storage, read> unfinished: array<u32>;
 
 // An invocation is offered every THREADSth item.
 fn sweep(ask: Ask, thread: u32) {
+    try_rounding(ask.start >> 31u);
     let start = ask.start + params.swept;
     for (var first = start; first < min(ask.end, start + SWEPT_AT_ONCE); first += THREADS) {
         let place = min(first + thread, ask.end - 1u);

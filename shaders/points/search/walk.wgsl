@@ -6,10 +6,10 @@
 // - `measure_of(ask, bounds, least, is_item) -> u32`: an item's measure, or a lower bound for a node, or NONE;
 // - `worst_key() -> vec2<u32>`, which an item's key must be before, and `offer(key)`, which takes such a one.
 // None of them may have a loop. A walk that takes too long is given up, and sweep.wgsl does its work.
-#import points/search/asks, points/tree/nodes
+#import common/exact, points/search/asks, points/tree/nodes
 
 // Walks differ in length, so small workgroups keep a GPU fuller.
-const WALKERS = 64u;
+override WALKERS: u32; // 64, 4
 const MAX_STEPS = 16384u;
 
 var<storage, read> asks: array<Ask>;
@@ -35,6 +35,7 @@ fn on_level(level: u32, seats: u32) -> vec2<u32> {
 
 // Returns whether it finished.
 fn walk(ask: Ask) -> bool {
+    try_rounding(ask.start >> 31u);
     // It starts at the lowest node that covers the cloud.
     let last = ask.end - 1u;
     var level = firstLeadingBit((ask.start ^ last) | 1u) / 2u % 16u;

@@ -5,6 +5,7 @@ mod boxes;
 mod clouds;
 pub mod farthest_points;
 mod kd_tree;
+mod meet_all;
 pub mod nearest_neighbours;
 pub mod points_in_boxes;
 mod search;

@@ -9,12 +9,14 @@ use crate::runtime::{Buffer, Dispatch, Kernel, MAX_WORKGROUPS, Recording, Work, 
 use crate::tensor::Part;
 pub use crate::wgsl::points::search::asks::Params as SearchParams;
 use crate::wgsl::points::search::sweep::SWEPT_AT_ONCE;
-use crate::wgsl::points::search::walk::{MAX_STEPS, WALKERS};
+use crate::wgsl::points::search::walk::MAX_STEPS;
 
 /// Of an `Ask`.
 const ASK_BYTES: usize = 32;
 /// Sweeps are rare, so this many queries share a dispatch even if sweeping them all would overfill a submission.
 const FEWEST_ASKS: usize = 1 << 14;
+/// So few leave a large GPU idle, and are faster if fewer of them wait for each other's branches.
+const FEW_WALKS: usize = 1 << 13;
 
 kernel!(ASK: SearchParams = "points/search/ask");
 
@@ -66,7 +68,10 @@ impl Search<'_> {
             let ask = ask.read("query_cells", self.query_cells.unwrap_or(self.queries));
             ask.write("asks", &asks).write("unfinished", &unfinished).run(recording, count.div_ceil(THREADS))?;
             let walk = tree.bind(bind(self.kernels[0], params)).read("asks", &asks);
-            walk.write("unfinished", &unfinished).run(recording, count.div_ceil(WALKERS))?;
+            let walkers = if count <= FEW_WALKS && !device.adapter().is_software() { 4 } else { 64 };
+            walk.constant("WALKERS", walkers as u32)
+                .write("unfinished", &unfinished)
+                .run(recording, count.div_ceil(walkers))?;
             for sweep in 0..sweeps {
                 let params = SearchParams { swept: (sweep * SWEPT_AT_ONCE) as u32, ..params };
                 recording.spend(count, sweeping);
@@ -88,8 +93,7 @@ impl Search<'_> {
         bind: impl Fn(Client<'b>, usize) -> Client<'b>,
     ) -> Result<()> {
         let filled = columns.min(self.tree.clouds.largest);
-        // Few sizes, as each is compiled apart.
-        let quads = [4, 16].into_iter().find(|&size| filled <= size).unwrap_or(at_once).min(at_once) / 4;
+        let quads = list_quads(filled, at_once);
         for (number, part) in indices.iter().enumerate() {
             for first_column in (0..filled).step_by(4 * quads) {
                 self.run(recording, part.range.clone(), |kernel, params| {
@@ -106,6 +110,11 @@ impl Search<'_> {
         }
         Ok(())
     }
+}
+
+/// The size of a list for `columns`, or for `at_once` of them. There are few sizes, as each is compiled apart.
+pub fn list_quads(columns: usize, at_once: usize) -> usize {
+    [4, 16].into_iter().find(|&size| columns <= size).unwrap_or(at_once).min(at_once) / 4
 }
 
 /// Fills an output with `value` if it has more `columns` than the `largest` cloud can fill.
