@@ -66,6 +66,16 @@ fn narrow_layers_with_more_links_than_one_stage_holds() {
 }
 
 #[test]
+fn wide_layers_in_each_shape_of_tile() {
+    let maps = Maps::new(device(), &sites(900, [9, 14, 14]), PairsOptions::new(Submanifold, [1, 1, 3]));
+    for [out_channels, in_channels] in [[128, 72], [128, 128], [64, 48], [50, 64], [32, 32]] {
+        check::<f32>(&maps, &[out_channels, 1, 1, 3, in_channels]);
+    }
+    check::<f16>(&maps, &[128, 1, 1, 3, 144]);
+    check::<f16>(&maps, &[24, 1, 1, 3, 8]);
+}
+
+#[test]
 fn inverse_equals_the_dense_transposed_convolution_at_the_first_sites() {
     let (sites, weight) = (sites(150, [6, 7, 8]), eighths::<f32, _>(2, (3, 3, 3, 3, 4)));
     let maps = Maps::new(device(), &sites, down()).inverse();

@@ -28,7 +28,7 @@ struct Params {
     is_ordered: u32,
     // The pass reads every source row.
     has_all_sources: u32,
-    // No earlier pass has served these rows.
+    // No earlier pass has written these sums.
     is_first: u32,
     in_channels: u32,
     out_channels: u32,
@@ -40,7 +40,7 @@ struct Params {
     has_scale: u32,
     has_bias: u32,
     has_relu: u32,
-    // The copies of the sums, each over a share of the terms.
+    // The copies of a gradient's sums, each over a share of the terms.
     slices: u32,
 }
 

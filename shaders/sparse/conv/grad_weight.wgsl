@@ -1,9 +1,8 @@
-// grad_weight.wgsl: adds one slice's share of an offset's outer products to that slice's copy of the gradient.
+// grad_weight.wgsl: a client of slice.wgsl that needs no optional feature.
 //
-// A workgroup owns TILE x TILE weights, and an invocation 4 x 4. A slice takes every `slices`-th batch of THREADS
-// rows, lists the links among them in order, and stages STAGE links at a time. A small tile leaves invocations over, so
-// they form teams that each cover it, and take the links in turn.
-#import common/quads, common/workgroup_scan, element/*/load, sparse/common/pass, sparse/common/table
+// An invocation sums 4 x 4 weights. A small tile leaves invocations over, so they form teams that each cover it, and
+// take the links in turn.
+#import common/quads, element/*/load, sparse/common/pass, sparse/conv/slice
 
 override TILE: u32; // 16, 32, 64
 override TILE_QUADS = TILE / 4u;
@@ -13,106 +12,91 @@ override TEAMS = THREADS / SEATS;
 
 var<storage, read> features: array<Quad>;
 var<storage, read> grad_output: array<Quad>;
-var<storage, read_write> sums: array<f32>;
 
-// Where each link's rows start in `features` and `grad_output`.
-var<workgroup> links: array<vec2<u32>, THREADS>;
-var<workgroup> shared_word: u32;
 var<workgroup> staged_features: array<vec4<f32>, THREADS>;
 var<workgroup> staged_grads: array<vec4<f32>, THREADS>;
 
-// Returns their number.
-fn list_links(thread: u32, line: u32, row: u32, end: u32) -> u32 {
-    var source = NONE;
-    if row < end {
-        source = source_of(line, row);
-    }
-    let scanned = workgroup_scan(thread, u32(source != NONE));
-    if source != NONE {
-        links[scanned.before] = vec2(start_of(source), (row - params.row_base) * params.out_channels);
-    }
-    if thread == 0u {
-        shared_word = scanned.total;
-    }
-    return workgroupUniformLoad(&shared_word);
-}
+var<private> fetched: mat2x4<f32>;
+// A column for each output channel.
+var<private> block: mat4x4<f32>;
 
-// The features and the gradients of a link, each from a channel on. Past the last link or channel there are zeros.
-fn fetch(link: u32, count: u32, channels: vec2<u32>) -> mat2x4<f32> {
-    var quads = mat2x4<f32>();
-    let starts = links[min(link, THREADS - 1u)] + channels;
+// Past the last link or channel there are zeros.
+fn fetch(share: Share, first: u32, count: u32) {
+    let link = first + share.thread / TILE_QUADS;
+    let channels = share.corner + share.thread % TILE_QUADS * 4u;
+    let starts = links[min(link, BATCH - 1u)] + channels;
     let counts = vec2(params.in_channels, params.out_channels) - channels;
+    fetched = mat2x4<f32>();
     if link < count && channels.x < params.in_channels {
         let at = quads_around(starts.x, counts.x);
-        quads[0] = join_quads(features[at.x], features[at.y], starts.x, counts.x);
+        fetched[0] = join_quads(features[at.x], features[at.y], starts.x, counts.x);
     }
     if link < count && channels.y < params.out_channels {
         let at = quads_around(starts.y, counts.y);
-        quads[1] = join_quads(grad_output[at.x], grad_output[at.y], starts.y, counts.y);
+        fetched[1] = join_quads(grad_output[at.x], grad_output[at.y], starts.y, counts.y);
     }
-    return quads;
 }
 
-// Adds up what the teams have staged: their sums for every fourth output channel from `corner` on.
-fn add_teams(thread: u32, corner: vec2<u32>, slice: u32, line: u32) {
+fn stage(share: Share) {
+    staged_features[share.thread] = fetched[0];
+    staged_grads[share.thread] = fetched[1];
+}
+
+// Each four invocations form a square, as neighbours that read the same cell of workgroup memory share one access.
+fn seat_of(thread: u32) -> vec2<u32> {
+    let square = thread % SEATS / 4u;
+    return 2u * vec2(square % (TILE_QUADS / 2u), square / (TILE_QUADS / 2u)) + vec2(thread, thread / 2u) % 2u;
+}
+
+fn add_link(cells: vec2<u32>) {
+    let inputs = staged_features[cells.x];
+    let grads = staged_grads[cells.y];
+    block = mat4x4(
+        fma(inputs, grads.xxxx, block[0]),
+        fma(inputs, grads.yyyy, block[1]),
+        fma(inputs, grads.zzzz, block[2]),
+        fma(inputs, grads.wwww, block[3]),
+    );
+}
+
+fn multiply(share: Share) {
+    let first = share.thread / SEATS * TILE_QUADS + seat_of(share.thread);
+    let apart = TEAMS * TILE_QUADS;
+    for (var cell = 0u; cell < THREADS; cell += 4u * apart) {
+        add_link(first + cell);
+        add_link(first + cell + apart);
+        add_link(first + cell + 2u * apart);
+        add_link(first + cell + 3u * apart);
+    }
+}
+
+// Adds up what the teams have staged: their sums for every fourth output channel from `column` on.
+fn add_teams(share: Share, column: u32) {
     for (var first = 0u; first < 4u * SEATS; first += THREADS) {
-        let cell = first + thread;
+        let cell = first + share.thread;
         var sum = 0.0;
         for (var team = 0u; team < TEAMS; team++) {
             sum += staged_features[team * SEATS + cell / 4u % SEATS][cell % 4u];
         }
-        let channels = corner + vec2(cell % TILE, cell / TILE * 4u);
-        if cell < 4u * SEATS && channels.x < params.in_channels && channels.y < params.out_channels {
-            let row = (slice * params.out_channels + channels.y) * params.offsets + offset_of(line);
-            sums[row * params.in_channels + channels.x] += sum;
+        if cell < 4u * SEATS {
+            put(share, vec2(cell % TILE, cell / TILE * 4u + column), sum);
         }
+    }
+}
+
+fn write_sums(share: Share) {
+    let seat = seat_of(share.thread);
+    for (var column = 0u; column < 4u; column++) {
+        staged_features[share.thread / SEATS * SEATS + seat.y * TILE_QUADS + seat.x] = block[0];
+        // Moving the sums up keeps their indices constant, and so keeps them in registers.
+        block = mat4x4(block[1], block[2], block[3], block[3]);
+        workgroupBarrier();
+        add_teams(share, column);
+        workgroupBarrier();
     }
 }
 
 @compute @workgroup_size(THREADS)
 fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
-    let tiles = vec2(ceil_div(params.in_channels, TILE), ceil_div(params.out_channels, TILE));
-    let lines = params.end_line - params.first_line;
-    let index = index_of(workgroup);
-    let corner = vec2(index, index / tiles.x) % tiles * TILE;
-    let line = params.first_line + index / (tiles.x * tiles.y) % lines;
-    let slice = index / (tiles.x * tiles.y * lines);
-    if slice >= params.slices {
-        return;
-    }
-    if thread == 0u {
-        shared_word = end_of_live_rows();
-    }
-    let end = workgroupUniformLoad(&shared_word);
-
-    let quad = thread % TILE_QUADS;
-    let fetched_link = thread / TILE_QUADS;
-    // A column for each output channel.
-    var total = mat4x4<f32>();
-    for (var batch = params.first_row + slice * THREADS; batch < end; batch += params.slices * THREADS) {
-        let count = list_links(thread, line, batch + thread, end);
-        var fetched = fetch(fetched_link, count, corner + 4u * quad);
-        var sum = mat4x4<f32>();
-        for (var first = 0u; first < count; first += STAGE) {
-            staged_features[thread] = fetched[0];
-            staged_grads[thread] = fetched[1];
-            workgroupBarrier();
-            fetched = fetch(first + STAGE + fetched_link, count, corner + 4u * quad);
-            for (var turn = 0u; turn < STAGE / TEAMS; turn++) {
-                let link = turn * TEAMS + thread / SEATS;
-                let inputs = staged_features[link * TILE_QUADS + quad];
-                let grads = staged_grads[link * TILE_QUADS + thread % SEATS / TILE_QUADS];
-                sum += mat4x4(inputs * grads.x, inputs * grads.y, inputs * grads.z, inputs * grads.w);
-            }
-            workgroupBarrier();
-        }
-        total += sum;
-    }
-
-    for (var column = 0u; column < 4u; column++) {
-        staged_features[thread] = total[column];
-        workgroupBarrier();
-        add_teams(thread, corner + vec2(0u, column), slice, line);
-        workgroupBarrier();
-    }
+    run_slice(index_of(workgroup), thread);
 }

@@ -1,6 +1,6 @@
 // multiply_matrices.wgsl: a client of tile.wgsl for f16, with cooperative matrices.
 //
-// A tile is four matrices wide, and two or four high. Each of four subgroups sums one column of them, and loads its
+// A tile is four matrices high, and one, two or four wide. Each subgroup sums one column of them, and loads its
 // weights straight from pack_matrices.wgsl's output. Further subgroups, which a device may form if their size varies,
 // repeat those. Both channel counts are multiples of SIDE, and the input's of DEPTH.
 //
@@ -26,7 +26,7 @@ var<storage, read_write> output: array<vec2<u32>>;
 var<workgroup> staged: array<Quad, STAGED_CELLS>;
 var<workgroup> staged_sums: array<vec4<f32>, SIDE * SUMS_PITCH>;
 
-var<private> fetched: array<vec4<u32>, 4>;
+var<private> fetched: array<vec4<u32>, 8>;
 // The subgroup's first column within the tile.
 var<private> own_column: u32;
 var<private> weights_0: Right;
@@ -80,11 +80,8 @@ fn multiply_slice(slice: u32, weights: Right) {
     let first = slice * SIDE / 4u;
     sums_0 = coopMultiplyAdd(coopLoadT<Left>(&staged[first], PITCH), weights, sums_0);
     sums_1 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + SIDE * PITCH], PITCH), weights, sums_1);
-    if TILE_ROWS > 2u * SIDE {
-        let lower = first + TILE_ROWS / 2u * PITCH;
-        sums_2 = coopMultiplyAdd(coopLoadT<Left>(&staged[lower], PITCH), weights, sums_2);
-        sums_3 = coopMultiplyAdd(coopLoadT<Left>(&staged[lower + TILE_ROWS / 4u * PITCH], PITCH), weights, sums_3);
-    }
+    sums_2 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + TILE_ROWS / 2u * PITCH], PITCH), weights, sums_2);
+    sums_3 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + 3u * TILE_ROWS / 4u * PITCH], PITCH), weights, sums_3);
 }
 
 fn multiply(tile: Tile, step: Step) {
@@ -109,21 +106,25 @@ fn write_pair(tile: Tile, top: u32, left: u32) {
         coopStoreT(sums_0, &staged_sums[(own_column - left) / 4u], SUMS_PITCH);
     }
     workgroupBarrier();
-    let below = tile.thread / SUMS_QUADS;
     let column = tile.first_column + left + 4u * (tile.thread % SUMS_QUADS);
-    let row = row_in(top + below % SIDE);
-    let sums = staged_sums[below % SIDE * SUMS_PITCH + tile.thread % SUMS_QUADS];
-    workgroupBarrier();
-    if below < SIDE && row != NONE && column < params.out_channels {
-        let quad = vec2(finished_pair(row, column, sums.xy), finished_pair(row, column + 2u, sums.zw));
-        output[((row - params.row_base) * params.out_channels + column) / 4u] = quad;
+    for (var first = 0u; first < SIDE; first += WORKERS / SUMS_QUADS) {
+        let below = first + tile.thread / SUMS_QUADS;
+        let row = row_in(top + below % SIDE);
+        let sums = staged_sums[below % SIDE * SUMS_PITCH + tile.thread % SUMS_QUADS];
+        workgroupBarrier();
+        if below < SIDE && row != NONE && column < params.out_channels {
+            let quad = vec2(finished_pair(row, column, sums.xy), finished_pair(row, column + 2u, sums.zw));
+            output[((row - params.row_base) * params.out_channels + column) / 4u] = quad;
+        }
     }
 }
 
 fn write_sums(tile: Tile) {
     for (var top = 0u; top < TILE_ROWS; top += SIDE) {
         write_pair(tile, top, 0u);
-        write_pair(tile, top, 2u * SIDE);
+        if TILE_COLUMNS > 2u * SIDE {
+            write_pair(tile, top, 2u * SIDE);
+        }
         sums_0 = sums_1;
         sums_1 = sums_2;
         sums_2 = sums_3;
@@ -132,6 +133,6 @@ fn write_sums(tile: Tile) {
 
 @compute @workgroup_size(WORKERS)
 fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) subgroup: u32) {
-    own_column = subgroup % 4u * SIDE;
+    own_column = subgroup * SIDE % TILE_COLUMNS;
     run_tile(index_of(workgroup), thread);
 }

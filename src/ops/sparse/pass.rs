@@ -49,14 +49,7 @@ impl Band {
 impl PassParams {
     pub fn new(rows: Rows, in_channels: usize, out_channels: usize) -> Self {
         let (in_channels, out_channels) = (in_channels as u32, out_channels as u32);
-        Self {
-            rows: rows.capacity as u32,
-            rows_slot: rows.slot_index(),
-            in_channels,
-            out_channels,
-            slices: 1,
-            ..Self::default()
-        }
+        Self { rows: rows.capacity as u32, rows_slot: rows.slot_index(), in_channels, out_channels, ..Self::default() }
     }
 
     pub fn for_band(self, band: &Band) -> Self {
@@ -86,7 +79,7 @@ impl PassParams {
 
     /// Room for the f32 sums of the band's rows.
     pub fn sums(self, recording: &mut Recording) -> Result<Buffer> {
-        recording.scratch("partial sums", 4 * self.elements() * self.slices as usize)
+        recording.scratch("partial sums", 4 * self.elements())
     }
 
     /// The elements of the band's rows.
@@ -144,7 +137,7 @@ impl Epilogue<'_> {
     }
 }
 
-/// Adds up the `params.slices` copies of a band's sums, and stores them in `output`.
+/// Stores a band's sums in `output`.
 pub fn finish<T: Float>(
     recording: &mut Recording,
     params: PassParams,

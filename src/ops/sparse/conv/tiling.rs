@@ -7,7 +7,7 @@ use crate::ops::sparse::site_map::order::chunk_rows;
 use crate::primitives::THREADS;
 use crate::runtime::{Buffer, Device, Dispatch, Matrices, Recording, Work, kernel};
 
-/// Fewer rows fill a large GPU only if each tile is short and has many invocations.
+/// Fewer rows, counted for each tile across, fill a large GPU only if each tile has many invocations.
 const MANY_ROWS: usize = 1 << 15;
 
 kernel!(MULTIPLY: PassParams = "sparse/conv/multiply" + "sparse/common/to_output");
@@ -50,20 +50,22 @@ pub fn check_room(device: &Device, offsets: usize, in_channels: usize, out_chann
 
 impl Tiling {
     pub fn choose<T: Float>(device: &Device, params: PassParams, likely_rows: usize, finishes: bool) -> Self {
-        let (has_many_rows, channels) = (likely_rows >= MANY_ROWS, [params.in_channels, params.out_channels]);
+        let channels = [params.in_channels, params.out_channels];
         let suits = |matrices: &Matrices| channels.iter().all(|count| count % matrices.side as u32 == 0);
         if let Some(matrices) = device.matrices(|matrices| finishes && size_of::<T>() == 2 && suits(matrices)) {
             let side = matrices.side as u32;
+            let subgroups = (params.out_channels / side).next_power_of_two().min(4);
             return Self {
                 method: Method::Matrices(matrices),
                 finishes,
-                workers: 4 * (side * side / 8).max(matrices.largest_subgroup),
-                rows: if has_many_rows { 4 * side } else { 2 * side },
-                columns: 4 * side,
+                workers: (subgroups * matrices.largest_subgroup).max(4 * side),
+                rows: 4 * side,
+                columns: subgroups * side,
                 depth: side << (params.in_channels / side).trailing_zeros().min(2),
             };
         }
         let columns = tile_columns(params.out_channels as usize) as u32;
+        let has_many_rows = likely_rows.saturating_mul(params.out_channels.div_ceil(columns) as usize) >= MANY_ROWS;
         let (method, workers, rows, depth) = match columns {
             16 => (Method::Blocks, 128, 32, 16),
             32 => (Method::Blocks, 128, 64, 16),
