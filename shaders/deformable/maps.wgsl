@@ -3,7 +3,15 @@
 // The maps are [image, cell, channel]. A head is the channels that one sample reads. Channels are taken in quads, which
 // start afresh at each run: a head of attention, or the channels that share both of a convolution's groups.
 
+// Of four levels.
+struct LevelsParams {
+    widths: vec4<u32>,
+    heights: vec4<u32>,
+    first_cells: vec4<u32>,
+}
+
 struct MapsParams {
+    first_levels: LevelsParams,
     // The workgroups to run.
     first_workgroup: u32,
     end_workgroup: u32,

@@ -4,38 +4,44 @@
 var<storage, read> weight: array<vec4<f32>>;
 var<storage, read> bias: array<Word>;
 
-struct Fetched {
-    sampled: Sampled,
-    weights: vec4<f32>,
-    // The next terms mostly have the same sample. This is its image, and one more than its plane.
-    image: u32,
-    after_plane: u32,
-    sample: Sample,
-}
+alias Left = Sampled;
+alias Right = vec4<f32>;
 
 fn steps_of(group: u32) -> vec2<u32> {
     return vec2(0u, ceil_div(4u * terms(), DEPTH));
 }
 
-fn fetch(group: u32, left: vec2<u32>, right: vec2<u32>, earlier: Fetched) -> Fetched {
-    var fetched = Fetched(Sampled(), vec4(0.0), earlier.image, earlier.after_plane, earlier.sample);
-    if all(left < vec2(params.product.x, terms())) {
-        let term = term_of(group, left.y);
-        if term.plane + 1u != fetched.after_plane {
-            fetched.image = left.x / params.pixels;
-            fetched.after_plane = term.plane + 1u;
-            fetched.sample = sample_for(term, fetched.image, left.x % params.pixels);
-        }
-        fetched.sampled = load_sampled(term, fetched.image, fetched.sample);
+fn fetch_left(group: u32, at: vec2<u32>, earlier: Left) -> Left {
+    var sampled = earlier;
+    // Within a run, the next term has the same sample.
+    if sampled.place.y > DEPTH {
+        sampled.place = vec2(sampled.place.x + DEPTH, sampled.place.y - DEPTH);
+    } else if all(at < vec2(params.product.x, terms())) {
+        let term = term_of(group, at.y);
+        let image = at.x / params.pixels;
+        let pixel = at.x % params.pixels;
+        let plane = plane_of(term, image);
+        sampled = aim(term, image, sample_with(load_learned(plane, pixel), plane, pixel, false));
+    } else {
+        sampled = Sampled();
     }
-    if all(right < vec2(4u * terms(), params.product.y)) {
-        fetched.weights = weight[(group * 4u * terms() + right.x) * params.product.y + right.y];
-    }
-    return fetched;
+    return with_cells(sampled);
 }
 
-fn operands(fetched: Fetched) -> mat2x4<f32> {
-    return mat2x4(fetched.sampled.cells * fetched.sampled.shares, fetched.weights);
+fn fetch_right(group: u32, at: vec2<u32>, earlier: Right) -> Right {
+    var weights = vec4(0.0);
+    if all(at < vec2(4u * terms(), params.product.y)) {
+        weights = weight[(group * 4u * terms() + at.x) * params.product.y + at.y];
+    }
+    return weights;
+}
+
+fn left_quad(left: Left) -> vec4<f32> {
+    return left.cells * left.shares;
+}
+
+fn right_quad(right: Right) -> vec4<f32> {
+    return right;
 }
 
 fn emit(group: u32, row: u32, quad: u32, sums: vec4<f32>) {

@@ -7,9 +7,11 @@ fn load_grad(index: u32) -> f32 {
     return widen(grad_output[word_of(index)], index);
 }
 
-// The first four of `count` elements that are `step` apart, and zeros after them. There must be one.
+// The first four of `count` elements that are `step` apart, and zeros after them. Nothing here waits for a load.
 fn load_grads(first: u32, step: u32, count: u32) -> vec4<f32> {
-    let lanes = vec4(0u, 1u, 2u, 3u);
-    let at = first + min(lanes, vec4(count - 1u)) * step;
-    return select(vec4(0.0), vec4(load_grad(at.x), load_grad(at.y), load_grad(at.z), load_grad(at.w)), lanes < vec4(count));
+    var grads = vec4(load_grad(first), 0.0, 0.0, 0.0);
+    if count > 1u { grads.y = load_grad(first + step); }
+    if count > 2u { grads.z = load_grad(first + 2u * step); }
+    if count > 3u { grads.w = load_grad(first + 3u * step); }
+    return grads;
 }

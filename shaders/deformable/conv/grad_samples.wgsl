@@ -7,10 +7,8 @@
 var<storage, read> weight: array<vec4<f32>>;
 var<storage, read_write> rows: array<vec4<f32>>;
 
-struct Fetched {
-    grads: vec4<f32>,
-    weights: vec4<f32>,
-}
+alias Left = vec4<f32>;
+alias Right = vec4<f32>;
 
 fn piece_quads() -> u32 {
     return min(params.maps.quads, params.maps.run_quads);
@@ -25,23 +23,40 @@ fn steps_of(piece: u32) -> vec2<u32> {
     return vec2(0u, ceil_div(params.group_outputs, DEPTH));
 }
 
-fn fetch(piece: u32, left: vec2<u32>, right: vec2<u32>, earlier: Fetched) -> Fetched {
-    let quad = place_of(piece).x * params.maps.head_quads + params.maps.first_quad + place_of(piece).y;
-    let first_output = quad / params.group_quads * params.group_outputs;
-    var fetched = Fetched();
-    if left.x < params.product.x && 4u * left.y < params.group_outputs {
-        let first = output_at(left.x / params.pixels, first_output + 4u * left.y, left.x % params.pixels);
-        fetched.grads = load_grads(first, params.pixels, params.group_outputs - 4u * left.y);
-    }
-    if all(right < vec2(params.group_outputs, params.product.y)) {
-        let term = right.y / piece_quads() * params.group_quads + quad % params.group_quads + right.y % piece_quads();
-        fetched.weights = weight[(first_output + right.x) * terms() + term];
-    }
-    return fetched;
+// A piece's first quad among those of all heads.
+fn first_quad_of(piece: u32) -> u32 {
+    return place_of(piece).x * params.maps.head_quads + params.maps.first_quad + place_of(piece).y;
 }
 
-fn operands(fetched: Fetched) -> mat2x4<f32> {
-    return mat2x4(fetched.grads, fetched.weights);
+fn first_output_of(piece: u32) -> u32 {
+    return first_quad_of(piece) / params.group_quads * params.group_outputs;
+}
+
+fn fetch_left(piece: u32, at: vec2<u32>, earlier: Left) -> Left {
+    let first = output_at(at.x / params.pixels, first_output_of(piece) + 4u * at.y, at.x % params.pixels);
+    var grads = vec4(0.0);
+    if at.x < params.product.x && 4u * at.y < params.group_outputs {
+        grads = load_grads(first, params.pixels, params.group_outputs - 4u * at.y);
+    }
+    return grads;
+}
+
+fn fetch_right(piece: u32, at: vec2<u32>, earlier: Right) -> Right {
+    let term = at.y / piece_quads() * params.group_quads + first_quad_of(piece) % params.group_quads + at.y % piece_quads();
+    let place = (first_output_of(piece) + at.x) * terms() + term;
+    var weights = vec4(0.0);
+    if all(at < vec2(params.group_outputs, params.product.y)) {
+        weights = weight[place];
+    }
+    return weights;
+}
+
+fn left_quad(left: Left) -> vec4<f32> {
+    return left;
+}
+
+fn right_quad(right: Right) -> vec4<f32> {
+    return right;
 }
 
 fn emit(piece: u32, row: u32, quad: u32, sums: vec4<f32>) {

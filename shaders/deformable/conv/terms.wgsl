@@ -5,6 +5,9 @@
 struct Sampled {
     cells: mat4x4<f32>,
     shares: vec4<f32>,
+    are_wanted: vec4<bool>,
+    // As `place_of_quad` gives it.
+    place: vec2<u32>,
 }
 
 struct Term {
@@ -18,11 +21,19 @@ fn term_of(group: u32, index: u32) -> Term {
     return Term(quad / params.maps.head_quads * params.taps + index / params.group_quads, channels_of(quad));
 }
 
-fn sample_for(term: Term, image: u32, pixel: u32) -> Sample {
-    return sample_in(image * params.maps.heads * params.taps + term.plane, pixel, false);
+fn plane_of(term: Term, image: u32) -> u32 {
+    return image * params.maps.heads * params.taps + term.plane;
 }
 
-fn load_sampled(term: Term, image: u32, sample: Sample) -> Sampled {
+// All but the cells.
+fn aim(term: Term, image: u32, sample: Sample) -> Sampled {
     let shares = weights_of(sample);
-    return Sampled(load_cells(image, term.channels, sample, shares > vec4(0.0)), shares * sample.scale);
+    let place = place_of_quad(image, term.channels, sample);
+    return Sampled(mat4x4<f32>(), shares * sample.scale, shares > vec4(0.0), place);
+}
+
+fn with_cells(aimed: Sampled) -> Sampled {
+    var sampled = aimed;
+    sampled.cells = load_cells_at(aimed.place, params.size.x, aimed.are_wanted);
+    return sampled;
 }

@@ -14,7 +14,8 @@ struct Params {
     tier: u32,
 }
 
-const TIER_BITS = 6u;
+const TIERS = 4u;
+const TIER_BITS = 5u;
 const WAYS = 1u << TIER_BITS;
 
 // Where the sum for one of the four cells is, in the block of a tier that starts at `entry`.

@@ -4,6 +4,13 @@
 var<storage, read> shares: array<vec4<f32>>;
 var<storage, read_write> block_sums: array<vec4<f32>>;
 
+fn shares_of(entry: u32, quad: u32) -> mat4x4<f32> {
+    let sample = sorted[entry].y;
+    let row = load_row(sample, quad);
+    let own = shares[sample];
+    return mat4x4(shared_out(row, own.x), shared_out(row, own.y), shared_out(row, own.z), shared_out(row, own.w));
+}
+
 @compute @workgroup_size(THREADS)
 fn main(at: Invocation) {
     let item = paced_item(at);
@@ -20,11 +27,10 @@ fn main(at: Invocation) {
     let step = params.maps.quads;
     var sums = mat4x4<f32>();
     if params.tier == 1u {
-        for (var way = 0u; way < WAYS; way++) {
-            let sample = sorted[first + way].y;
-            let row = load_row(sample, quad);
-            let own = shares[sample];
-            sums += mat4x4(shared_out(row, own.x), shared_out(row, own.y), shared_out(row, own.z), shared_out(row, own.w));
+        // Four loads are in flight at once.
+        for (var entry = first; entry < first + WAYS; entry += 4u) {
+            sums += (shares_of(entry, quad) + shares_of(entry + 1u, quad))
+                + (shares_of(entry + 2u, quad) + shares_of(entry + 3u, quad));
         }
     } else {
         for (var way = 0u; way < WAYS; way++) {

@@ -3,24 +3,29 @@
 use crate::error::Result;
 use crate::primitives::THREADS;
 use crate::runtime::{Buffer, Dispatch, Params, Recording, Work, kernel};
-use crate::wgsl::MapsParams;
 use crate::wgsl::deformable::grad_places::LANES;
-use crate::wgsl::deformable::levels::Params as LevelsParams;
+use crate::wgsl::deformable::levels::Params as TableParams;
+use crate::wgsl::{LevelsParams, MapsParams};
 
-kernel!(LEVELS: LevelsParams = "deformable/levels");
+kernel!(LEVELS: TableParams = "deformable/levels");
 
-/// The table of the levels that have these heights and widths.
-pub fn level_table(recording: &mut Recording, shapes: &[[usize; 2]]) -> Result<Buffer> {
+/// What `table.wgsl` needs of the levels that have these heights and widths: the first four, and a table of the others.
+pub fn level_table(recording: &mut Recording, shapes: &[[usize; 2]]) -> Result<(LevelsParams, Buffer)> {
     let (table, mut cells) = (recording.scratch("the levels", 16 * shapes.len().next_multiple_of(4))?, 0);
-    for (first_level, four) in (0..).step_by(4).zip(shapes.chunks(4)) {
-        let mut params = LevelsParams { first_level, ..LevelsParams::default() };
+    let mut fours = shapes.chunks(4).map(|four| {
+        let mut levels = LevelsParams::default();
         for (at, &[height, width]) in four.iter().enumerate() {
-            (params.heights[at], params.widths[at], params.first_cells[at]) = (height as u32, width as u32, cells);
+            (levels.heights[at], levels.widths[at], levels.first_cells[at]) = (height as u32, width as u32, cells);
             cells += (height * width) as u32;
         }
+        levels
+    });
+    let first = fours.next().unwrap_or_default();
+    for (first_level, LevelsParams { widths, heights, first_cells }) in (4..).step_by(4).zip(fours) {
+        let params = TableParams { widths, heights, first_cells, first_level };
         LEVELS.with(params).write("levels", &table).run(recording, 1)?;
     }
-    Ok(table)
+    Ok((first, table))
 }
 
 impl MapsParams {

@@ -24,7 +24,13 @@ pub static DEFORMABLE_ATTENTION: Op = Op {
     },
     run: for_features!(forward),
     backward: Some(Backward { run: for_features!(backward), reads_values: |_| true }),
-    samples: |draw| vec![sample(draw, [2, 7, 2, 8], [5, 6, 2, 3]), sample(draw, [1, 90, 2, 3], [1, 2, 1, 1])],
+    samples: |draw| {
+        vec![
+            sample(draw, [2, 7, 2, 8], [5, 6, 2, 3]),
+            sample(draw, [1, 90, 2, 3], [1, 2, 1, 1]),
+            sample(draw, [1, 2, 1, 4], [2, 3, 2, 2, 1, 2, 2, 1, 3, 1]),
+        ]
+    },
     ..Op::USUAL
 };
 
@@ -57,17 +63,21 @@ fn backward<T: Feature>(run: &mut Run<'_>) -> Result<Values<'static>> {
     ) => |found| outputs!["value": found.value, "locations": found.locations, "weights": found.weights])
 }
 
-/// Three points on each of two levels. Some are outside, and none is near a whole position, where the slope jumps.
-fn sample(draw: &mut Draw, [batch, queries, heads, depth]: [usize; 4], sides: [i32; 4]) -> Sample {
-    let locations = Array6::from_shape_fn((batch, queries, heads, 2, 3, 2), |(.., level, _, axis)| {
+/// Three points on each level. Some are outside, and none is near a whole position, where the slope jumps.
+fn sample<const SIDES: usize>(
+    draw: &mut Draw,
+    [batch, queries, heads, depth]: [usize; 4],
+    sides: [i32; SIDES],
+) -> Sample {
+    let locations = Array6::from_shape_fn((batch, queries, heads, SIDES / 2, 3, 2), |(.., level, _, axis)| {
         let side = sides[2 * level + 1 - axis] as f32;
         let position = (draw.unit() * (side + 1.5) - 1.25).floor() + 0.05 + 0.9 * draw.unit();
         (position + 0.5) / side
     });
-    let cells = (sides[0] * sides[1] + sides[2] * sides[3]) as usize;
+    let cells = sides.chunks(2).map(|level| (level[0] * level[1]) as usize).sum();
     Sample::default()
         .input("value", draw.noise((batch, cells, heads, depth)))
         .input("locations", locations)
-        .input("weights", draw.noise((batch, queries, heads, 2, 3)))
+        .input("weights", draw.noise((batch, queries, heads, SIDES / 2, 3)))
         .option("level_shapes", sides)
 }

@@ -9,8 +9,8 @@ use crate::ops::deformable::spread::{BlocksParams, Gradient, Spread};
 use crate::primitives::{in_whole_quads, zeros};
 use crate::runtime::{Buffer, Dispatch, Kernel, Params, Recording, kernel};
 use crate::tensor::Tensor;
-use crate::wgsl::MapsParams;
 use crate::wgsl::deformable::attention::samples::Params as SamplesParams;
+use crate::wgsl::{LevelsParams, MapsParams};
 
 /// So the sums of crowded samples take less room than their weights.
 const QUADS_AT_ONCE: u32 = 8;
@@ -76,6 +76,7 @@ pub fn backward<T: Float>(
 
 struct Call<'a> {
     sizes: &'a Sizes,
+    first_levels: LevelsParams,
     levels: Buffer,
     value: Images,
     locations: Images,
@@ -91,9 +92,11 @@ impl<'a> Call<'a> {
         output: &Tensor<T>,
         sizes: &'a Sizes,
     ) -> Result<Self> {
+        let (first_levels, levels) = level_table(recording, inputs.level_shapes)?;
         Ok(Self {
             sizes,
-            levels: level_table(recording, inputs.level_shapes)?,
+            first_levels,
+            levels,
             value: Images::of(&in_whole_quads(recording, inputs.value)?)?,
             locations: Images::of(inputs.locations)?,
             weights: Images::of(inputs.weights)?,
@@ -110,6 +113,7 @@ impl<'a> Call<'a> {
         let [_, queries, _, levels, points] = self.sizes.weights.map(|length| length as u32);
         let (images, quads) = (batch.len() as u32, depth.div_ceil(4));
         let maps = MapsParams {
+            first_levels: self.first_levels,
             images,
             cells,
             levels,

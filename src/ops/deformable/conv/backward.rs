@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::gpu::{Call, Inputs, LayerParams, Product};
+use super::gpu::{Call, Inputs, LayerParams, Product, Tile};
 use super::layer::Layer;
 use super::{DeformConvGradientTensors, DeformConvGradients, Wanted};
 use crate::element::Float;
@@ -15,7 +15,7 @@ use crate::primitives::{NONE, THREADS, fill, zeros};
 use crate::runtime::{Buffer, Device, Dispatch, Recording, Work, kernel};
 use crate::tensor::Tensor;
 use crate::wgsl::MapsParams;
-use crate::wgsl::deformable::conv::product::{DEPTH, SMALL_SIDE};
+use crate::wgsl::deformable::conv::product::DEPTH;
 
 /// A smaller budget would only add dispatches.
 const MIN_BUDGET: usize = 4 << 20;
@@ -88,7 +88,8 @@ impl<T: Float> Call<'_, T> {
         let most = (room / head_quads.min(MIN_QUADS) / layer.samples())
             .min(Spread::most_images(device, layer.samples(), layer.keys()))
             .min(self.most_images(device));
-        let (weight, levels) = (self.packed_weight(recording, true)?, level_table(recording, &[[height, width]])?);
+        let weight = self.packed_weight(recording, true)?;
+        let (first_levels, levels) = level_table(recording, &[[height, width]])?;
         let written = [&targets.features, &targets.offsets, &targets.mask].into_iter().flatten();
         for batch in batches(images, most, self.tensors().chain(written)) {
             let (params, samples) = (self.params(&batch), batch.len() * layer.samples());
@@ -114,7 +115,7 @@ impl<T: Float> Call<'_, T> {
                     let kernels = [&SUM_BLOCKS, &GATHER];
                     spread.gather::<T>(
                         recording,
-                        taken,
+                        MapsParams { first_levels, ..taken },
                         kernels,
                         |dispatch| dispatch.read("rows", &rows),
                         &gradient,
@@ -140,6 +141,7 @@ impl<T: Float> Call<'_, T> {
             rows: batch.len() * layer.pixels(),
             quads: layer.taps * together,
             steps: layer.group_outputs().div_ceil(DEPTH),
+            large_tile: Tile::Tall,
         };
         product.run(recording, params, |params| {
             self.with_grads(GRAD_SAMPLES.with(params), batch).read("weight", weight).write("rows", rows)
@@ -166,8 +168,14 @@ impl<T: Float> Call<'_, T> {
     fn grad_weight(&self, recording: &mut Recording) -> Result<Tensor<T>> {
         let (layer, [least_steps, most_steps]) = (self.layer, SLICE_STEPS);
         let (images, image_steps) = (layer.output[0], layer.pixels().div_ceil(DEPTH));
-        let whole = Product { count: layer.groups, rows: layer.group_outputs(), quads: layer.terms(), steps: 0 };
-        let slices = (WEIGHT_TILES / whole.tiles(SMALL_SIDE)).min(images * image_steps / least_steps);
+        let whole = Product {
+            count: layer.groups,
+            rows: layer.group_outputs(),
+            quads: layer.terms(),
+            steps: 0,
+            large_tile: Tile::Tall,
+        };
+        let slices = (WEIGHT_TILES / whole.tiles(Tile::Square)).min(images * image_steps / least_steps);
         let sums = Sums::start(recording, self.params(&(0..1)), slices, self.budget(recording.device()))?;
         // A step's place along the depth, padding included, must fit 32 bits.
         let most = self.most_images(recording.device()).min(u32::MAX as usize / DEPTH / image_steps);

@@ -1,7 +1,7 @@
 //! The forward pass is one matrix product that samples its left operand as it goes, from channels-last maps.
 //!
 //! There is no buffer of columns. Products are in plain `f32`, in tiles at least 64 outputs wide, which a depthwise
-//! layer leaves mostly empty. Large ones take tiles of 128 on GPUs that have the registers for them.
+//! layer leaves mostly empty. Large ones take tiles of twice the size on GPUs that have the registers for them.
 
 use std::ops::Range;
 
@@ -16,7 +16,7 @@ use crate::runtime::{Buffer, Device, Dispatch, Kernel, Recording, Work, kernel};
 use crate::tensor::Tensor;
 use crate::wgsl::MapsParams;
 pub use crate::wgsl::deformable::conv::layer::Params as LayerParams;
-use crate::wgsl::deformable::conv::product::{DEPTH, SMALL_SIDE};
+use crate::wgsl::deformable::conv::product::{DEPTH, SIDE};
 
 /// Fewer large tiles would leave much of a large GPU idle.
 const MIN_LARGE_TILES: usize = 100;
@@ -47,6 +47,7 @@ pub fn forward<T: Float>(recording: &mut Recording, inputs: &Inputs<'_, T>, laye
             rows: batch.len() * layer.pixels(),
             quads: layer.group_outputs().div_ceil(4),
             steps: (4 * layer.terms()).div_ceil(DEPTH),
+            large_tile: Tile::Wide,
         };
         product.run(recording, params, |params| {
             let forward = call.reading(call.sampling(&FORWARD, params, &batch), &maps);
@@ -181,11 +182,32 @@ pub struct Product {
     /// Of columns.
     pub quads: usize,
     pub steps: usize,
+    /// The one that halves the fetches of the dearer operand.
+    pub large_tile: Tile,
+}
+
+#[derive(Clone, Copy)]
+pub enum Tile {
+    Square,
+    Tall,
+    Wide,
+}
+
+impl Tile {
+    /// Down and across.
+    fn squares(self) -> [usize; 2] {
+        match self {
+            Self::Square => [1, 1],
+            Self::Tall => [2, 1],
+            Self::Wide => [1, 2],
+        }
+    }
 }
 
 impl Product {
-    pub fn tiles(&self, side: usize) -> usize {
-        self.count * self.rows.div_ceil(side) * self.quads.div_ceil(side / 4)
+    pub fn tiles(&self, tile: Tile) -> usize {
+        let [down, across] = tile.squares();
+        self.count * self.rows.div_ceil(down * SIDE) * self.quads.div_ceil(across * SIDE / 4)
     }
 
     pub fn run<'a>(
@@ -194,15 +216,17 @@ impl Product {
         params: LayerParams,
         dispatch: impl Fn(LayerParams) -> Dispatch<'a, LayerParams>,
     ) -> Result<()> {
-        let is_small = self.rows.min(4 * self.quads) <= SMALL_SIDE
-            || self.tiles(2 * SMALL_SIDE) < MIN_LARGE_TILES
-            || !recording.device().adapter().has_many_registers();
-        let side = if is_small { SMALL_SIDE } else { 2 * SMALL_SIDE };
+        let large_tiles = self.tiles(self.large_tile);
+        let is_large = (MIN_LARGE_TILES..self.tiles(Tile::Square)).contains(&large_tiles)
+            && recording.device().adapter().has_many_registers();
+        let tile = if is_large { self.large_tile } else { Tile::Square };
+        let [down, across] = tile.squares();
         // Fetching the operands takes about as long as multiplying them.
-        let work = Work::Products(2 * (self.steps as u64 + 1) * (DEPTH * side * side) as u64);
+        let work = Work::Products(2 * (self.steps as u64 + 1) * (DEPTH * down * across * SIDE * SIDE) as u64);
         let product = [self.rows as u32, self.quads as u32];
-        params.maps.run(recording, (self.tiles(side), work), |maps| {
-            dispatch(LayerParams { maps, product, ..params }).constant("IS_SMALL", is_small)
+        params.maps.run(recording, (self.tiles(tile), work), |maps| {
+            let dispatch = dispatch(LayerParams { maps, product, ..params });
+            dispatch.constant("DOWN", down as u32).constant("ACROSS", across as u32)
         })
     }
 }
