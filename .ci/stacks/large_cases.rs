@@ -6,6 +6,7 @@ use std::error::Error;
 use std::path::PathBuf;
 
 use anyops::case::Case;
+use anyops::f16;
 use anyops::ndarray::{Array2, Array4, Axis, array, concatenate};
 use anyops_synthetic::Generator;
 
@@ -28,7 +29,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     write("large-roi-max", pool("roi_pool", "", [1, 2, 300, 300], huge).with_input("grad_output", &gradient))?;
     write("large-roi-rotated", pool("roi_align_rotated", "", [1, 2, 80, 80], turned))?;
     write("many-rois", pool("roi_align", "", [1, 16, 12, 12], many.clone()))?;
-    write("many-rois-max", pool("roi_pool", "", [1, 16, 12, 12], many))?;
+    let gradient = Generator::new(1).noise((40, 16, 7, 7));
+    write("many-rois-max", pool("roi_pool", "", [1, 16, 12, 12], many).with_input("grad_output", &gradient))?;
     write("many-rois-rotated", pool("roi_align_rotated", "", [1, 16, 12, 12], many_turned))?;
     let one = array![[0.0, 1.0, 2.0, 9.0, 11.0]];
     write("one-roi-small-map", pool("roi_align", "", [1, 32, 12, 12], one.clone()))?;
@@ -42,6 +44,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         let layer = layer.with_input("coords", &sites).with_input("features", &features);
         write(name, layer.with_input("weight", &(random.noise((channels, 3, 3, 16)) / 8.0)))?;
     }
+    let few = random.voxels(300, 1, &[30, 30]);
+    let mut halves = |shape: &[usize]| (random.noise(shape) / 8.0).mapv(f16::from_f32);
+    let layer = Case::new("sparse_conv", r#"{"kind": "submanifold", "batch_size": 1, "spatial_shape": [30, 30]}"#);
+    let layer = layer.with_input("coords", &few).with_input("features", &halves(&[few.nrows(), 64]));
+    let layer = layer.with_input("weight", &halves(&[48, 3, 3, 64]));
+    write("wide-layer-in-training", layer.with_input("grad_output", &halves(&[few.nrows(), 48])))?;
     let vast = r#"{"kind": "regular", "batch_size": 1, "spatial_shape": [1000000, 1000000], "kernel_size": 3}"#;
     write("vast-grid", Case::new("indice_pairs", vast).with_input("coords", &random.voxels(300, 1, &[30, 30])))?;
 
@@ -60,7 +68,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     write("cramped/many-rotated-boxes", nms("nms_rotated", random.rotated_detections(5000)))?;
 
     // From the centre of a sphere no tree helps, nor among slanting needles whose bounds all overlap.
-    let points = random.noise((20_000, 3));
+    let points = random.noise((33_000, 3));
     let points = &points / &points.pow2().sum_axis(Axis(1)).sqrt().insert_axis(Axis(1));
     let queries = array![[0.0_f32, 0.0, 0.0], [0.3, 0.3, 0.1], [1.0, -1.0, 0.0]];
     let sphere = |op, options| Case::new(op, options).with_input("points", &points).with_input("queries", &queries);

@@ -3,6 +3,7 @@
 //! A pass takes some rows of cells of a chunk of ROIs: as many as the tables hold and one pixel may loop over, should
 //! they all touch it. On a GPU one pass usually does.
 
+use super::forward::Level;
 use super::{Chunk, Job, Pass, RoiParams, Room, Tables};
 use crate::element::Float;
 use crate::error::Result;
@@ -61,7 +62,8 @@ impl Job<'_> {
         }
         let outputs =
             levels.clone().map(|level| recording.output(&self.sizes.features(level))).collect::<Result<Vec<_>>>()?;
-        let channels_last = features.is_some_and(Tensor::is_channels_last);
+        let features = features.map(|features| self.arranged(recording, features)).transpose()?;
+        let channels_last = features.as_ref().is_some_and(|features| features.channels_last);
         let params: Vec<_> = levels.clone().map(|level| self.level_params(level..level + 1, channels_last)).collect();
         let (rows, steps) = (self.spec.output_size[0], recording.device().adapter().loop_budget());
         let rows_in_pass = (steps / self.spec.steps_in_row()).clamp(1, rows);
@@ -77,7 +79,7 @@ impl Job<'_> {
             let gradients = self.channels_last_gradients::<T>(recording, chunk)?;
             for (&level, windows) in params.iter().zip(&windows) {
                 let tables = self.tables(recording, level, chunk)?;
-                let sources = self.sources(recording, &tables, &gradients, features)?;
+                let sources = self.sources::<T>(recording, &tables, &gradients, features.as_ref())?;
                 for first_row in (0..rows).step_by(rows_in_pass) {
                     let end_row = rows.min(first_row + rows_in_pass);
                     let pass = RoiParams {
@@ -160,7 +162,7 @@ impl Job<'_> {
         recording: &mut Recording,
         tables: &Tables,
         gradients: &'b Buffer,
-        features: Option<&Tensor<T>>,
+        features: Option<&Level>,
     ) -> Result<Sources<'b>> {
         let (params, rois) = (tables.params, tables.params.rois as usize);
         let (map, is_rotated) = (params.map(), self.spec.sampling == Sampling::Rotated);
@@ -187,7 +189,7 @@ impl Job<'_> {
             let quads = (params.end_channel - params.first_channel).div_ceil(4) as usize;
             let bytes = rois * self.spec.cells() * quads * self.spec.quad_bytes::<T>();
             let winners = recording.scratch("the ROIs' maxima", bytes)?;
-            self.find_winners(recording, tables, features, &winners).map(|()| winners)
+            self.find_winners::<T>(recording, tables, features, &winners).map(|()| winners)
         });
         Ok(Sources { gradients, bands, geometry: inverse, winners: winners.transpose()? })
     }

@@ -27,45 +27,47 @@ const ENOUGH_WORKGROUPS: usize = 2048;
 /// The kernels of one way to reduce a cell: see `pool.wgsl`.
 struct Reduction {
     by_planes: &'static Kernel<RoiParams>,
-    by_pixels: Option<&'static Kernel<RoiParams>>,
+    by_pixels: &'static Kernel<RoiParams>,
     of_large_cells: &'static Kernel<RoiParams>,
 }
 
 kernel!(SUM_PLANES: RoiParams = "roi/pool_planes" + "roi/reduce_sum" + "roi/put_output");
-kernel!(SUM_PIXELS: RoiParams = "roi/pool_pixels" + "roi/reduce_sum" + "roi/put_output");
+kernel!(SUM_PIXELS: RoiParams = "roi/pool_pixels" + "roi/reduce_sum" + "roi/put_tile");
 kernel!(SUM_LARGE: RoiParams = "roi/pool_large" + "roi/reduce_sum" + "roi/put_output");
 kernel!(MAX_PLANES: RoiParams = "roi/pool_planes" + "roi/reduce_max" + "roi/put_output");
-kernel!(MAX_PIXELS: RoiParams = "roi/pool_pixels" + "roi/reduce_max" + "roi/put_output");
+kernel!(MAX_PIXELS: RoiParams = "roi/pool_pixels" + "roi/reduce_max" + "roi/put_tile");
 kernel!(MAX_LARGE: RoiParams = "roi/pool_large" + "roi/reduce_max" + "roi/put_output");
 kernel!(ROTATED_PLANES: RoiParams = "roi/pool_planes" + "roi/reduce_rotated" + "roi/put_output");
-kernel!(ROTATED_PIXELS: RoiParams = "roi/pool_pixels" + "roi/reduce_rotated" + "roi/put_output");
+kernel!(ROTATED_PIXELS: RoiParams = "roi/pool_pixels" + "roi/reduce_rotated" + "roi/put_tile");
 kernel!(ROTATED_LARGE: RoiParams = "roi/pool_large" + "roi/reduce_rotated" + "roi/put_output");
 kernel!(WINNERS_PLANES: RoiParams = "roi/pool_planes" + "roi/put_winners");
+kernel!(WINNERS_PIXELS: RoiParams = "roi/pool_pixels" + "roi/put_winner_quads");
 kernel!(WINNERS_LARGE: RoiParams = "roi/pool_large" + "roi/put_winners");
 kernel!(SUM_ROWS: RoiParams = "roi/pool_rows");
 kernel!(SUM_STACKS: RoiParams = "roi/pool_stacks");
 kernel!(COUNT_LARGE: RoiParams = "roi/count_large");
 
-static SUM: Reduction = Reduction { by_planes: &SUM_PLANES, by_pixels: Some(&SUM_PIXELS), of_large_cells: &SUM_LARGE };
-static MAX: Reduction = Reduction { by_planes: &MAX_PLANES, by_pixels: Some(&MAX_PIXELS), of_large_cells: &MAX_LARGE };
+static SUM: Reduction = Reduction { by_planes: &SUM_PLANES, by_pixels: &SUM_PIXELS, of_large_cells: &SUM_LARGE };
+static MAX: Reduction = Reduction { by_planes: &MAX_PLANES, by_pixels: &MAX_PIXELS, of_large_cells: &MAX_LARGE };
 static ROTATED: Reduction =
-    Reduction { by_planes: &ROTATED_PLANES, by_pixels: Some(&ROTATED_PIXELS), of_large_cells: &ROTATED_LARGE };
-static WINNERS: Reduction = Reduction { by_planes: &WINNERS_PLANES, by_pixels: None, of_large_cells: &WINNERS_LARGE };
+    Reduction { by_planes: &ROTATED_PLANES, by_pixels: &ROTATED_PIXELS, of_large_cells: &ROTATED_LARGE };
+static WINNERS: Reduction =
+    Reduction { by_planes: &WINNERS_PLANES, by_pixels: &WINNERS_PIXELS, of_large_cells: &WINNERS_LARGE };
 
 /// A way to share out the cells: the `pool_*.wgsl` of that name.
 #[derive(Clone, Copy)]
 enum Walk {
-    Pixels(&'static Kernel<RoiParams>),
+    Pixels,
     Rows,
     Stacks,
     Planes,
 }
 
 /// One level's features, as the kernels will read them.
-struct Level {
+pub(super) struct Level {
     /// With ranges of planes.
     parts: Vec<Part>,
-    channels_last: bool,
+    pub channels_last: bool,
 }
 
 /// A reduction of one chunk into `output`.
@@ -104,16 +106,21 @@ impl Job<'_> {
         Ok(output)
     }
 
+    /// The features of an op with one level, for [`find_winners`](Self::find_winners).
+    pub(super) fn arranged<T: Float>(&self, recording: &mut Recording, features: &Tensor<T>) -> Result<Level> {
+        self.arrange(recording, features, 0, self.is_worth_transposing(0..1))
+    }
+
     /// Writes where each cell of a chunk has its largest sample, as `Winners` of `tables.wgsl`.
     pub(super) fn find_winners<T: Float>(
         &self,
         recording: &mut Recording,
         tables: &Tables,
-        features: &Tensor<T>,
+        features: &Level,
         winners: &Buffer,
     ) -> Result<()> {
-        let level = self.arrange(recording, features, 0, false)?;
-        self.reduce::<T>(recording, &self.pooling(&WINNERS, tables, self.sizes.maps[0], winners), &[level])
+        let pooling = self.pooling(&WINNERS, tables, self.sizes.maps[0], winners);
+        self.reduce::<T>(recording, &pooling, std::slice::from_ref(features))
     }
 
     fn pooling<'b>(
@@ -193,10 +200,10 @@ impl Job<'_> {
             let has_quads = self.has_quads(part) && own.end_channel - own.first_channel == own.channels;
             let (has_pixels, has_planes) =
                 (has_quads && levels[0].channels_last, has_quads && !levels[0].channels_last);
-            let walk = match pooling.reduction.by_pixels {
-                Some(kernel) if has_pixels => Walk::Pixels(kernel),
-                _ if levels.len() == 1 && has_planes && self.suits_stacks(own.map()) => Walk::Stacks,
-                _ if levels.len() > 1 || has_planes && self.suits_rows(own.map()) => Walk::Rows,
+            let walk = match levels.len() {
+                _ if has_pixels => Walk::Pixels,
+                1 if has_planes && self.suits_stacks(own.map()) => Walk::Stacks,
+                count if count > 1 || has_planes && self.suits_rows(own.map()) => Walk::Rows,
                 _ => Walk::Planes,
             };
             self.small_cells::<T>(recording, pooling, walk, params, &maps)?;
@@ -220,7 +227,7 @@ impl Job<'_> {
         let blocks = (params.rois as usize * cells).div_ceil(THREADS);
         // The rows of cells, or the cells, of a ROI are cut into so many tiles.
         let (kernel, workgroups, tiles) = match walk {
-            Walk::Pixels(kernel) => (kernel, slices, cells.div_ceil(PIXELS_TILE)),
+            Walk::Pixels => (pooling.reduction.by_pixels, slices, cells.div_ceil(PIXELS_TILE)),
             // With more rows than a square has, too few invocations would be left for the ROI's width.
             Walk::Rows => (&SUM_ROWS, slices, rows.div_ceil((ROWS_TILE / columns).min(ROWS_TILE.isqrt()))),
             Walk::Stacks => {
@@ -237,7 +244,7 @@ impl Job<'_> {
             let pool = self.bind::<T>(kernel, RoiParams { first_workgroup, ..params }, pooling);
             let sized = |pool: Dispatch<'a, _>| pool.constant("ROWS", rows as u32).constant("COLUMNS", columns as u32);
             match walk {
-                Walk::Pixels(_) => {
+                Walk::Pixels => {
                     sized(pool).constant("TILE_CELLS", cells.div_ceil(tiles) as u32).read("features", maps[0])
                 }
                 Walk::Rows => {
