@@ -1,5 +1,7 @@
 //! NumPy's arrays as values, and back.
 
+use std::any::TypeId;
+
 use anyops::catalog::{Data, Stored, Value, with_data};
 use anyops::ndarray::{ArrayViewD, Axis};
 use numpy::{IntoPyArray, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
@@ -21,6 +23,15 @@ impl Type {
             Value::I32(_) => Self::I32,
             _ => Self::F32,
         }
+    }
+
+    pub fn with_id(id: TypeId) -> Self {
+        let is_it = |element: &Self| with_type!(*element, T => TypeId::of::<T>() == id);
+        [Self::F16, Self::I32].into_iter().find(is_it).unwrap_or(Self::F32)
+    }
+
+    pub fn size(self) -> usize {
+        with_type!(self, T => size_of::<T>())
     }
 }
 

@@ -22,6 +22,13 @@ const SPARE_BYTES: usize = 1 << 16;
 /// A storage that we asked for.
 struct Block(Py<PyAny>);
 
+/// A tensor that we asked for, which is ready to be an output.
+struct Array {
+    tensor: Py<PyAny>,
+    shape: Vec<usize>,
+    element: Type,
+}
+
 /// A tensor of the caller's.
 struct Borrowed(Py<PyAny>);
 
@@ -29,16 +36,43 @@ fn address(object: &Bound<'_, PyAny>) -> PyResult<u64> {
     object.call_method0(intern!(object.py(), "data_ptr"))?.extract()
 }
 
-pub fn open(ordinal: usize, nvrtc: Vec<PathBuf>, allocate: Py<PyAny>) -> Result<Device, Error> {
-    let allocator = move |bytes, _| {
+/// `storage` takes a number of bytes. `empty` has a function for each [`Type`], which takes a shape.
+pub fn open(ordinal: usize, nvrtc: Vec<PathBuf>, storage: Py<PyAny>, empty: [Py<PyAny>; 3]) -> Result<Device, Error> {
+    let blocks = move |bytes, _| {
         Python::attach(|py| {
-            let storage = allocate.bind(py).call1((bytes,)).ok()?;
+            let storage = storage.bind(py).call1((bytes,)).ok()?;
             // SAFETY: the storage has these bytes until it is dropped, and PyTorch lends them again only in the order
             // of the current stream, which is the call's.
             Some(unsafe { Memory::new(address(&storage).ok()?, bytes, Arc::new(Block(storage.unbind()))) })
         })
     };
-    Host::new(ordinal).nvrtc(nvrtc).allocator(allocator).with_slabs().open()
+    let arrays = move |shape: &[usize], element| {
+        let element = Type::with_id(element);
+        Python::attach(|py| new_array(empty[element as usize].bind(py), shape, element).ok())
+    };
+    Host::new(ordinal).nvrtc(nvrtc).allocator(blocks).arrays(arrays).open()
+}
+
+fn new_array(empty: &Bound<'_, PyAny>, shape: &[usize], element: Type) -> PyResult<Memory> {
+    let (py, count) = (empty.py(), shape.iter().product::<usize>());
+    let sizes = (PyTuple::new(py, shape)?,);
+    // Kernels write up to 16 bytes at a time.
+    let room = count.max(1).next_multiple_of(16 / element.size());
+    let tensor = match room == count {
+        true => empty.call1(sizes)?,
+        false => empty.call1((room,))?.call_method1(intern!(py, "resize_"), sizes)?,
+    };
+    // A tensor without elements hides its address.
+    let start = if count == 0 { address(&storage_of(&tensor)?) } else { address(&tensor) }?;
+    let array = Array { tensor: tensor.unbind(), shape: shape.to_vec(), element };
+    // SAFETY: as for a block. Nobody else has the tensor while its memory is ours.
+    Ok(unsafe { Memory::new(start, room * element.size(), Arc::new(array)) })
+}
+
+fn storage_of<'py>(tensor: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let py = tensor.py();
+    // The second is PyTorch 1's name.
+    tensor.getattr(intern!(py, "untyped_storage")).or_else(|_| tensor.getattr(intern!(py, "_storage")))?.call0()
 }
 
 pub fn on_stream(device: &Device, stream: usize) -> Device {
@@ -79,10 +113,10 @@ pub fn wrap(device: &Device, tensor: Bound<'_, PyAny>, element: Type, are_maps: 
     over(tensor.call_method0(intern!(py, "contiguous"))?, MemoryOrder::RowMajor)?.map_err(exception)
 }
 
-/// Gives `empty` the memory of an output. With `may_share`, it need not be the output's alone.
-pub fn unwrap<'py>(value: Value<'_>, empty: Bound<'py, PyAny>, may_share: bool) -> PyResult<Bound<'py, PyAny>> {
-    let (py, shape) = (empty.py(), value.shape());
-    let bytes = shape.iter().product::<usize>() * if Type::of(&value) == Type::F16 { 2 } else { 4 };
+/// An output as a tensor, which `empty` makes if need be. With `may_share`, its memory need not be the output's alone.
+pub fn unwrap<'py>(value: Value<'_>, empty: &Bound<'py, PyAny>, may_share: bool) -> PyResult<Bound<'py, PyAny>> {
+    let (py, shape, element) = (empty.py(), value.shape(), Type::of(&value));
+    let bytes = shape.iter().product::<usize>() * element.size();
     let no_tensor = || PyTypeError::new_err("the value is no tensor on the device");
     let memory = with_data!(value, data => match data {
         Data::OnDevice(tensor) => cuda::memory(&tensor).map_err(exception)?.memory,
@@ -91,8 +125,15 @@ pub fn unwrap<'py>(value: Value<'_>, empty: Bound<'py, PyAny>, may_share: bool) 
     if let Some(Borrowed(input)) = memory.owner().downcast_ref() {
         return input.bind(py).call_method0("detach")?.call_method0("clone");
     }
-    let Block(storage) = memory.owner().downcast_ref().ok_or_else(no_tensor)?;
-    let tensor = empty.call_method1(intern!(py, "set_"), (storage, 0, PyTuple::new(py, shape)?))?;
     let is_own = Arc::strong_count(memory.owner()) == 1 && memory.bytes() <= 2 * bytes + SPARE_BYTES;
+    let storage = match (memory.owner().downcast_ref::<Array>(), memory.owner().downcast_ref()) {
+        (Some(array), _) if is_own && array.element == element && array.shape == shape => {
+            return Ok(array.tensor.bind(py).clone());
+        }
+        (Some(array), _) => storage_of(array.tensor.bind(py))?,
+        (_, Some(Block(storage))) => storage.bind(py).clone(),
+        _ => return Err(no_tensor()),
+    };
+    let tensor = empty.call1((0,))?.call_method1(intern!(py, "set_"), (storage, 0, PyTuple::new(py, shape)?))?;
     if is_own || may_share { Ok(tensor) } else { tensor.call_method0(intern!(py, "clone")) }
 }

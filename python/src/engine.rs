@@ -35,11 +35,17 @@ impl Engine {
         Ok(Self { device: Inheritable::new(briefly(py, Device::shared).map_err(exception)?), is_shared: true })
     }
 
-    /// `allocate` gives a storage of so many bytes on that GPU, for its current stream.
+    /// `storage` and `empty` give memory on that GPU, for its current stream.
     #[staticmethod]
-    fn cuda(py: Python<'_>, ordinal: usize, nvrtc: Vec<PathBuf>, allocate: Py<PyAny>) -> PyResult<Self> {
+    fn cuda(
+        py: Python<'_>,
+        ordinal: usize,
+        nvrtc: Vec<PathBuf>,
+        storage: Py<PyAny>,
+        empty: [Py<PyAny>; 3],
+    ) -> PyResult<Self> {
         claim_drivers()?;
-        let device = briefly(py, || cuda::open(ordinal, nvrtc, allocate)).map_err(exception)?;
+        let device = briefly(py, || cuda::open(ordinal, nvrtc, storage, empty)).map_err(exception)?;
         Ok(Self { device: Inheritable::new(device), is_shared: false })
     }
 

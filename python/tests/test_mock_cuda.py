@@ -17,11 +17,11 @@ from anyops._tensors import hosts
 driver, asked = ctypes.CDLL("libcuda.so.1"), []
 storage, empty = torch.UntypedStorage, torch.empty
 torch.UntypedStorage = lambda size, device: asked.append(device.index) or storage(size)
-torch.empty = lambda *size, device=None, **options: empty(*size, **options)
+torch.empty = lambda *size, device, **options: asked.append(device.index) or empty(*size, **options)
 torch._C._cuda_getCurrentRawStream = lambda index: 0
 torch.cuda.is_current_stream_capturing = lambda: False
 opened = [hosts.open_host(torch.device("cuda", index), cpu=False) for index in (0, 1)]
-torch.UntypedStorage = storage
+torch.UntypedStorage, torch.empty = storage, empty
 
 def on(index, call):
     hosts.HOSTS[torch.device("cpu"), False] = opened[index]

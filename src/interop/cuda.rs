@@ -35,6 +35,7 @@
 //! length is then an error, and a row with a fault gives zeros. A capture needs
 //! the host's [allocator](Host::allocator).
 
+use std::any::TypeId;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -43,7 +44,7 @@ pub use anyops_cuda::{Memory, Stream};
 
 pub use super::order::MemoryOrder;
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::{Gpu, StreamAllocator, block_on};
+use crate::runtime::{ArrayAllocator, Gpu, StreamAllocator, block_on};
 use crate::{Adapter, Device, DeviceOptions, Element, Recording, Tensor};
 
 /// The GPUs that CUDA sees, by ordinal. It loads neither NVRTC nor Vulkan, and makes no context.
@@ -61,13 +62,13 @@ pub struct Host {
     options: DeviceOptions,
     nvrtc: Vec<PathBuf>,
     allocator: Option<Arc<StreamAllocator>>,
-    has_slabs: bool,
+    array_allocator: Option<Arc<ArrayAllocator>>,
 }
 
 impl Host {
     /// The GPU with this number, as in `cudaSetDevice`.
     pub fn new(ordinal: usize) -> Self {
-        Self { ordinal, options: DeviceOptions::new(), nvrtc: vec![], allocator: None, has_slabs: false }
+        Self { ordinal, options: DeviceOptions::new(), nvrtc: vec![], allocator: None, array_allocator: None }
     }
 
     /// Uses less than the GPU offers. An adapter in the options is ignored.
@@ -91,10 +92,11 @@ impl Host {
         Self { allocator: Some(Arc::new(allocate)), ..self }
     }
 
-    /// For a slow allocator: a recording's small scratch buffers share its allocations.
+    /// For a slow allocator: outputs come from `allocate`, by shape and element type, as the host's own arrays, and a
+    /// recording's small scratch buffers share the allocator's blocks.
     #[doc(hidden)]
-    pub fn with_slabs(self) -> Self {
-        Self { has_slabs: true, ..self }
+    pub fn arrays(self, allocate: impl Fn(&[usize], TypeId) -> Option<Memory> + Send + Sync + 'static) -> Self {
+        Self { array_allocator: Some(Arc::new(allocate)), ..self }
     }
 
     /// A device on the default stream. One is enough for all streams and threads: see [`on_stream`].
@@ -108,7 +110,7 @@ impl Host {
             Error::new(ErrorKind::NoAdapter, format_args!("there is no GPU {ordinal}: CUDA sees {}", all.len()))
         })?;
         let gpu = block_on(|_| Gpu::open(self.options.adapter(adapter.clone())))?;
-        Ok(Device::sharing_streams(gpu, self.allocator, self.has_slabs))
+        Ok(Device::sharing_streams(gpu, self.allocator, self.array_allocator))
     }
 }
 

@@ -59,11 +59,11 @@ impl Device {
     pub(crate) fn sharing_streams(
         mut gpu: Gpu,
         allocator: Option<Arc<super::memory::StreamAllocator>>,
-        has_slabs: bool,
+        array_allocator: Option<Arc<super::memory::ArrayAllocator>>,
     ) -> Self {
         gpu.shares_streams = true;
         let mut memory = Memory::new(gpu, None);
-        (memory.has_slabs, memory.stream_allocator) = (has_slabs && allocator.is_some(), allocator);
+        (memory.stream_allocator, memory.array_allocator) = (allocator, array_allocator);
         Self(Arc::new((Arc::default(), memory)))
     }
 

@@ -109,11 +109,22 @@ impl Recording {
         self.device.allocate(what, bytes)
     }
 
-    /// Like [`scratch`](Self::scratch), but never a piece of a slab, as a host may be handed it.
-    pub(crate) fn room_for_output(&mut self, bytes: usize) -> Result<Buffer> {
+    /// Like [`scratch`](Self::scratch), for all or part of a tensor. It is never a piece of a slab, as a host may be
+    /// handed it.
+    #[cfg_attr(not(feature = "cuda"), expect(unused_variables, clippy::extra_unused_type_parameters))]
+    pub(crate) fn room_for_output<T: 'static>(&mut self, shape: &[usize], bytes: usize) -> Result<Buffer> {
         let is_whole =
             |buffer: &Buffer| buffer.is_pooled() || buffer.allocation().size == buffer.allocation().raw.size();
-        self.spare(bytes, is_whole).map_or_else(|| self.device.allocate("a tensor", bytes), Ok)
+        if let Some(spare) = self.spare(bytes, is_whole) {
+            return Ok(spare);
+        }
+        #[cfg(feature = "cuda")]
+        if bytes == size_of::<T>() * shape.iter().product::<usize>()
+            && let Some(array) = self.device.memory().allocate_array(shape, std::any::TypeId::of::<T>(), bytes)
+        {
+            return array;
+        }
+        self.device.allocate("a tensor", bytes)
     }
 
     fn spare(&self, bytes: usize, suits: impl Fn(&Buffer) -> bool) -> Option<Buffer> {

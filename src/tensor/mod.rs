@@ -324,7 +324,7 @@ impl Device {
 impl Recording {
     /// A tensor for this recording's kernels to fill.
     pub(crate) fn output<T: Element>(&mut self, shape: &[usize]) -> Result<Tensor<T>> {
-        let tensor = Tensor::allocate(&self.device().clone(), shape, |bytes| self.room_for_output(bytes))?;
+        let tensor = Tensor::allocate(&self.device().clone(), shape, |bytes| self.room_for_output::<T>(shape, bytes))?;
         #[cfg(feature = "cuda")]
         tensor.parts.iter().for_each(|part| self.note_output(&part.buffer));
         Ok(Tensor { origin: Some(self.outcome().clone()), ..tensor })

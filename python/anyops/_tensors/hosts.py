@@ -6,6 +6,7 @@ import glob
 import os
 import sys
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -62,7 +63,7 @@ class OnStream(ThroughHost):
     def __init__(self, engine: _native.Engine, device: torch.device) -> None:
         super().__init__(engine, device)
         self.current_stream = partial(torch._C._cuda_getCurrentRawStream, device.index)
-        self.empty = tuple(partial(torch.empty, 0, dtype=dtype, device=device) for dtype in self.dtypes)
+        self.empty = _makers(device)
 
     def is_in_graph(self) -> bool:
         return torch.cuda.is_current_stream_capturing()
@@ -75,6 +76,10 @@ class OnStream(ThroughHost):
         for entry in op.arrays:
             if entry.role == "integers" and inputs.get(entry.name) is not None and not self.is_in_graph():
                 super().within_int32(entry.name, inputs[entry.name].long())
+
+
+def _makers(device: torch.device) -> tuple[Callable[..., torch.Tensor], ...]:
+    return tuple(partial(torch.empty, dtype=dtype, device=device) for dtype in ThroughHost.dtypes)
 
 
 HOSTS: dict[tuple[torch.device, bool], ThroughHost] = {}
@@ -106,9 +111,9 @@ def _nearest_engine(device: torch.device) -> _native.Engine | None:
 
 def _cuda_engine(device: torch.device) -> _native.Engine | None:
     if device.index not in ENGINES:
-        allocate = partial(torch.UntypedStorage, device=device)
+        storage = partial(torch.UntypedStorage, device=device)
         try:
-            ENGINES[device.index] = _native.Engine.cuda(device.index, _nvrtc_folders(), allocate)
+            ENGINES[device.index] = _native.Engine.cuda(device.index, _nvrtc_folders(), storage, _makers(device))
         except RuntimeError as error:
             warn_once(f"anyops copies CUDA tensors through the host, which is slow, as {error}")
             return None

@@ -20,6 +20,10 @@ pub(crate) type Allocator = dyn Fn(&wgpu::BufferDescriptor<'_>) -> Option<wgpu::
 #[cfg(feature = "cuda")]
 pub(crate) type StreamAllocator = dyn Fn(usize, anyops_cuda::Stream) -> Option<anyops_cuda::Memory> + Send + Sync;
 
+/// Gives an array of the host's own kind, by its shape and element type, with room to a multiple of [`ALIGNMENT`].
+#[cfg(feature = "cuda")]
+pub(crate) type ArrayAllocator = dyn Fn(&[usize], std::any::TypeId) -> Option<anyops_cuda::Memory> + Send + Sync;
+
 /// The widest load of a kernel.
 #[cfg(feature = "cuda")]
 pub(crate) const ALIGNMENT: usize = 16;
@@ -31,7 +35,7 @@ pub(crate) struct Memory {
     #[cfg(feature = "cuda")]
     pub stream_allocator: Option<Arc<StreamAllocator>>,
     #[cfg(feature = "cuda")]
-    pub has_slabs: bool,
+    pub array_allocator: Option<Arc<ArrayAllocator>>,
     pub gpu: Arc<Gpu>,
 }
 
@@ -43,7 +47,7 @@ impl Memory {
             #[cfg(feature = "cuda")]
             stream_allocator: None,
             #[cfg(feature = "cuda")]
-            has_slabs: false,
+            array_allocator: None,
             gpu: Arc::new(gpu),
         }
     }

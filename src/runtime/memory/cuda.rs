@@ -1,5 +1,6 @@
 //! Memory from the allocator of a host that shares its CUDA streams.
 
+use std::any::TypeId;
 use std::sync::Arc;
 
 use anyops_cuda::Stream;
@@ -23,7 +24,7 @@ impl Memory {
     /// `None` if the buffer must be an allocation of its own.
     pub fn cut_from(&self, slab: &mut Option<Slab>, bytes: usize) -> Result<Option<Buffer>> {
         let size = bytes.max(1).next_multiple_of(ALIGNMENT);
-        if !self.has_slabs || size > (SLAB_BYTES / 2).min(self.gpu.buffer_limit) {
+        if self.array_allocator.is_none() || size > (SLAB_BYTES / 2).min(self.gpu.buffer_limit) {
             return Ok(None);
         }
         let slab = match slab {
@@ -48,17 +49,30 @@ impl Memory {
             let usage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
             return self.making_room(|| gpu.attempt(|| gpu.create_buffer(bytes as u64, usage)));
         };
-        let memory = allocate(bytes, gpu.stream).ok_or_else(|| gpu.out_of_memory())?;
+        self.adopt(allocate(bytes, gpu.stream), bytes)
+    }
+
+    fn adopt(&self, memory: Option<anyops_cuda::Memory>, bytes: usize) -> Result<wgpu::Buffer> {
+        let memory = memory.ok_or_else(|| self.gpu.out_of_memory())?;
         require!(
             memory.bytes() >= bytes && memory.address().is_multiple_of(ALIGNMENT as u64),
             "the allocator was asked for {bytes} bytes at a multiple of {ALIGNMENT}, but gave {memory:?}"
         );
-        Ok(gpu.cuda()?.adopt(&memory, bytes))
+        Ok(self.gpu.cuda()?.adopt(&memory, bytes))
     }
 
     pub(super) fn allocate_on_stream(&self, bytes: usize) -> Result<Buffer> {
-        let raw = self.allocate_whole(bytes)?;
+        self.allocate_whole(bytes).map(|raw| self.lent(raw))
+    }
+
+    /// `None` if the host makes no arrays.
+    pub fn allocate_array(&self, shape: &[usize], element: TypeId, bytes: usize) -> Option<Result<Buffer>> {
+        let memory = self.array_allocator.as_ref()?(shape, element);
+        Some(self.adopt(memory, bytes.max(1).next_multiple_of(ALIGNMENT)).map(|raw| self.lent(raw)))
+    }
+
+    fn lent(&self, raw: wgpu::Buffer) -> Buffer {
         let allocation = Allocation { id: unique_id(), offset: 0, size: raw.size(), raw };
-        Ok(Buffer::new(&self.pool, Arc::new(allocation), Lender::Allocator))
+        Buffer::new(&self.pool, Arc::new(allocation), Lender::Allocator)
     }
 }

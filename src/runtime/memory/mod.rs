@@ -11,7 +11,7 @@ mod transfer;
 pub use pool::MemoryUse;
 
 #[cfg(feature = "cuda")]
-pub(crate) use allocate::{ALIGNMENT, StreamAllocator};
+pub(crate) use allocate::{ALIGNMENT, ArrayAllocator, StreamAllocator};
 pub(crate) use allocate::{Allocator, Memory};
 #[cfg(feature = "cuda")]
 pub(crate) use cuda::Slab;
