@@ -13,7 +13,7 @@ override STAGE = THREADS / ROW_LOADS;
 // Spare cells keep a matrix's rows on different banks.
 override PITCH = TILE / 4u + 2u;
 override STAGED_CELLS = STAGE * PITCH;
-const SUMS_PITCH = SIDE + 8u;
+const SUMS_PITCH = SIDE / 4u + 2u;
 const TEAM_CELLS = 4u * SIDE * SUMS_PITCH;
 override SUMS_CELLS = TEAMS * TEAM_CELLS;
 
@@ -22,7 +22,8 @@ var<storage, read> grad_output: array<vec4<u32>>;
 
 var<workgroup> staged_features: array<Quad, STAGED_CELLS>;
 var<workgroup> staged_grads: array<Quad, STAGED_CELLS>;
-var<workgroup> staged_sums: array<f32, SUMS_CELLS>;
+// NVIDIA's Vulkan driver misplaces a matrix that is stored to an array of scalars.
+var<workgroup> staged_sums: array<vec4<f32>, SUMS_CELLS>;
 
 var<private> own_subgroup: u32;
 var<private> fetched: array<vec4<u32>, 2>;
@@ -87,7 +88,7 @@ fn write_sums(share: Share) {
             let within = vec2(block % 2u, block / 2u) * SIDE + vec2(share.thread, row) % SIDE;
             var sum = 0.0;
             for (var team = 0u; team < TEAMS; team++) {
-                sum += staged_sums[team * TEAM_CELLS + row * SUMS_PITCH + share.thread % SIDE];
+                sum += staged_sums[team * TEAM_CELLS + row * SUMS_PITCH + share.thread % SIDE / 4u][share.thread % 4u];
             }
             put(share, corner_of(row / SIDE) + within, sum);
         }
