@@ -101,6 +101,13 @@ def test_tensors_may_span_buffers():
         assert torch.autograd.grad(output.sum(), maps)[0].sum((1, 2, 3)).tolist() == [1024] * 3
 
 
+def memory_at_rest():
+    """Autograd's thread may hold a pass's tensors after the pass has returned, but not after it has taken another."""
+    nothing = torch.empty(0, device="cuda", requires_grad=True)
+    (-nothing).backward(nothing.detach())
+    return torch.cuda.memory_allocated()
+
+
 @pytest.mark.parametrize("sample", SAMPLES, ids=repr)
 def test_all_memory_is_pytorchs_and_goes_back(sample):
     inputs = tensors(sample, "cuda")
@@ -108,10 +115,10 @@ def test_all_memory_is_pytorchs_and_goes_back(sample):
     run()
     # Earlier tests' garbage must not go in between.
     gc.collect()
-    before = torch.cuda.memory_allocated()
+    before = memory_at_rest()
     torch.cuda.reset_peak_memory_stats()
     run()
-    assert torch.cuda.max_memory_allocated() > before == torch.cuda.memory_allocated()
+    assert torch.cuda.max_memory_allocated() > before == memory_at_rest()
 
 
 def test_a_lack_of_memory_is_pytorchs_error_and_the_next_call_works():

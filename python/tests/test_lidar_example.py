@@ -53,6 +53,8 @@ def test_a_batch_goes_through_centerpoints_backbone_as_in_spconv(tmp_path):
     for module in model.modules():
         # On a CPU, spconv adds a bias only in training.
         module.training = isinstance(module, spconv.SubMConv3d)
+        # Its CUDA build would choose one that needs a GPU.
+        module.algo = spconv.ConvAlgo.Native
     save_file({f"backbone_3d.{name}": value for name, value in model.state_dict().items()}, tmp_path / "weights")
 
     features, coords = [], []

@@ -211,8 +211,12 @@ fn ten_thousand_calls_of_changing_sizes_leave_memory_flat() {
         assert!(memory.in_use == 0 && memory.idle <= CAP && memory.peak < 2 * CAP, "{memory:?}");
         process_bytes("VmRSS")
     };
-    let kib = [2000; 6].map(|calls| resident_after(calls) as i64 >> 10);
+    // A leak shows in every round. A driver's heap grows in the first ones, and by a block of several MiB in some.
+    let has_flat_round = |kib: &[i64]| kib.windows(2).any(|pair| pair[1] < pair[0] + 200);
+    let mut kib = vec![];
+    while kib.len() < 6 || (kib.len() < 20 && !has_flat_round(&kib)) {
+        kib.push(resident_after(2000) as i64 >> 10);
+    }
     println!("KiB resident after each round: {kib:?}");
-    // A leak shows in every round. The driver's allocator takes or frees a block of several MiB in some.
-    assert!(kib.windows(2).any(|pair| pair[1] < pair[0] + 200) && kib[5] < kib[0] + (48 << 10));
+    assert!(has_flat_round(&kib) && kib[kib.len() - 1] < kib[0] + (48 << 10));
 }
