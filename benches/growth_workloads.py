@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes a workload of each family at a usual size and at ten times that, as case files. About 6 GB in all."""
+"""Writes a workload of each family at a usual size and at ten times that, as case files. About 8 GB in all."""
 
 import argparse
 from collections.abc import Callable
@@ -18,6 +18,12 @@ Workload = tuple[str, dict[str, Any], dict[str, np.ndarray]]  # Op, options and 
 def roi(times: int) -> Workload:
     inputs = {"features": normal(2, 256, 200, 336), "rois": rois(1000 * times, 2, 1344, 800, 16, 112)}
     return "roi_align", {"output_size": [7, 7], "spatial_scale": 1 / 4, "sampling_ratio": 2}, inputs
+
+
+def pool_train(times: int) -> Workload:
+    inputs = {"features": normal(1, 1024, 50, 84), "rois": rois(1000 * times, 1, 1344, 800, 32, 600)}
+    options = {"output_size": [7, 7], "spatial_scale": 1 / 16}
+    return "roi_pool", options, inputs | {"grad_output": normal(1000 * times, 1024, 7, 7)}
 
 
 def sparse(op: str, times: int) -> Workload:
@@ -48,6 +54,7 @@ def batched(op: str, options: dict[str, Any], inputs: dict[str, np.ndarray], tim
 
 WORKLOADS: dict[str, Callable[[int], Workload]] = {
     "roi": roi,
+    "pool-train": pool_train,
     "nms": lambda times: ("nms", {"iou_threshold": 0.7}, detections(12_000 * times)),
     "pairs": partial(sparse, "indice_pairs"),
     "conv": partial(sparse, "sparse_conv"),
