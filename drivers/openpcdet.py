@@ -3,7 +3,7 @@
 The range, the dense backbone's depth, and the numbers of points and proposals are reduced. Untrained proposals seldom
 meet an object, so a second stage's box regression may get no gradient.
 
-At commit 8caccce it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5.
+At commit 8caccce it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5, and on an H200 with PyTorch 2.11.
 """
 
 import pickle

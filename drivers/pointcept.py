@@ -1,7 +1,8 @@
 """Trains two of Pointcept's models for two steps on made-up rooms, mixed in pairs, then validates and tests each.
 
 SpUNet and Point Transformer run at full size and under autocast. Mixing repeats some of SpUNet's voxels. At commit
-d74c646 it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5.
+d74c646 it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5. It passes on an H200 with PyTorch 2.11, with
+empty stand-ins for open3d and wandb.
 """
 
 import numpy as np

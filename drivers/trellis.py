@@ -2,7 +2,8 @@
 
 The checkout needs its submodule. Convolutions are also compared with PyTorch's dense ones.
 
-At commit 6b0d647 it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5.
+At commit 6b0d647 it passes without a GPU on Python 3.12, PyTorch 2.13 and NumPy 2.5. It passes on an H200 with
+PyTorch 2.11, with empty stand-ins for open3d and rembg.
 """
 
 from common import Checkout, copy_of_checkout, report
