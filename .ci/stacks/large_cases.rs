@@ -48,7 +48,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut halves = |shape: &[usize]| (random.noise(shape) / 8.0).mapv(f16::from_f32);
     let layer = Case::new("sparse_conv", r#"{"kind": "submanifold", "batch_size": 1, "spatial_shape": [30, 30]}"#);
     let layer = layer.with_input("coords", &few).with_input("features", &halves(&[few.nrows(), 64]));
-    let layer = layer.with_input("weight", &halves(&[48, 3, 3, 64]));
+    // Sums in another order may round to the next f16.
+    let layer = layer.with_input("weight", &halves(&[48, 3, 3, 64])).with_tolerance(1e-5, 1e-3);
     write("wide-layer-in-training", layer.with_input("grad_output", &halves(&[few.nrows(), 48])))?;
     let vast = r#"{"kind": "regular", "batch_size": 1, "spatial_shape": [1000000, 1000000], "kernel_size": 3}"#;
     write("vast-grid", Case::new("indice_pairs", vast).with_input("coords", &random.voxels(300, 1, &[30, 30])))?;
