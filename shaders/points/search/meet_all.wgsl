@@ -9,11 +9,12 @@ const STAGED = 4u * ASKERS;
 const CLOUDS_IN_PARAMS = 4u;
 
 fn range_of(cloud: u32, column: u32) -> vec2<u32> {
-    if params.clouds > CLOUDS_IN_PARAMS {
-        return vec2(start_of(cloud, column), start_of(cloud + 1u, column));
-    }
     let ends = select(params.query_ends, params.item_ends, column == ITEMS);
-    return vec2(vec4(0u, ends.xyz)[cloud], ends[cloud]);
+    var range = vec2(vec4(0u, ends.xyz)[cloud % CLOUDS_IN_PARAMS], ends[cloud % CLOUDS_IN_PARAMS]);
+    if params.clouds > CLOUDS_IN_PARAMS {
+        range = vec2(start_of(cloud, column), start_of(cloud + 1u, column));
+    }
+    return range;
 }
 
 @compute @workgroup_size(ASKERS)

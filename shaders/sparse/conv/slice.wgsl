@@ -67,11 +67,13 @@ fn share_of(index: u32, thread: u32) -> Share {
     let number = index / (tiles.x * tiles.y);
     let others = params.end_line - params.first_line - 1u;
     let middle = others / 2u;
-    if number < params.slices || others == 0u {
-        return Share(thread, params.first_line + middle, number, corner);
+    var share = Share(thread, params.first_line + middle, number, corner);
+    if number >= params.slices && others != 0u {
+        let other = (number - params.slices) % others;
+        share.line = params.first_line + other + u32(other >= middle);
+        share.slice = (number - params.slices) / others;
     }
-    let other = (number - params.slices) % others;
-    return Share(thread, params.first_line + other + u32(other >= middle), (number - params.slices) / others, corner);
+    return share;
 }
 
 fn run_slice(index: u32, thread: u32) {
