@@ -60,6 +60,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let layer = Case::new("deform_conv", "{}").with_input("features", &noise(0, [2, 68, 81, 80]));
     let layer = layer.with_input("offsets", &offsets).with_input("weight", &(noise(1, [68, 68, 1, 1]) / 8.0));
     write("wide-deformable-layer", layer.with_input("grad_output", &(noise(2, [2, 68, 81, 80]) / 64.0)))?;
+    // So many samples are sorted with a scan.
+    let layer = Case::new("deform_conv", "{}").with_input("features", &noise(0, [1, 1, 176, 176]));
+    let layer = layer.with_input("offsets", &Array4::from_elem((1, 18, 174, 174), 0.25_f32));
+    let layer = layer.with_input("weight", &(noise(1, [1, 1, 3, 3]) / 8.0));
+    write("many-deformable-samples", layer.with_input("grad_output", &(noise(2, [1, 1, 174, 174]) / 256.0)))?;
 
     let nms = |op, (boxes, scores)| {
         Case::new(op, r#"{"iou_threshold": 0.5}"#).with_input("boxes", &boxes).with_input("scores", &scores)
