@@ -30,10 +30,6 @@ var<workgroup> staged_sums: array<vec4<f32>, SIDE * SUMS_PITCH>;
 var<private> fetched: array<vec4<u32>, 8>;
 // The subgroup's first column within the tile.
 var<private> own_column: u32;
-var<private> weights_0: Right;
-var<private> weights_1: Right;
-var<private> weights_2: Right;
-var<private> weights_3: Right;
 var<private> sums_0: Sums;
 var<private> sums_1: Sums;
 var<private> sums_2: Sums;
@@ -49,21 +45,6 @@ fn fetch(tile: Tile, step: Step) {
     }
 }
 
-fn load_weights(tile: Tile, step: Step) {
-    // Columns past the last repeat it.
-    let column = min(tile.first_column + own_column, params.out_channels - SIDE);
-    let first = (column * params.offsets * params.in_channels + SIDE * term_of(step)) / 4u;
-    const QUADS = SIDE * SIDE / 4u;
-    weights_0 = coopLoad<Right>(&weight[first], SIDE / 4u);
-    if DEPTH > SIDE {
-        weights_1 = coopLoad<Right>(&weight[first + QUADS], SIDE / 4u);
-    }
-    if DEPTH > 2u * SIDE {
-        weights_2 = coopLoad<Right>(&weight[first + 2u * QUADS], SIDE / 4u);
-        weights_3 = coopLoad<Right>(&weight[first + 3u * QUADS], SIDE / 4u);
-    }
-}
-
 fn stage(tile: Tile, step: Step) {
     for (var turn = 0u; turn < TURNS; turn++) {
         let seat = turn * PER_TURN + tile.thread / DEPTH_LOADS;
@@ -75,7 +56,8 @@ fn stage(tile: Tile, step: Step) {
     }
 }
 
-fn multiply_slice(slice: u32, weights: Right) {
+fn multiply_slice(first_weight: u32, slice: u32) {
+    let weights = coopLoad<Right>(&weight[first_weight + slice * SIDE * SIDE / 4u], SIDE / 4u);
     let first = slice * SIDE / 4u;
     sums_0 = coopMultiplyAdd(coopLoadT<Left>(&staged[first], PITCH), weights, sums_0);
     sums_1 = coopMultiplyAdd(coopLoadT<Left>(&staged[first + DEPTH / 4u], PITCH), weights, sums_1);
@@ -84,14 +66,16 @@ fn multiply_slice(slice: u32, weights: Right) {
 }
 
 fn multiply(tile: Tile, step: Step) {
-    load_weights(tile, step);
-    multiply_slice(0u, weights_0);
+    // Columns past the last repeat it.
+    let column = min(tile.first_column + own_column, params.out_channels - SIDE);
+    let first_weight = (column * params.offsets * params.in_channels + SIDE * term_of(step)) / 4u;
+    multiply_slice(first_weight, 0u);
     if DEPTH > SIDE {
-        multiply_slice(1u, weights_1);
+        multiply_slice(first_weight, 1u);
     }
     if DEPTH > 2u * SIDE {
-        multiply_slice(2u, weights_2);
-        multiply_slice(3u, weights_3);
+        multiply_slice(first_weight, 2u);
+        multiply_slice(first_weight, 3u);
     }
 }
 
