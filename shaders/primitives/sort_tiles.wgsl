@@ -7,6 +7,13 @@ var<storage, read_write> sorted: array<vec2<u32>>;
 
 var<workgroup> tile_keys: array<u32, THREADS>;
 
+// Of the four entries from `first` on.
+fn count_ahead(first: u32, key: u32, thread: u32) -> u32 {
+    let others = first + vec4(0u, 1u, 2u, 3u);
+    let keys = vec4(tile_keys[others.x], tile_keys[others.y], tile_keys[others.z], tile_keys[others.w]);
+    return dot(vec4<u32>(select(keys < vec4(key), keys <= vec4(key), others < vec4(thread))), vec4(1u));
+}
+
 @compute @workgroup_size(THREADS)
 fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     let start = index_of(workgroup) * THREADS;
@@ -20,9 +27,9 @@ fn main(workgroup: Workgroup, @builtin(local_invocation_index) thread: u32) {
     workgroupBarrier();
 
     var place = 0u;
-    for (var other = 0u; other < THREADS; other++) {
-        let key = tile_keys[other];
-        place += u32((key < entry.x) | ((key == entry.x) & (other < thread)));
+    // With wgpu's checks on, the compiler does not unroll this loop itself.
+    for (var other = 0u; other < THREADS; other += 8u) {
+        place += count_ahead(other, entry.x, thread) + count_ahead(other + 4u, entry.x, thread);
     }
     if is_entry {
         sorted[start + place] = entry;

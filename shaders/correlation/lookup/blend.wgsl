@@ -26,30 +26,48 @@ struct Column {
     stride: u32,
 }
 
-alias Cells = array<f32, 10>;
+// A column of the largest tile.
+struct Cells {
+    rows: mat3x3<f32>,
+    last: f32,
+}
 
 var<workgroup> columns: array<f32, PIXELS * PIXEL_STRIDE>;
 var<workgroup> x_fractions: array<f32, PIXELS>;
 
 // No load is in a branch, so that all are in flight at once. For that, `binding` must be a constant.
-fn cells_in(binding: u32, source: Column) -> Cells {
+fn cell_in(binding: u32, source: Column, row: u32) -> f32 {
     let rows = select(0u, source.plane_size.y, source.cell.x < source.plane_size.x);
-    var cells: Cells;
-    for (var row = 0u; row <= SIDE; row++) {
-        let is_on_plane = source.cell.y + row < rows;
-        cells[row] = select(0.0, load(binding, select(0u, source.top + row * source.stride, is_on_plane)), is_on_plane);
-    }
-    return cells;
+    let is_wanted = (row <= SIDE) & (source.cell.y + row < rows);
+    return select(0.0, load(binding, select(0u, source.top + row * source.stride, is_wanted)), is_wanted);
+}
+
+fn three_cells_in(binding: u32, source: Column, row: u32) -> vec3<f32> {
+    return vec3(cell_in(binding, source, row), cell_in(binding, source, row + 1u), cell_in(binding, source, row + 2u));
+}
+
+// Rows are written out. With wgpu's checks on, a loop over them is not unrolled, and its loads do not overlap.
+fn cells_in(binding: u32, source: Column) -> Cells {
+    let rows = mat3x3(three_cells_in(binding, source, 0u), three_cells_in(binding, source, 3u), three_cells_in(binding, source, 6u));
+    return Cells(rows, cell_in(binding, source, 9u));
+}
+
+// `top` is the column's first place in `columns`.
+fn blend_three(top: u32, row: u32, cells: vec3<f32>, below: f32, weights: vec2<f32>) {
+    let blended = cells * weights.x + vec3(cells.yz, below) * weights.y;
+    if row < SIDE { columns[top + row * (SIDE + 1u)] = blended.x; }
+    if row + 1u < SIDE { columns[top + (row + 1u) * (SIDE + 1u)] = blended.y; }
+    if row + 2u < SIDE { columns[top + (row + 2u) * (SIDE + 1u)] = blended.z; }
 }
 
 fn blend_column(level: u32, pixel: u32, corner: vec2<u32>, seat: u32, column: u32) {
     let source = column_of(level, pixel, corner + vec2(column, 0u));
     let weights = weights_around(source.centre.y);
     let cells = load_column(level, source);
-    for (var row = 0u; row < SIDE; row++) {
-        let blended = cells[row] * weights[0] + cells[row + 1u] * weights[1];
-        columns[seat * PIXEL_STRIDE + row * (SIDE + 1u) + column] = blended;
-    }
+    let top = seat * PIXEL_STRIDE + column;
+    blend_three(top, 0u, cells.rows[0], cells.rows[1].x, weights);
+    blend_three(top, 3u, cells.rows[1], cells.rows[2].x, weights);
+    blend_three(top, 6u, cells.rows[2], cells.last, weights);
     if column == 0u {
         x_fractions[seat] = weights_around(source.centre.x)[1];
     }
